@@ -1,0 +1,73 @@
+# Every target sets up .venv when it needs to. ARGS adds flags to the command that a target runs.
+
+PYTHON ?= python3
+# A torch to install before the rest, such as a CPU build: make setup TORCH=torch==2.13.0
+TORCH ?=
+
+LLM ?= HuggingFaceTB/SmolLM2-360M-Instruct
+PROBLEMS ?= data/demo.toml
+ENGINE ?=
+RECIPE ?=
+RUN ?= runs/$(notdir $(LLM))-$(basename $(notdir $(PROBLEMS)))
+ROLLOUTS ?= data/rollouts.parquet
+FEATURES ?= features/features.parquet
+LABELS ?= data/labels.csv
+MODEL ?=
+ARGS ?=
+
+BIN := .venv/bin
+COT := $(BIN)/cot-analyzer
+READY := .venv/.installed
+quote = '$(subst ','\'',$(1))'
+flag = $(if $(2),--$(1) $(call quote,$(2)))
+# One path, even with spaces in it, or else several paths and globs.
+space := $(subst ,, )
+paths = $(if $(wildcard $(subst $(space),\ ,$(1))),$(call quote,$(1)),$(foreach path,$(1),$(call quote,$(path))))
+
+.PHONY: setup setup-gpu demo test rollouts features train score catalogue shipped-model
+
+setup: $(READY)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON=")'
+	$(PYTHON) -m venv .venv
+
+$(READY): pyproject.toml | $(BIN)/python
+	$(if $(TORCH),$(BIN)/pip install --quiet $(TORCH))
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@
+
+setup-gpu: | $(BIN)/python
+	$(BIN)/pip install --editable '.[dev,vllm]'
+	@touch $(READY)
+
+demo: $(READY)
+	$(COT) rollout data/demo.toml --recipe data/demo-recipe.toml $(call flag,llm,$(LLM)) --engine transformers \
+		--out $(call quote,runs/demo-$(notdir $(LLM)))
+	$(COT) vote $(call quote,runs/demo-$(notdir $(LLM)))
+	$(COT) score $(call quote,runs/demo-$(notdir $(LLM)))
+
+test: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest $(ARGS)
+
+rollouts: $(READY)
+	$(COT) rollout $(call quote,$(PROBLEMS)) $(call flag,llm,$(LLM)) $(call flag,engine,$(ENGINE)) \
+		$(call flag,recipe,$(RECIPE)) $(call flag,model,$(MODEL)) $(call flag,out,$(RUN)) $(ARGS)
+
+features: $(READY)
+	$(COT) features $(call paths,$(ROLLOUTS)) $(call flag,out,$(FEATURES)) $(ARGS)
+
+train: $(READY) | $(if $(filter file,$(origin FEATURES)),$(FEATURES))
+	$(COT) train $(call paths,$(FEATURES)) $(call flag,labels,$(LABELS)) --out models/trained $(ARGS)
+
+features/features.parquet: | $(READY)
+	$(COT) features $(call paths,$(ROLLOUTS)) --out $@
+
+score: $(READY)
+	$(COT) score $(call paths,$(ROLLOUTS)) $(call flag,model,$(MODEL)) $(ARGS)
+
+catalogue: $(READY)
+	$(BIN)/python -m cot_analyzer.featurize.catalogue > features/catalogue.md

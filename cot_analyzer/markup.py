@@ -1,0 +1,121 @@
+"""Finds the formulas, code and diagrams in a text, in linear time."""
+
+from typing import Literal, NamedTuple
+
+import regex
+
+Kind = Literal["inline", "display", "code", "diagram"]
+
+_OPENER = regex.compile(r"```|\[asy\]|\\begin\{[a-zA-Z*]{1,30}\}|\\[\[(\\$]|\$\$?|`")
+_DELIMITED: dict[str, tuple[str, Kind]] = {
+    "```": ("```", "code"),
+    "`": ("`", "code"),
+    "[asy]": ("[/asy]", "diagram"),
+    "\\[": ("\\]", "display"),
+    "$$": ("$$", "display"),
+    "\\(": ("\\)", "inline"),
+    "$": ("$", "inline"),
+}
+_DIAGRAMS = ("tikzpicture", "asy", "picture", "pspicture", "tabular", "verbatim")
+_PROSE_ENVIRONMENTS = ("itemize", "enumerate", "description", "center", "quote", "document")
+_LATEX = regex.compile(r"\\[a-zA-Z]|[\^_{]")
+_PROSE_WORD = regex.compile(r"(?:^|\s)\p{L}{2,}+(?:[\s,.?!]|$)|\p{Han}|\p{Thai}")
+_AMOUNT = regex.compile(r" ?(?:<<)?\.?\d")
+# An opener whose closer is further away than this is a stray character.
+MAX_INLINE_CHARS = 2_000
+MAX_DISPLAY_CHARS = 20_000
+
+
+class Span(NamedTuple):
+    """`start:end` includes the delimiters; `inner_start:inner_end` does not."""
+
+    start: int
+    end: int
+    inner_start: int
+    inner_end: int
+    kind: Kind
+
+
+class _Finder:
+    """`str.find` for rising positions that never reads the same stretch twice."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._found: dict[str, int] = {}
+
+    def __call__(self, needle: str, start: int, limit: int | None = None) -> int:
+        if limit is not None:
+            return self._text.find(needle, start, start + limit)
+        found = self._found.get(needle)
+        if found is None or 0 <= found < start:
+            found = self._found[needle] = self._text.find(needle, start)
+        return found
+
+
+def find_spans(text: str) -> list[Span]:
+    """Spans in order, without overlap. Dollar signs of prices open nothing."""
+    spans: list[Span] = []
+    find = _Finder(text)
+    position = 0
+    while opener := _OPENER.search(text, position):
+        span = _close(text, opener.start(), opener.end(), find)
+        if span:
+            spans.append(span)
+        position = span.end if span else opener.end()
+    return spans
+
+
+def mask(text: str, spans: list[Span], filler: str = "\0") -> str:
+    """The text with every character of every span replaced, so that offsets still hold."""
+    pieces, position = [], 0
+    for span in spans:
+        pieces += [text[position : span.start], filler * (span.end - span.start)]
+        position = span.end
+    return "".join(pieces) + text[position:]
+
+
+def _close(text: str, start: int, inner: int, find: _Finder) -> Span | None:
+    opener = text[start:inner]
+    kind: Kind
+    if opener.startswith("\\begin") and opener[7:-1] not in _PROSE_ENVIRONMENTS:
+        closer = "\\end" + opener[6:]
+        kind = "diagram" if opener[7:-1] in _DIAGRAMS else "display"
+        stop = find(closer, inner, MAX_DISPLAY_CHARS)
+    elif opener in _DELIMITED:
+        closer, kind = _DELIMITED[opener]
+        stop = find(closer, inner)
+    else:
+        return None
+    if opener == "$":
+        while stop > 0 and text[stop - 1] == "\\" and stop - inner <= MAX_INLINE_CHARS:
+            stop = text.find("$", stop + 1, inner + MAX_INLINE_CHARS)
+    if stop < 0:
+        # Code that was cut off is still code.
+        return Span(start, len(text), inner, len(text), kind) if opener == "```" else None
+    if kind == "inline" or opener == "`":
+        if stop - inner > MAX_INLINE_CHARS or text.find("\n" if opener == "`" else "\n\n", inner, stop) >= 0:
+            return None
+    elif kind == "display" and stop - inner > MAX_DISPLAY_CHARS:
+        return None
+    if opener in ("\\(", "\\[") and text.find(opener, inner, stop) >= 0 and "\\\\" not in text[inner:stop]:
+        return None
+    if opener == "$" and _is_money(text, start, stop):
+        return None
+    return Span(start, stop + len(closer), inner, stop, kind)
+
+
+def _is_money(text: str, opening: int, closing: int) -> bool:
+    inside = text[opening + 1 : closing]
+    if not inside.strip():
+        return True
+    if text[max(opening - 1, 0) : opening].isdigit() and not inside[0].isalnum():
+        return not _LATEX.search(inside)
+    if not _AMOUNT.match(inside):
+        return False
+    if text[closing + 1 : closing + 2].isdigit():
+        return True
+    if not inside[-1].isspace():
+        return bool(_PROSE_WORD.search(inside)) and not _LATEX.search(inside) and inside[-1] in "(*<"
+    if _AMOUNT.match(text, closing + 1):
+        return True
+    return bool(_PROSE_WORD.search(inside)) and not _LATEX.search(inside)

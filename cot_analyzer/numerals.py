@@ -1,0 +1,86 @@
+"""Numbers as people write them: digits of any script, separators, English words."""
+
+import unicodedata
+from fractions import Fraction
+
+import regex
+
+# Python refuses to convert more than 4,300 digits, because it takes quadratic time.
+MAX_DIGITS = 4_000
+MAX_DECIMAL_PLACES = 30
+
+_SMALL = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
+    "seventeen eighteen nineteen"
+)
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+NUMBER_WORDS = {word: value for value, word in enumerate(_SMALL.split())} | {
+    word: 20 + 10 * index for index, word in enumerate(_TENS.split())
+}
+SCALE_WORDS = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_FACTOR_WORDS = {"twice": "2", "double": "2", "half": "2", "thrice": "3", "triple": "3", "dozen": "12"}
+
+UNSIGNED = r"(?:\d{1,3}(?:(?:,|\{,\}|,\\!|\\,)\d{3}(?!\d))++|\d++)(?:\.\d++)?|(?<![\d\p{L}.])\.\d++"
+_NUMERAL = regex.compile(UNSIGNED)
+_CARDINAL = "|".join([*NUMBER_WORDS, *SCALE_WORDS])
+_IN_WORDS = regex.compile(
+    rf"\b(?:(?:{_CARDINAL})(?:[ -](?:(?<=(?:hundred|thousand) )and )?(?:{_CARDINAL})\b){{0,12}}"
+    rf"|{'|'.join(_FACTOR_WORDS)})\b",
+    regex.IGNORECASE,
+)
+_SEPARATOR = regex.compile(r"[^\d.]")
+_FOREIGN_DIGIT = regex.compile(r"[^\D0-9]")
+
+
+def ascii_digits(text: str) -> str:
+    return _FOREIGN_DIGIT.sub(lambda match: str(unicodedata.digit(match[0], 0)), text)
+
+
+def plain_numeral(numeral: str) -> str:
+    """`1,200.50` as `1200.5`. Works on the text, so any length is fine."""
+    if numeral.isascii() and numeral.isdigit():
+        return numeral.lstrip("0") or "0"
+    whole, _, part = ascii_digits(_SEPARATOR.sub("", numeral)).partition(".")
+    whole, part = whole.lstrip("0") or "0", part.rstrip("0")
+    return f"{whole}.{part}" if part else whole
+
+
+def numerals_in(text: str) -> list[str]:
+    """The unsigned numbers written in digits, in order, each in its plain form."""
+    return [plain_numeral(numeral) for numeral in _NUMERAL.findall(text)]
+
+
+def quantities_in(text: str) -> list[str]:
+    """The numbers written in digits, then those written in English words."""
+    phrases = [phrase.lower() for phrase in _IN_WORDS.findall(text)]
+    in_words = [_FACTOR_WORDS.get(phrase) or str(from_words(phrase)) for phrase in phrases]
+    return numerals_in(text) + in_words
+
+
+def from_words(phrase: str) -> int | None:
+    """`two hundred and five` as 205; None unless every word belongs to a number."""
+    words = phrase.lower().replace("-", " ").split()
+    if not words or len(words) > 30 or "and" in (words[0], words[-1]):
+        return None
+    total = current = 0
+    for previous, word in zip(["", *words], words, strict=False):
+        if word in NUMBER_WORDS:
+            current += NUMBER_WORDS[word]
+        elif word == "hundred":
+            current = (current or 1) * 100
+        elif word in SCALE_WORDS:
+            total, current = total + (current or 1) * SCALE_WORDS[word], 0
+        elif word != "and" or previous not in SCALE_WORDS:
+            return None
+    return total + current
+
+
+def format_rational(value: Fraction) -> str:
+    """The one spelling of a rational: an integer, a finite decimal, or else `p/q`."""
+    if value.denominator == 1:
+        return str(value.numerator)
+    scaled = abs(value) * 10**MAX_DECIMAL_PLACES
+    if scaled.denominator != 1:
+        return f"{value.numerator}/{value.denominator}"
+    whole, part = divmod(scaled.numerator, 10**MAX_DECIMAL_PLACES)
+    return f"{'-' if value < 0 else ''}{whole}.{part:0{MAX_DECIMAL_PLACES}d}".rstrip("0")

@@ -1,0 +1,165 @@
+"""The probe recipe: which rollouts a case gets, and how they are sampled."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
+from pathlib import Path
+from types import GenericAlias
+from typing import Any, TypeVar, get_args, get_origin
+
+from cot_analyzer.errors import UserError
+
+PRESETS = Path(__file__).parent / "presets"
+DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+Settings = TypeVar("Settings")
+
+
+def _within(default: Any, low: float, high: float = float("inf")) -> Any:
+    return field(default=default, metadata={"range": (low, high)})
+
+
+@dataclass(frozen=True)
+class Prompt:
+    system: str = ""
+    examples: tuple[tuple[str, ...], ...] = ()
+    answer_cue: str = "ANSWER:"
+
+    def messages(self, problem: str) -> list[dict[str, str]]:
+        turns = [("system", self.system)] if self.system else []
+        for question, reply in self.examples:
+            turns += [("user", question), ("assistant", reply)]
+        return [{"role": role, "content": content} for role, content in [*turns, ("user", problem)]]
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """A `top_k` or `min_p` of 0 turns that filter off."""
+
+    temperature: float = _within(1.0, 0)
+    top_p: float = _within(1.0, 1e-6, 1)
+    top_k: int = _within(0, 0)
+    min_p: float = _within(0.0, 0, 1)
+    max_tokens: int = _within(512, 1)
+    top_logprobs: int = _within(5, 0, 20)
+
+
+@dataclass(frozen=True)
+class Probes:
+    """`samples` of the original, and one of each of `variants` per family."""
+
+    samples: int = _within(2, 0)
+    families: tuple[str, ...] = ("typos", "rename", "distract", "reorder")
+    variants: int = _within(1, 0)
+    force_at: tuple[int, ...] = ()
+    force_at_cap: bool = True
+    stop_after_agreement: int = _within(0, 0)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """`samples` of the original and of each family, if there is gold. A `max_tokens` of 0 is the probes' cap.
+
+    With `screen`, the first that many of the original are graded before anything else is sampled, then all of
+    them, and a case whose accuracy is under `screen_accuracy` at either point gets no more.
+    """
+
+    samples: int = _within(10, 0)
+    families: tuple[str, ...] = ("typos", "rename", "distract", "reorder", "template")
+    max_tokens: int = _within(0, 0)
+    screen: int = _within(0, 0)
+    screen_accuracy: float = _within(0.5, 0, 1)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`vllm` holds arguments of `vllm.LLM`; `llm` holds overrides of any of this for single LLMs."""
+
+    prompt: Prompt = Prompt()
+    sampling: Sampling = Sampling()
+    probes: Probes = Probes()
+    labels: Labels = Labels()
+    writer: str = ""
+    spacy: str = "blank"
+    embedder: str = DEFAULT_EMBEDDER
+    batch_size: int = _within(16, 1)
+    template_kwargs: dict[str, Any] = field(default_factory=dict)
+    vllm: dict[str, Any] = field(default_factory=dict)
+    llm: dict[str, Any] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def for_llm(self, model_id: str) -> "Recipe":
+        return replace(self.override(self.llm.get(model_id, {}), f"llm.{model_id}"), llm={})
+
+    def override(self, settings: Mapping[str, Any], source: str) -> "Recipe":
+        """This recipe with some settings replaced. `source` names them in an error."""
+        recipe = _merged(self, settings, f"{source}: ")
+        if any(len(example) != 2 for example in recipe.prompt.examples):
+            raise UserError(f"{source}: each of prompt.examples must be a pair, [question, reply].")
+        if any(position < 1 for position in recipe.probes.force_at):
+            raise UserError(f"{source}: probes.force_at must hold token positions of 1 or more.")
+        for model_id, own in recipe.llm.items():
+            _merged(recipe, own, f"{source}: llm.{model_id}.")
+        return recipe
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in PRESETS.glob("*.toml"))
+
+
+def load_recipe(source: str | Path, base: Recipe | None = None) -> Recipe:
+    """A preset by name, or a TOML file laid over `base` (or over the preset that its `preset` key names)."""
+    is_preset = str(source) in preset_names()
+    path = PRESETS / f"{source}.toml" if is_preset else Path(source)
+    if not path.is_file():
+        raise UserError(f"{source} is neither a TOML file nor a preset ({', '.join(preset_names())}).")
+    settings = read_toml(path)
+    if parent := settings.pop("preset", None):
+        if parent not in preset_names():
+            raise UserError(f"{path}: there is no preset {parent}. Choose from {', '.join(preset_names())}.")
+        base = load_recipe(parent)
+    elif is_preset or base is None:
+        base = Recipe()
+    return base.override(settings, str(source))
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    data = path.read_bytes()
+    try:
+        return tomllib.loads(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise UserError(f"{path} is not valid TOML: {error}.") from error
+
+
+def _merged(current: Settings, settings: object, where: str) -> Settings:
+    assert is_dataclass(current) and not isinstance(current, type)
+    if not isinstance(settings, Mapping):
+        raise UserError(f"{where.rstrip('.')} must be a table of settings.")
+    known = {item.name: item for item in fields(current)}
+    changes = {}
+    for name, value in settings.items():
+        if name not in known:
+            raise UserError(f"{where}{name} is not a setting. Choose from {', '.join(known)}.")
+        old = getattr(current, name)
+        if is_dataclass(old):
+            changes[name] = _merged(old, value, f"{where}{name}.")
+            continue
+        value = _typed(value, known[name].type, f"{where}{name}")
+        low, high = known[name].metadata.get("range", (None, None))
+        if low is not None and not low <= value <= high:
+            raise UserError(f"{where}{name} is {value}; it must be between {low:g} and {high:g}.")
+        changes[name] = old | value if isinstance(old, dict) else value
+    return replace(current, **changes)
+
+
+def _typed(value: Any, kind: Any, where: str) -> Any:
+    outer = get_origin(kind) if isinstance(kind, GenericAlias) else kind
+    if outer is tuple and isinstance(value, list | tuple):
+        return tuple(_typed(item, get_args(kind)[0], where) for item in value)
+    if outer is float and type(value) is int:
+        return float(value)
+    if type(value) is not outer:
+        names = {tuple: "a list", dict: "a table", str: "text", int: "a whole number", float: "a number"}
+        raise UserError(f"{where}: expected {names.get(outer, 'true or false')}, found {value!r}.")
+    return value

@@ -1,0 +1,114 @@
+"""The records that pass between stages."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cot_analyzer.hashing import digest
+
+Floats = NDArray[np.float64]
+
+ORIGINAL = "original"
+DEFAULT_EFFORT = "default"
+PROBE = "probe"
+LABEL = "label"
+
+
+class CaseKey(NamedTuple):
+    """What gets one label and one verdict."""
+
+    model_id: str
+    reasoning_effort: str
+    problem_id: str
+
+
+class ForcedAnswer(NamedTuple):
+    """What the model answered when its thinking was closed after `position` tokens."""
+
+    position: int
+    answer: str | None
+    logprob: float | None
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A problem as it is asked: the original, or a perturbation of it."""
+
+    text: str
+    perturbation: str = ORIGINAL
+    variant: str = "0"
+    gold: str | None = None
+    keeps_answer: bool = True
+    writer: str = "user"
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What spaCy finds in a problem's prose. Everything is spelled as in the text."""
+
+    people: tuple[str, ...] = ()
+    counted_nouns: tuple[str, ...] = ()
+    entities: tuple[str, ...] = ()
+    quantities: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Rollout:
+    """One generation.
+
+    `top_logprobs` has a row per position, best first, padded with -inf. `logprobs` is NaN where unknown.
+    `starts_in_thinking` says that the prompt opened a thinking section, which the text alone cannot show.
+    """
+
+    key: CaseKey
+    text: str
+    problem: str | None = None
+    perturbation: str = ORIGINAL
+    variant: str = "0"
+    sample: int = 0
+    reasoning: str | None = None
+    finish_reason: str | None = None
+    tokens: tuple[str, ...] | None = None
+    logprobs: Floats | None = None
+    top_logprobs: Floats | None = None
+    gold: str | None = None
+    role: str | None = None
+    keeps_answer: bool = True
+    forced_answers: tuple[ForcedAnswer, ...] = ()
+    group: str | None = None
+    starts_in_thinking: bool = False
+    seed: int | None = None
+    seconds: float | None = None
+
+    @property
+    def is_original(self) -> bool:
+        return self.perturbation == ORIGINAL
+
+    @property
+    def slot(self) -> tuple[str, str, int]:
+        """The rollout's place within its case."""
+        return self.perturbation, self.variant, self.sample
+
+    @property
+    def n_tokens(self) -> int | None:
+        known = (self.tokens, self.logprobs, self.top_logprobs)
+        return next((len(column) for column in known if column is not None), None)
+
+    @property
+    def fingerprint(self) -> str:
+        """Identifies a rollout across files, whatever role it was given.
+
+        The slot is part of it because independent samples at a low temperature often share their text.
+        """
+        return digest(self.key.model_id, self.key.problem_id, self.slot, self.reasoning or "", self.text)
+
+
+def by_case(rollouts: Iterable[Rollout]) -> dict[CaseKey, list[Rollout]]:
+    """Cases in order of first appearance."""
+    cases: dict[CaseKey, list[Rollout]] = {}
+    for rollout in rollouts:
+        cases.setdefault(rollout.key, []).append(rollout)
+    return cases
