@@ -1,0 +1,1 @@
+"""Rollout to trace: sections, steps and answers."""

@@ -1,0 +1,43 @@
+"""Lines tokens up with the text."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cot_analyzer.traces.sections import Section
+
+# Text that no token spells, such as the joint after separately returned reasoning, is at most this long.
+MAX_SKIP_CHARS = 8
+MIN_MATCHED_SHARE = 0.5
+_BYTE_LEVEL = str.maketrans({"Ġ": " ", "▁": " ", "Ċ": "\n"})
+
+
+def token_offsets(text: str, tokens: Sequence[str], sections: list[Section]) -> NDArray[np.int64] | None:
+    """Where each token starts in the text; None if the tokens do not spell it.
+
+    Joined tokens need not equal the text: the stop token and stripped markers are in no text, a token that
+    ends mid-character is empty, and some APIs give tokens for the final reply only.
+    """
+    joined = "".join(tokens)
+    if joined.startswith(text):
+        lengths = np.fromiter(map(len, tokens), np.int64, len(tokens))
+        return (np.cumsum(lengths) - lengths).clip(max=len(text))
+    reply = next((s.start for s in sections if s.kind == "final"), 0)
+    position = reply if abs(len(text) - reply - len(joined)) < abs(len(text) - len(joined)) else 0
+    expected = len(text) - position
+    offsets = np.empty(len(tokens), np.int64)
+    matched = 0
+    for index, token in enumerate(tokens):
+        if not text.startswith(token, position):
+            token = token.translate(_BYTE_LEVEL).strip()
+            found = text.find(token, position, position + len(token) + MAX_SKIP_CHARS) if token else -1
+            skipped = text[position:found]
+            if found < 0 or any(char.isascii() and char.isalnum() for char in skipped):
+                offsets[index] = position
+                continue
+            position = found
+        offsets[index] = position
+        position += len(token)
+        matched += len(token)
+    return offsets if matched >= MIN_MATCHED_SHARE * expected else None

@@ -1,0 +1,81 @@
+"""A parsed rollout."""
+
+from bisect import bisect_right
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cot_analyzer.records import Rollout
+from cot_analyzer.traces.answers import Answer, final_answer
+from cot_analyzer.traces.sections import split_sections
+from cot_analyzer.traces.steps import Step, split_steps
+from cot_analyzer.traces.tokens import token_offsets
+from cot_analyzer.traces.values import answer_key, canonical
+
+
+class Trace:
+    """Sections and the answer of a rollout. Steps are found on first use, since grading needs none."""
+
+    def __init__(self, rollout: Rollout) -> None:
+        self.rollout = rollout
+        self.text, self.sections = split_sections(rollout.text, rollout.reasoning, rollout.starts_in_thinking)
+        self.answer = final_answer(self.text, self.sections, rollout.finish_reason)
+
+    @property
+    def truncated(self) -> bool:
+        """Stopped by the token cap or, with no finish reason, while thinking and without an answer."""
+        if self.rollout.finish_reason is not None:
+            return self.rollout.finish_reason == "length"
+        return self.answer is None and self.sections[-1].kind in ("thinking", "tool call")
+
+    @cached_property
+    def _forced_values(self) -> list[str | None]:
+        ordered = sorted(self.rollout.forced_answers, key=lambda forced: forced.position)
+        return [canonical(forced.answer or "") for forced in ordered]
+
+    @property
+    def forced(self) -> list[str | None]:
+        """The keys of the forced answers, earliest first."""
+        return [answer_key(value) if value else None for value in self._forced_values]
+
+    @property
+    def outcome(self) -> Answer | None:
+        """The answer or, for a truncated trace without one, its last forced answer."""
+        if self.answer is None and self.truncated and self._forced_values and (last := self._forced_values[-1]):
+            return Answer(last, last, len(self.text), len(self.text))
+        return self.answer
+
+    @cached_property
+    def vote(self) -> str | None:
+        """Equal for traces with the same outcome."""
+        return answer_key(self.outcome.value) if self.outcome else None
+
+    @cached_property
+    def offsets(self) -> NDArray[np.int64] | None:
+        tokens = self.rollout.tokens
+        return token_offsets(self.text, tokens, self.sections) if tokens else None
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        steps = split_steps(self.text, self.sections)
+        if self.offsets is None or self.rollout.tokens is None:
+            return steps
+        # A token belongs to the step that its last character is in: " So" opens a step, it does not end one.
+        last_chars = self.offsets + np.fromiter((max(len(t) - 1, 0) for t in self.rollout.tokens), np.int64)
+        last_chars = np.minimum(last_chars, np.append(np.maximum(self.offsets[1:] - 1, 0), len(self.text)))
+        last_chars = np.maximum(last_chars, self.offsets)
+        bounds = [*np.searchsorted(last_chars, [s.start for s in steps]).tolist(), len(self.offsets)]
+        return [step._replace(token_span=(bounds[i], bounds[i + 1])) for i, step in enumerate(steps)]
+
+    def step_text(self, step: Step) -> str:
+        """Without section markers."""
+        section = self.sections[bisect_right(self.sections, step.start, key=lambda s: s.start) - 1]
+        return self.text[max(step.start, section.body) : min(step.end, section.body_end)]
+
+    def token_span(self, start: int, end: int) -> tuple[int, int] | None:
+        """The tokens that overlap a stretch of the text."""
+        if self.offsets is None or start < self.offsets[0]:
+            return None
+        first = int(np.searchsorted(self.offsets, start, side="right")) - 1
+        return first, int(np.searchsorted(self.offsets, end))

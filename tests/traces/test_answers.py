@@ -1,0 +1,282 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import DATA, SHARED, needs_shared, read_jsonl, trace
+
+from cot_analyzer import parse
+from cot_analyzer.traces.grading import is_correct
+from cot_analyzer.traces.symbolic import MathVerify, math_verify
+from cot_analyzer.traces.values import answer_key, canonical
+
+
+def answer_of(text, **fields):
+    found = trace(text, **fields).answer
+    return found and found.value
+
+
+@pytest.mark.parametrize("row", read_jsonl(DATA / "answers.jsonl"), ids=lambda row: row["why"])
+def test_answer_rules(row):
+    found = trace(row["text"], finish_reason=row.get("finish_reason")).answer
+    if "expect" in row:
+        assert (found and found.value) == row["expect"]
+    else:
+        assert is_correct(found, row["gold"], math_verify) == row["expect_correct"]
+
+
+TWELVE = r"""
+\boxed{12}
+\fbox{12}
+\framebox{12}
+$\boxed 12$
+\boxed{{12}}
+\boxed{\boxed{12}}
+\boxed{ 12 }
+\boxed{12.}
+\boxed{+12}
+\boxed{0012.000}
+\boxed{\mathbf{12}}
+\boxed{\textbf{12}}
+\boxed{\mathrm{12}}
+\boxed{\displaystyle 12}
+\boxed{\color{red}{12}}
+\boxed{\,12\,}
+\boxed{$12$}
+\boxed{(12)}
+\boxed{１２}
+\boxed{١٢}
+\boxed{๑๒}
+\boxed{x = 12}
+\boxed{x=12}
+\boxed{a_{10} = 12}
+\boxed{f(3) = 12}
+\boxed{m + n = 12}
+\boxed{\theta = 12^\circ}
+\boxed{\angle ABC = 12^{\circ}}
+\boxed{\text{Area} = 12 \text{ cm}^2}
+\boxed{x \approx 12}
+\boxed{7 + 5 = 12}
+\boxed{12\,\mathrm{km/h}}
+\boxed{12\ \text{m}/\text{s}^2}
+\boxed{12 \mbox{ square inches}}
+\boxed{\text{12 apples}}
+\boxed{12 apples}
+\boxed{12 m}
+\boxed{12cm}
+\boxed{12 cm²}
+\boxed{12°}
+\boxed{12^\circ\text{C}}
+\boxed{12\%}
+\boxed{\$12}
+\boxed{\$12.00}
+\boxed{12€}
+\boxed{12个}
+\boxed{12^{\text{th}}}
+\boxed{\frac{24}{2}}
+\boxed{\sqrt{144}}
+\boxed{1.2 \times 10^{1}}
+\boxed{\text{ANSWER: }12}
+\boxed{\text{twelve}}
+ANSWER: 12
+answer:12
+ANSWER: $12$
+ANSWER: \(12\)
+ANSWER: `12`
+ANSWER: x = 12
+ANSWER: 12 km
+ANSWER: 12.
+ANSWER: 12<|im_end|>
+ANSWER: 12 (after rounding 11.9)
+**Answer:** 12
+**Answer**: **12**
+Final Answer: The final answer is $12$. I hope it is correct.
+\[ \text{ANSWER: } 12 \]
+<answer>12</answer>
+The answer is 12.
+The answer is **12** apples, since 3 were left.
+The answer is twelve.
+The answer is 12, not 13.
+The answer is: Bailey began with $100 - $88 = $12.
+So the final answer is \(x = 12\).
+The answer is 12 because 3 * 4 = 12.
+The answer is 11. Hmm, no. The answer is 12.
+\boxed{12}. The answer is correct.
+\boxed{12}. So the answer is a multiple of 3.
+\boxed{11} is what I had at first.⏎ANSWER: 12
+ANSWER: 11⏎That was wrong: \boxed{12}
+**Final Answer**⏎⏎12
+ANSWER:⏎12
+#### Step 1⏎#### 12
+答案是12。
+答案：１２
+**Antwort:** Sie hat 12 Äpfel.
+Therefore, she earns $12 in 3 days.
+She has 5 + 7 = 12 apples.
+12
+""".strip().splitlines()
+
+
+@pytest.mark.parametrize("text", TWELVE)
+def test_ordinary_spellings(text):
+    assert answer_of(text.replace("⏎", "\n")) == "12"
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("12,500", "12500"),
+        (r"12\,500", "12500"),
+        (r"12,\!500", "12500"),
+        ("12 500", "12500"),
+        ("12\u202f500", "12500"),
+        ("1,25,000", "125000"),
+        (r"\$1{,}234.50", "1234.5"),
+        ("9{,}50", "9.5"),
+        ("20,00", "20"),
+        ("0,125", "0.125"),
+        ("2,7", "2,7"),
+        ("(1, 234)", "(1,234)"),
+        ("1, 234", "1,234"),
+        (r"-\$5", "-5"),
+        ("–5", "-5"),
+        ("-0.0", "0"),
+        (".5", "0.5"),
+        (r"\tfrac12", "0.5"),
+        ("½", "0.5"),
+        ("2½", "2.5"),
+        (r"-1\frac{1}{4}", "-1.25"),
+        ("2/6", "1/3"),
+        (r"0.\overline{3}", "1/3"),
+        ("2^{10}", "1024"),
+        ("2¹⁰", "1024"),
+        ("1e3", "1000"),
+        (r"\binom{5}{2}", "10"),
+        ("5!", "120"),
+        (r"1.5 \text{ million}", "1500000"),
+        ("4t", "4t"),
+        ("2 x", "2x"),
+        (r"7\pi", r"7\pi"),
+        (r"7\pi \text{ cm}", r"7\pi"),
+        (r"3 \text{ or } 5", "3 or 5"),
+        ("y = 2x + 1", "y=2x+1"),
+        ("x = 1, y = 2", "x=1,y=2"),
+        (r"x \geq 3", r"x\ge 3"),
+        (r"\text{(B)}", "B"),
+        (r"\text{nan}", "NaN"),
+        ("no solution", "NaN"),
+        (r"\text{ }", None),
+        ("...", None),
+    ],
+)
+def test_canonical_form(written, expected):
+    assert canonical(written) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "fields"),
+    [
+        ("I tried 3 approaches and cannot solve this.", {}),
+        ("The answer is not 5.", {}),
+        ("Is it 5?", {}),
+        ("End with ANSWER: <value>", {}),
+        ("ANSWER: 12", {"finish_reason": "length"}),
+        ("So 3 + 4 = 7. Then we add 2", {"finish_reason": "length"}),
+        (r"Okay, maybe \boxed{3}. Wait, let me see", {"finish_reason": "length"}),
+        (r"It is \boxed{3}. Then we", {"finish_reason": "length", "starts_in_thinking": True}),
+        (r"<think>maybe \boxed{3}, let me check", {}),
+        (r"<think>\boxed{3}</think>We begin by", {"finish_reason": "length"}),
+        ("", {"reasoning": r"So \boxed{3}", "finish_reason": "length"}),
+        ("", {}),
+    ],
+)
+def test_no_answer(text, fields):
+    assert answer_of(text, **fields) is None
+
+
+def test_an_answer_stands_if_the_cap_came_after_it():
+    assert answer_of("<think>hm</think>ANSWER: 12\nI hope", finish_reason="length") == "12"
+
+
+def test_thinking_that_stops_at_its_box_answers():
+    parsed = trace(r"<|channel|>analysis<|message|>So it is \boxed{336}")
+    assert (parsed.answer.value, parsed.truncated) == ("336", False)
+    assert trace("<think>try 4, then").truncated
+
+
+@pytest.mark.parametrize(
+    ("written", "gold", "correct"),
+    [
+        ("(x+1)^2", "x^2+2x+1", True),
+        (r"\{1, 2\}", r"\{2, 1\}", True),
+        ("(1, 2)", "(2, 1)", False),
+        (r"50\%", "0.5", True),
+        (r"50\%", "50", True),
+        ("0.333333", r"\frac13", True),
+        ("0.33", r"\frac13", False),
+        ("0.0000001", "0.0000002", False),
+        (r"\text{Tuesday}", "tuesday", True),
+        ("0", "NaN", False),
+        ("2^{20000}", "2^{20000}", True),
+        ("10000000!", "3", False),
+        (r"9^{9^{9}} x", "3", False),
+        ("9" * 5000, "9" * 4999 + "8", False),
+    ],
+)
+def test_grading_in_a_thread(written, gold, correct):
+    with ThreadPoolExecutor(1) as thread:
+        graded = thread.submit(is_correct, trace(rf"\boxed{{{written}}}").answer, gold, math_verify)
+    assert graded.result() == correct
+
+
+def test_equal_irrationals_vote_together():
+    assert answer_key(canonical(r"\frac{3}{\sqrt7}")) == answer_key(canonical(r"\frac{3\sqrt{7}}{7}"))
+    assert answer_key(canonical(r"\sqrt2")) != answer_key(canonical(r"\sqrt3"))
+
+
+def test_a_comparison_that_never_ends_is_given_up_and_the_next_one_works():
+    comparer = MathVerify(time_limit=3)
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(comparer, "3", "9^{9^{9^{9}}} + (10^{10})!").result() is False
+        assert thread.submit(comparer, "2x", "x+x").result() is True
+    comparer.close()
+
+
+@pytest.mark.parametrize(
+    "unit",
+    ["\\boxed{", "{", "$", "$1 ", "\\(", "\\[", "```", "1,", "9", " ", "\n", "answer is ", "ANSWER: ", "= ", "<think>",
+     "<|start|>", "\\text{", "\\begin{a}", "1+", ". ", "one ", "\\$", "*", "```output", "<|end|>"],
+)  # fmt: skip
+def test_degenerate_text_is_parsed_whole(unit):
+    text = unit * (100_000 // len(unit))
+    for hostile in (text, rf"\boxed{{{text[:900]}x}}", f"ANSWER: {text}x"):
+        assert trace(hostile).steps[-1].end == len(hostile)
+
+
+PIECES = [*"{}^!()[]-/=,.01ex$% \n²", "12", "99", r"\boxed{", r"\frac", r"\sqrt", r"\text{", "ANSWER:"]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join) | st.text())
+def test_any_answer_is_found_inside_the_text_and_equals_itself(text):
+    found = trace(rf"\boxed{{{text}}}").answer
+    if found:
+        assert 0 <= found.start < found.end <= len(text) + 8
+        assert is_correct(found, found.written)
+
+
+@given(st.integers(-(10**40), 10**40))
+def test_integers_survive_separators(number):
+    assert answer_of(rf"\boxed{{{number:,}}}") == answer_of(f"The answer is {number:,}.") == str(number)
+
+
+@needs_shared
+def test_grading_agrees_with_the_publisher():
+    path = SHARED / "corpora/graded/rollouts.parquet"
+    assert (parse(path)["correct"] == pl.read_parquet(path)["published_correct"]).sum() >= 631
+
+
+@needs_shared
+def test_harmony_answers_are_those_of_the_publisher():
+    path = SHARED / "corpora/harmony/rollouts.parquet"
+    assert parse(path)["answer"].to_list() == pl.read_parquet(path)["published_answer"].to_list()
