@@ -1,0 +1,1 @@
+"""Problem to variants, a module per family."""

@@ -1,0 +1,41 @@
+"""Other spellings that typeset the same maths."""
+
+from random import Random
+
+import regex
+
+from cot_analyzer.markup import Span
+from cot_analyzer.perturbations.text import ProblemText, apply_edits
+
+_OTHER_DELIMITERS = {"$": ("\\(", "\\)"), "\\(": ("$", "$"), "$$": ("\\[", "\\]"), "\\[": ("$$", "$$")}
+_SYNONYMS = {"frac": "dfrac", "dfrac": "frac"}
+# Inside these, a space is a space.
+_VERBATIM = r"\\(?:text\w*+|mbox|operatorname|label|tag|begin|end)\s*+\{(?:[^{}]|\{[^{}]*+\})*+\}"
+_PART = regex.compile(rf"{_VERBATIM}|\\(?<command>[a-zA-Z]++)|\\.|(?<=[\w)}}])(?<sign> ?[=+] ?)(?=[\w(\\])")
+
+
+def notation(problem: ProblemText, rng: Random) -> str | None:
+    """Changes delimiters, the style of fractions or the spacing around = and +, alike in every formula."""
+    delimiters, commands, spacing = (rng.random() < 0.6 for _ in range(3))
+    edits = []
+    for span in problem.formulas:
+        if delimiters:
+            edits += _delimiters(problem, span)
+        for part in _PART.finditer(problem.text, span.inner_start, span.inner_end):
+            if commands and part["command"] in _SYNONYMS:
+                edits.append((*part.span("command"), _SYNONYMS[part["command"]]))
+            elif spacing and (sign := part["sign"]):
+                edits.append((*part.span("sign"), sign.strip() if " " in sign else f" {sign} "))
+    return apply_edits(problem.text, edits)
+
+
+def _delimiters(problem: ProblemText, span: Span) -> list[tuple[int, int, str]]:
+    text = problem.text
+    other = _OTHER_DELIMITERS.get(text[span.start : span.inner_start])
+    if not other or "$" in text[span.inner_start : span.inner_end]:
+        return []
+    touching = text[max(span.start - 1, 0) : span.start] + text[span.end : span.end + 1]
+    # A new dollar sign must not pair with a price, or merge with a neighbour's.
+    if "$" in other[0] and ("$" in problem.prose or regex.search(r"[\d$\\]", touching)):
+        return []
+    return [(span.start, span.inner_start, other[0]), (span.inner_end, span.end, other[1])]

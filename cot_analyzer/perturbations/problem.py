@@ -1,0 +1,24 @@
+"""A problem as a user gives it."""
+
+from dataclasses import dataclass
+
+from cot_analyzer.perturbations.templates import Template
+from cot_analyzer.records import Variant
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`model_id` and `reasoning_effort` say whom it is for; `variants` are the user's own."""
+
+    problem_id: str
+    text: str
+    gold: str | None = None
+    group: str | None = None
+    model_id: str | None = None
+    reasoning_effort: str | None = None
+    variants: tuple[Variant, ...] = ()
+    template: Template | None = None
+
+    @property
+    def original(self) -> Variant:
+        return Variant(self.text, gold=self.gold)

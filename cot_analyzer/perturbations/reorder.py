@@ -1,0 +1,48 @@
+"""The same sentences in another order."""
+
+from random import Random
+
+import regex
+
+from cot_analyzer.perturbations.text import ProblemText
+
+_BRIDGES = ("Here are the facts:", "Use this information:", "This is what we know:", "The details follow:")
+_TIED_TO_ITS_PLACE = regex.compile(
+    r"\b(?:above|below|previous\w*|following|former|latter|preceding|aforementioned)\b"
+    r"|^(?:then|hence|so|thus|and|but|also|finally|given this|in th(?:is|at) case)\b",
+    regex.IGNORECASE,
+)
+_PLAIN_FACT = regex.compile(r"(\p{Lu}\p{Ll}++) (?:has|owns|is|weighs) \$?\d[\d.,]*+(?: \p{Ll}++){1,3}\.")
+_RELATIVE = regex.compile(r"\b(?:more|less|fewer|left|now|too|other|them|times|older|younger|first|last)\b")
+
+
+def reorder(problem: ProblemText, rng: Random) -> str | None:
+    """Asks the question first, or swaps two plain facts about different people.
+
+    Other sentences keep their order, because it often carries the order of events.
+    """
+    if not problem.is_english or not problem.question:
+        return None
+    sentences = [problem.text[start:end] for start, end in problem.sentences]
+    options = _swaps(sentences) if not {"first", "second", "last", "respectively"} & set(problem.words) else []
+    start, _ = problem.sentences[problem.question]
+    asked = problem.prose[start:].strip()
+    has_diagram = any(span.kind in ("diagram", "code") and span.end > start for span in problem.spans)
+    is_last = problem.question == len(sentences) - 1 and asked.endswith((".", "?")) and "\n" not in asked
+    if is_last and not has_diagram and not _TIED_TO_ITS_PLACE.search(asked):
+        facts = problem.text[:start].strip()
+        options += [f"{sentences[-1].strip()} {bridge} {facts}" for bridge in _BRIDGES]
+    return rng.choice(options) if options else None
+
+
+def _swaps(sentences: list[str]) -> list[str]:
+    swapped = []
+    for index in range(min(len(sentences) - 2, 10)):
+        pair = sentences[index : index + 2]
+        facts = [_PLAIN_FACT.fullmatch(sentence.strip()) for sentence in pair]
+        owners = {fact[1] for fact in facts if fact} - {"He", "She", "It", "There", "Each", "This", "That"}
+        later = "".join(sentences[index + 2 :])
+        has_pronoun = regex.search(r"\b(?:s?he|him|his|her|it)\b", later, regex.IGNORECASE)
+        if len(owners) == 2 and not has_pronoun and not _RELATIVE.search("".join(pair)):
+            swapped.append("".join([*sentences[:index], *pair[::-1], later]))
+    return swapped

@@ -1,0 +1,87 @@
+"""A problem as the rules see it: prose that they may touch, around maths that they may not."""
+
+from functools import cached_property
+
+import regex
+
+from cot_analyzer.markup import Span, find_spans, mask
+from cot_analyzer.perturbations.words import FUNCTION_WORDS
+from cot_analyzer.records import Outline
+
+HIDDEN = "\0"
+# LaTeX outside any formula, with its arguments; markup; addresses.
+_LOOSE = regex.compile(
+    r"\\[a-zA-Z]++\*?(?:\[[^\]]{0,80}+\])?(?:\{(?:[^{}]|\{[^{}]{0,200}+\}){0,400}+\})*+"
+    r"|</?[a-zA-Z][^<>\n]{0,80}+>|https?://\S++"
+)
+_SENTENCE_END = regex.compile(
+    r"(?<!\b(?:Mr|Mrs|Ms|Dr|St|vs|e\.g|i\.e|[A-Z]|No|Mt|Prof|[ap]\.m))[.?][\"”]?\s++(?=[\p{Lu}\0(\"“\d])"
+)
+_QUESTION = regex.compile(
+    r"\?[\"”]?\s*+$|^(?:find|compute|determine|calculate|evaluate|solve|what|how)\b"
+    r"|, (?:find|compute|determine|calculate)\b",
+    regex.IGNORECASE,
+)
+WORD = regex.compile(r"(?<![\w\0\\'’/^-])[A-Za-z]++(?![\w\0'’(/^-])")
+
+
+class ProblemText:
+    """`prose` is the text with maths, code and diagrams replaced by NULs, at the same offsets."""
+
+    def __init__(self, text: str, gold: str | None = None, outline: Outline | None = None) -> None:
+        self.text = text
+        self.gold = gold or ""
+        self.outline = outline or Outline()
+        self.spans = find_spans(text)
+        self.prose = _LOOSE.sub(lambda match: HIDDEN * len(match[0]), mask(text, self.spans))
+
+    @property
+    def formulas(self) -> list[Span]:
+        return [span for span in self.spans if span.kind in ("inline", "display")]
+
+    @cached_property
+    def words(self) -> list[str]:
+        return regex.findall(r"\p{L}++", self.prose.lower())
+
+    @property
+    def is_english(self) -> bool:
+        """The word lists are English. In another language they could not tell which words carry the maths."""
+        common = sum(word in FUNCTION_WORDS for word in self.words)
+        return common >= max(1, 0.15 * len(self.words))
+
+    @property
+    def is_well_formed(self) -> bool:
+        """False if a formula was left open, so that nobody can say where the prose is."""
+        return not regex.search(r"\\[(\[\])]|\[/?asy\]|(?<![\\\d])\$(?! ?\.?\d)", self.prose)
+
+    @cached_property
+    def sentences(self) -> list[tuple[int, int]]:
+        """Spans that cover the text. None starts inside a formula or inside brackets."""
+        ends = {match.end() for match in _SENTENCE_END.finditer(self.prose)}
+        after_maths = regex.compile(r"\s++(?=\p{Lu})")
+        for span in self.spans:
+            closed = span.kind == "diagram" or self.text[span.inner_start : span.inner_end].rstrip()[-1:] == "."
+            if closed and (gap := after_maths.match(self.prose, span.end)):
+                ends.add(gap.end())
+        starts, depth, position = [0], 0, 0
+        for end in sorted(ends):
+            depth = max(0, depth + self.prose.count("(", position, end) - self.prose.count(")", position, end))
+            position = end
+            if depth == 0:
+                starts.append(end)
+        return list(zip(starts, [*starts[1:], len(self.text)], strict=True))
+
+    @cached_property
+    def question(self) -> int | None:
+        """Index of the last sentence that asks something."""
+        asking = [i for i, (a, b) in enumerate(self.sentences) if _QUESTION.search(self.prose[a:b])]
+        return asking[-1] if asking else None
+
+
+def apply_edits(text: str, edits: list[tuple[int, int, str]]) -> str:
+    """Replaces (start, end) stretches that do not overlap."""
+    pieces, position = [], 0
+    for start, end, replacement in sorted(edits):
+        pieces += [text[position:start], replacement]
+        position = end
+    return "".join(pieces) + text[position:]
