@@ -1,0 +1,1 @@
+"""Prompts to generations: vLLM in process, OpenAI-compatible servers, transformers."""

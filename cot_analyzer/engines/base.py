@@ -1,0 +1,75 @@
+"""The interface that every engine has."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from cot_analyzer.recipe import Sampling
+from cot_analyzer.records import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Generation:
+    """`prompt_tail` is the end of the rendered prompt, which shows whether it opened a thinking section."""
+
+    text: str
+    finish_reason: str | None
+    tokens: tuple[str, ...] | None = None
+    logprobs: Floats | None = None
+    top_logprobs: Floats | None = None
+    reasoning: str | None = None
+    prompt_ids: tuple[int, ...] | None = None
+    token_ids: tuple[int, ...] | None = None
+    prompt_tail: str = ""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """One request that gave nothing. The engine itself still works."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Continuation:
+    """Go on from the first `position` tokens of an earlier generation, followed by `suffix`."""
+
+    generation: Generation
+    position: int
+    suffix: str
+
+    def ids(self, suffix_ids: list[int]) -> list[int]:
+        earlier = self.generation
+        assert earlier.prompt_ids is not None and earlier.token_ids is not None
+        return [*earlier.prompt_ids, *earlier.token_ids[: self.position], *suffix_ids]
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: list[dict[str, str]]
+    sampling: Sampling
+    seed: int
+    template_kwargs: dict[str, Any] = field(default_factory=dict)
+    continuation: Continuation | None = None
+
+
+Result = Generation | Failure
+
+
+class Engine(Protocol):
+    """Requests go in one by one and come back as they finish, so the caller can save and decide as it goes."""
+
+    capacity: int
+    """How many open requests keep the engine busy."""
+
+    def submit(self, ticket: int, request: Request) -> None: ...
+
+    def collect(self) -> list[tuple[int, Result]]:
+        """Does some work and returns what finished, which may be nothing."""
+
+    def cancel(self, ticket: int) -> None:
+        """The request will not come back."""
+
+    def describe(self) -> dict[str, str]:
+        """Versions and modes to store with the rollouts. Never a secret."""
+
+    def close(self) -> None: ...

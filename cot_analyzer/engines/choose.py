@@ -1,0 +1,39 @@
+"""Starts an engine by name."""
+
+from importlib.util import find_spec
+
+from cot_analyzer.engines.base import Engine
+from cot_analyzer.engines.server_options import ServerOptions
+from cot_analyzer.engines.transformers_engine import TransformersEngine
+from cot_analyzer.engines.vllm_engine import VllmEngine
+from cot_analyzer.errors import UserError
+from cot_analyzer.recipe import Recipe
+
+ENGINES = ("vllm", "server", "transformers")
+
+
+def engine_name(name: str | None, servers: ServerOptions) -> str:
+    """By default: the server if there is an address, else vLLM if it has a GPU, else transformers."""
+    if name is None:
+        if servers.urls:
+            return "server"
+        if find_spec("vllm"):
+            import torch
+
+            return "vllm" if torch.cuda.is_available() else "transformers"
+        return "transformers"
+    if name not in ENGINES:
+        raise UserError(f"There is no engine {name}. Choose from {', '.join(ENGINES)}.")
+    if servers.urls and name != "server":
+        raise UserError(f"--url is for the server engine, not for {name}. Leave out one of the two.")
+    return name
+
+
+def start_engine(name: str, model_id: str, recipe: Recipe, servers: ServerOptions) -> Engine:
+    if name == "server":
+        from cot_analyzer.engines.server import ServerEngine
+
+        return ServerEngine(model_id, servers)
+    if name == "vllm":
+        return VllmEngine(model_id, recipe.vllm)
+    return TransformersEngine.load(model_id, recipe.batch_size)

@@ -1,0 +1,121 @@
+"""A batched decoding loop for transformers that keeps the top k logprobs and drops the logits."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from cot_analyzer.recipe import Sampling
+
+if TYPE_CHECKING:
+    import torch
+
+MIN_SHARED_TOKENS = 16
+
+
+@dataclass
+class Row:
+    """One sequence of a batch, and what it has generated so far."""
+
+    prompt: list[int]
+    sampling: Sampling
+    seed: int
+    max_tokens: int
+    ids: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
+    top: list[list[float]] = field(default_factory=list)
+    finish_reason: str | None = None
+
+
+def decode(model: Any, rows: list[Row], stop_ids: set[int]) -> Iterator[None]:
+    """Extends the rows by a token per iteration. A row leaves the batch once it has a finish reason.
+
+    Each row draws from its own generator, so its text does not depend on what it is batched with.
+    """
+    import torch
+
+    generators = [torch.Generator(model.device).manual_seed(row.seed) for row in rows]
+    cache, shared = _shared_prefix(model, rows)
+    width = max(len(row.prompt) for row in rows)
+    padded = [[0] * (width - len(row.prompt)) + row.prompt[shared:] for row in rows]
+    attended = [[1] * shared + [0] * (width - len(r.prompt)) + [1] * (len(r.prompt) - shared) for r in rows]
+    inputs, mask = torch.tensor(padded, device=model.device), torch.tensor(attended, device=model.device)
+    while True:
+        with torch.inference_mode():
+            positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -inputs.shape[1] :]
+            output = model(
+                input_ids=inputs,
+                attention_mask=mask,
+                position_ids=positions,
+                past_key_values=cache,
+                use_cache=True,
+                logits_to_keep=1,
+            )
+            cache = output.past_key_values
+            chosen = _extend(rows, output.logits[:, -1].float().log_softmax(-1), generators, stop_ids)
+        yield
+        going = [index for index, row in enumerate(rows) if row.finish_reason is None]
+        if not going:
+            return
+        with torch.inference_mode():
+            if len(going) < len(rows):
+                keep = torch.tensor(going, device=model.device)
+                cache.reorder_cache(keep)
+                chosen, mask = chosen[keep], mask[keep]
+                rows, generators = [rows[i] for i in going], [generators[i] for i in going]
+            inputs, mask = chosen[:, None], torch.cat([mask, mask.new_ones(len(rows), 1)], dim=1)
+
+
+def _shared_prefix(model: Any, rows: list[Row]) -> tuple[Any, int]:
+    """A cache of the tokens that all prompts start with, computed once, and their number.
+
+    Padding then sits between them and the rest, which only plain attention can ignore.
+    """
+    import torch
+
+    config = model.config.get_text_config()
+    kinds = getattr(config, "layer_types", None)
+    plain = set(kinds) == {"full_attention"} if kinds else not getattr(config, "sliding_window", None)
+    shared = len(os.path.commonprefix([row.prompt[:-1] for row in rows]))  # noqa: RUF071
+    if not plain or len(rows) == 1 or shared < MIN_SHARED_TOKENS:
+        return None, 0
+    with torch.inference_mode():
+        prefix = torch.tensor([rows[0].prompt[:shared]], device=model.device)
+        cache = model(input_ids=prefix, use_cache=True, logits_to_keep=1).past_key_values
+        cache.reorder_cache(prefix.new_zeros(len(rows)))
+    return cache, shared
+
+
+def _extend(
+    rows: list[Row], logprobs: "torch.Tensor", generators: "list[torch.Generator]", stop_ids: set[int]
+) -> "torch.Tensor":
+    import torch
+
+    chosen = torch.stack([_sample(logprobs[i], row.sampling, generators[i]) for i, row in enumerate(rows)])
+    sampled = logprobs.gather(1, chosen[:, None])[:, 0].tolist()
+    top = logprobs.topk(max(row.sampling.top_logprobs for row in rows)).values.tolist()
+    for row, token, logprob, best in zip(rows, chosen.tolist(), sampled, top, strict=True):
+        row.ids.append(token)
+        row.logprobs.append(logprob)
+        row.top.append(best[: row.sampling.top_logprobs])
+        if token in stop_ids or len(row.ids) >= row.max_tokens:
+            row.finish_reason = "stop" if token in stop_ids else "length"
+    return chosen
+
+
+def _sample(logprobs: "torch.Tensor", sampling: Sampling, generator: "torch.Generator") -> "torch.Tensor":
+    """Temperature, then min-p, top-k and top-p, in vLLM's order."""
+    import torch
+
+    if sampling.temperature == 0:
+        return logprobs.argmax()
+    weights, tokens = (logprobs / sampling.temperature).softmax(-1), None
+    if sampling.min_p:
+        weights = weights * (weights >= sampling.min_p * weights.max())
+    if sampling.top_k or sampling.top_p < 1:
+        weights, tokens = weights.topk(min(sampling.top_k or len(weights), len(weights)))
+        weights = weights * (weights.cumsum(0) - weights < sampling.top_p * weights.sum())
+    totals = weights.double().cumsum(0)
+    draw = torch.rand((), generator=generator, device=totals.device, dtype=totals.dtype) * totals[-1]
+    index = torch.searchsorted(totals, draw, right=True).clamp(max=len(totals) - 1)
+    return index if tokens is None else tokens[index]

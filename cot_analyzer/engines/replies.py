@@ -1,0 +1,81 @@
+"""A choice of an OpenAI-style chat or text completion, as a generation."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cot_analyzer.engines.base import Generation
+from cot_analyzer.logprobs import clean_sampled, clean_top, pad_rows
+from cot_analyzer.records import Floats
+
+TokenColumns = tuple[tuple[str, ...] | None, Floats | None, Floats | None]
+
+
+def read_choice(choice: Mapping[str, Any], keep: int | None = None) -> Generation:
+    """`keep` is how many candidates to keep per position.
+
+    Raises KeyError, TypeError, ValueError or AttributeError on something that is not a choice.
+    """
+    if "message" in choice:
+        message = choice["message"]
+        text = message_text(message.get("content"))
+        for call in message.get("tool_calls") or ():
+            text += f"\n<tool_call>{json.dumps(call.get('function'), ensure_ascii=False)}</tool_call>"
+        reasoning = message.get("reasoning") or message.get("reasoning_content")
+    else:
+        text, reasoning = message_text(choice["text"]), None
+    tokens, sampled, top = read_logprobs(choice.get("logprobs") or {})
+    ids = choice.get("token_ids")
+    return Generation(
+        text=text,
+        finish_reason=choice.get("finish_reason"),
+        tokens=tokens,
+        logprobs=sampled,
+        top_logprobs=top[:, :keep] if top is not None else None,
+        reasoning=message_text(reasoning) or None,
+        token_ids=tuple(ids) if ids else None,
+    )
+
+
+def message_text(content: object) -> str:
+    """Content is text, null, or a list of parts."""
+    if isinstance(content, list):
+        return "".join(part.get("text") or "" for part in content)
+    if content is not None and not isinstance(content, str):
+        raise TypeError(f"expected text, found {type(content).__name__}")
+    return content or ""
+
+
+def read_logprobs(logprobs: Mapping[str, Any]) -> TokenColumns:
+    """Tokens, their logprobs and the top candidates, from the chat or the completions shape."""
+    if entries := logprobs.get("content"):
+        tokens = [_token_text(entry) for entry in entries]
+        sampled = [entry.get("logprob") for entry in entries]
+        rows = [candidate_logprobs(entry.get("top_logprobs")) for entry in entries]
+    elif sampled := logprobs.get("token_logprobs") or []:
+        tokens = logprobs.get("tokens") or []
+        rows = [candidate_logprobs(row) for row in logprobs.get("top_logprobs") or ()]
+    else:
+        return None, None, None
+    if any(column and len(column) != len(sampled) for column in (tokens, rows)):
+        raise ValueError("tokens and logprobs differ in length")
+    return (
+        tuple(tokens) or None,
+        clean_sampled(np.array(sampled, dtype=np.float64)),
+        clean_top(pad_rows(rows)),
+    )
+
+
+def candidate_logprobs(candidates: Mapping[str, Any] | Sequence[Any] | None) -> list[float | None]:
+    """One position's candidates: numbers or objects with a `logprob`, in a list or keyed by token."""
+    values = candidates.values() if isinstance(candidates, Mapping) else candidates or ()
+    return [value["logprob"] if isinstance(value, Mapping) else value for value in values]
+
+
+def _token_text(entry: Mapping[str, Any]) -> str:
+    token = entry.get("token") or ""
+    if token.startswith(("token_id:", "bytes:")) and entry.get("bytes") is not None:
+        return bytes(entry["bytes"]).decode(errors="ignore")
+    return str(token)

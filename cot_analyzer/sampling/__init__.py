@@ -1,0 +1,1 @@
+"""Which rollouts a case needs, and the loop that gets them from an engine."""

@@ -1,0 +1,58 @@
+"""Makes a model answer from an unfinished trace, by closing its thinking for it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cot_analyzer.engines.base import Continuation, Generation, Request
+from cot_analyzer.recipe import Recipe, Sampling
+from cot_analyzer.records import ForcedAnswer
+from cot_analyzer.traces.answers import candidate_answers, read_value
+
+FORCED_SAMPLING = Sampling(temperature=0.0, max_tokens=16, top_logprobs=1)
+_HARMONY_FINAL = "<|channel|>final<|message|>"
+
+
+def opens_thinking(generation: Generation) -> bool:
+    return generation.prompt_tail.rstrip().endswith("<think>")
+
+
+def forcing_requests(request: Request, generation: Generation, recipe: Recipe) -> dict[int, Request]:
+    """By token position: each checkpoint that the trace went past, and its end if the cap stopped it."""
+    length = len(generation.token_ids or generation.tokens or ())
+    truncated = generation.finish_reason == "length"
+    # The last token of a finished trace is the stop token.
+    positions = {at for at in recipe.probes.force_at if at < length - (not truncated)}
+    if truncated and recipe.probes.force_at_cap:
+        positions.add(length or request.sampling.max_tokens)
+    requests = {}
+    for position in sorted(positions):
+        so_far = generation.prompt_tail + "".join((generation.tokens or ())[:position])
+        suffix = closing_text(so_far) + recipe.prompt.answer_cue
+        continuation = Continuation(generation, position, suffix)
+        requests[position] = replace(request, sampling=FORCED_SAMPLING, continuation=continuation)
+    return requests
+
+
+def closing_text(so_far: str) -> str:
+    """What takes a model from the end of this text to the start of a line of its final reply."""
+    if "<|channel|>" in so_far:
+        return "\n\n" if _HARMONY_FINAL in so_far else f"<|end|><|start|>assistant{_HARMONY_FINAL}"
+    if so_far.rfind("<think>") > so_far.rfind("</think>"):
+        return "\n</think>\n\n"
+    if so_far.rfind("<|im_start|>think") > so_far.rfind("<|im_start|>answer"):
+        return "\n<|im_start|>answer\n"
+    return "\n"
+
+
+def forced_answer(position: int, generation: Generation) -> ForcedAnswer:
+    """The value that was written, and the summed logprob of the tokens up to its end."""
+    text = generation.text
+    answer = read_value(text) or next(iter(candidate_answers(text, 0, len(text))), None)
+    if answer is None or (generation.finish_reason == "length" and answer.end == len(text)):
+        return ForcedAnswer(position, None, None)
+    logprob = None
+    if generation.tokens and generation.logprobs is not None:
+        ends = np.cumsum([len(token) for token in generation.tokens])
+        logprob = float(np.nansum(generation.logprobs[: np.searchsorted(ends, answer.end) + 1]))
+    return ForcedAnswer(position, answer.value, logprob)

@@ -1,0 +1,112 @@
+"""The rollouts that a recipe asks for, for one case."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
+
+from cot_analyzer.engines.base import Generation, Request
+from cot_analyzer.hashing import derive_seed
+from cot_analyzer.perturbations.problem import Problem
+from cot_analyzer.recipe import Recipe
+from cot_analyzer.records import DEFAULT_EFFORT, LABEL, PROBE, CaseKey, Rollout, Variant
+from cot_analyzer.sampling.forcing import opens_thinking
+
+
+@dataclass(frozen=True)
+class Job:
+    """One rollout to make."""
+
+    key: CaseKey
+    variant: Variant
+    sample: int
+    role: str
+    group: str | None = None
+
+    @property
+    def slot(self) -> tuple[str, str, int]:
+        return self.variant.perturbation, self.variant.variant, self.sample
+
+    def request(self, recipe: Recipe, run_seed: int) -> Request:
+        sampling = recipe.sampling
+        if self.role == LABEL:
+            cap = recipe.labels.max_tokens or sampling.max_tokens
+            sampling = replace(sampling, top_logprobs=0, max_tokens=cap)
+        effort = self.key.reasoning_effort
+        return Request(
+            messages=recipe.prompt.messages(self.variant.text),
+            sampling=sampling,
+            seed=derive_seed(run_seed, self.key, self.slot),
+            template_kwargs=recipe.template_kwargs | ({} if effort == DEFAULT_EFFORT else {"reasoning_effort": effort}),
+        )
+
+    def rollout(self, generation: Generation, seed: int, seconds: float) -> Rollout:
+        """Label rollouts keep their text only."""
+        return Rollout(
+            key=self.key,
+            text=generation.text,
+            problem=self.variant.text,
+            perturbation=self.variant.perturbation,
+            variant=self.variant.variant,
+            sample=self.sample,
+            reasoning=generation.reasoning,
+            finish_reason=generation.finish_reason,
+            tokens=generation.tokens if self.role == PROBE else None,
+            logprobs=generation.logprobs,
+            top_logprobs=generation.top_logprobs,
+            gold=self.variant.gold,
+            role=self.role,
+            keeps_answer=self.variant.keeps_answer,
+            group=self.group,
+            starts_in_thinking=opens_thinking(generation) and not generation.reasoning,
+            seed=seed,
+            seconds=seconds,
+        )
+
+
+def variants_needed(problem: Problem, recipe: Recipe) -> dict[str, int]:
+    """How many variants to make per family. A problem with variants of its own gets no others."""
+    if problem.variants:
+        return {}
+    needed = dict.fromkeys(recipe.probes.families, recipe.probes.variants)
+    if problem.gold is not None:
+        for family in recipe.labels.families:
+            needed[family] = needed.get(family, 0) + recipe.labels.samples
+    return {family: count for family, count in needed.items() if count}
+
+
+def plan_case(key: CaseKey, problem: Problem, made: Sequence[Variant], recipe: Recipe) -> list[Job]:
+    """Probe jobs, then label jobs, originals first in each.
+
+    Labels use other variants than the probes where a family has enough, and always other samples.
+    """
+    own = bool(problem.variants)
+    families: dict[str, list[Variant]] = {}
+    for variant in problem.variants or made:
+        families.setdefault(variant.perturbation, []).append(variant)
+    probes = {
+        family: variants if own else variants[: recipe.probes.variants]
+        for family, variants in families.items()
+        if own or family in recipe.probes.families
+    }
+    wanted = [(problem.original, PROBE)] * recipe.probes.samples
+    wanted += [(variant, PROBE) for variants in probes.values() for variant in variants]
+    if problem.gold is not None and recipe.labels.samples:
+        graded = {f: v for f, v in families.items() if own or f in recipe.labels.families}
+        wanted += [(variant, LABEL) for variant in _for_labels(problem, graded, probes, recipe.labels.samples)]
+    jobs: list[Job] = []
+    samples: dict[Variant, int] = {}
+    for variant, role in wanted:
+        samples[variant] = samples.get(variant, -1) + 1
+        jobs.append(Job(key, variant, samples[variant], role, problem.group))
+    return jobs
+
+
+def _for_labels(
+    problem: Problem, families: Mapping[str, list[Variant]], probes: Mapping[str, list[Variant]], samples: int
+) -> list[Variant]:
+    chosen = [problem.original] * samples
+    for family, variants in families.items():
+        graded = [variant for variant in variants if variant.gold is not None]
+        unseen = [variant for variant in graded if variant not in probes.get(family, ())] or graded
+        chosen += islice(cycle(unseen), max(samples, len(unseen)))
+    return chosen

@@ -1,0 +1,98 @@
+"""The transformers engine, with a real small model."""
+
+import numpy as np
+import pytest
+import torch
+from pytest import approx
+from support import SMALL_LLM
+
+from cot_analyzer import UserError
+from cot_analyzer.engines.base import Continuation, Failure, Request
+from cot_analyzer.engines.decoding import _sample
+from cot_analyzer.engines.prompts import load_tokenizer, token_texts
+from cot_analyzer.engines.transformers_engine import TransformersEngine
+from cot_analyzer.recipe import Prompt, Sampling
+from cot_analyzer.sampling.loop import generate_all
+
+QUESTIONS = ["What is 2 + 2?", "Tom has 3 apples and buys 5 more. How many apples does he have now?"]
+
+
+@pytest.fixture(scope="module")
+def engine():
+    return TransformersEngine.load(SMALL_LLM, batch_size=4)
+
+
+def request(question, seed=0, continuation=None, **sampling):
+    return Request(Prompt().messages(question), Sampling(**{"max_tokens": 8} | sampling), seed, {}, continuation)
+
+
+def results(engine, requests):
+    return [result for _, result in sorted(generate_all(engine, requests), key=lambda done: done[0])]
+
+
+def test_a_padded_batch_agrees_with_generate_and_logprobs_are_raw(engine):
+    requests = [request(question, temperature=0, max_tokens=4 + 4 * n) for n, question in enumerate(QUESTIONS)]
+    for asked, made in zip(requests, results(engine, requests), strict=True):
+        options = {"do_sample": False, "output_logits": True, "return_dict_in_generate": True}
+        theirs = engine._model.generate(
+            torch.tensor([made.prompt_ids]), max_new_tokens=asked.sampling.max_tokens, **options
+        )
+        assert list(made.token_ids) == theirs.sequences[0, len(made.prompt_ids) :].tolist()
+        assert made.top_logprobs == approx(torch.cat(theirs.logits).log_softmax(-1).topk(5).values.numpy(), abs=1e-3)
+        assert made.text == "".join(made.tokens)
+
+
+def test_a_seed_gives_its_text_in_any_batch(engine):
+    together = results(
+        engine, [request(QUESTIONS[0], seed=1), request(QUESTIONS[1], seed=2), request(QUESTIONS[1], seed=3)]
+    )
+    assert results(engine, [request(QUESTIONS[1], seed=2)])[0].text == together[1].text != together[2].text
+
+
+def test_a_continuation_goes_on_from_the_same_tokens(engine):
+    (first,) = results(engine, [request(QUESTIONS[1], temperature=0)])
+    (rest,) = results(engine, [request("", continuation=Continuation(first, 3, ""), temperature=0, max_tokens=5)])
+    assert rest.token_ids == first.token_ids[3:]
+
+
+def test_a_prompt_that_is_too_long_fails_alone(engine):
+    long, short = results(engine, [request("apple " * 9000), request(QUESTIONS[0], max_tokens=1)])
+    assert isinstance(long, Failure) and "context holds 8192" in long.reason
+    assert short.finish_reason == "length"
+
+
+def test_out_of_memory_halves_the_batch(engine):
+    def limit(_, args, kwargs):
+        if len(kwargs["input_ids"]) > 2:
+            raise torch.OutOfMemoryError("out of memory")
+
+    cramped = TransformersEngine(engine._model, engine._tokenizer, batch_size=4)
+    with engine._model.register_forward_pre_hook(limit, with_kwargs=True):
+        made = results(cramped, [request(QUESTIONS[0], seed=n, max_tokens=2) for n in range(4)])
+    assert [len(generation.tokens) for generation in made] == [2] * 4
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({}, [0.2, 0.5, 0.3]),
+        ({"temperature": 0.5}, [4 / 38, 25 / 38, 9 / 38]),
+        ({"top_k": 2}, [0, 0.625, 0.375]),
+        ({"top_p": 0.7}, [0, 0.625, 0.375]),
+        ({"min_p": 0.7}, [0, 1, 0]),
+    ],
+)
+def test_sampling_filters(settings, expected):
+    generator, logprobs = torch.Generator().manual_seed(0), torch.tensor([0.2, 0.5, 0.3]).log()
+    draws = [int(_sample(logprobs, Sampling(**settings), generator)) for _ in range(3000)]
+    assert np.bincount(draws, minlength=3) / 3000 == approx(expected, abs=0.03)
+
+
+def test_split_characters_are_spelled_once(engine):
+    tokens = token_texts(engine._tokenizer, engine._tokenizer.encode("∑ x 🙂"))
+    assert "".join(tokens) == "∑ x 🙂" and "" in tokens
+
+
+def test_a_folder_that_is_no_model(tmp_path):
+    with pytest.raises(UserError, match="Cannot load the LLM"):
+        load_tokenizer(str(tmp_path))

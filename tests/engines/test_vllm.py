@@ -1,0 +1,166 @@
+"""Both vLLM engines, against a real vLLM.
+
+VLLM_ENV names a virtual environment that has one; its `env.sh`, if any, is sourced. Without that variable,
+a vLLM installed beside the tests is used.
+"""
+
+import json
+import os
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+import sysconfig
+import time
+from http.client import HTTPConnection
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from pytest import approx
+from support import SMALL_LLM, write_jsonl
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+import cot_analyzer
+from cot_analyzer import ServerOptions, UserError
+from cot_analyzer.featurize.uncertainty import token_entropy
+from cot_analyzer.recipe import Prompt
+from cot_analyzer.storage.rollouts import read_rollouts
+
+ENV = os.environ.get("VLLM_ENV") or (sys.prefix if find_spec("vllm") else None)
+pytestmark = pytest.mark.skipif(not ENV, reason="needs vLLM: install it, or set VLLM_ENV")
+
+PROBLEM = "Tom has 3 apples and buys 5 more. How many apples does he have?"
+RECIPE = """
+[prompt]
+system = ""
+examples = []
+[sampling]
+temperature = 1.3
+max_tokens = 10
+[probes]
+samples = 4
+families = []
+force_at = [4]
+[vllm]
+max_model_len = 256
+dtype = "float32"
+"""
+START_SECONDS = 600
+
+
+def in_vllm_env(*words):
+    setup = Path(ENV).resolve() / "env.sh"
+    source = f". {shlex.quote(str(setup))}; " if setup.exists() else ""
+    return [
+        "bash",
+        "-c",
+        f"{source}exec {shlex.join([str(Path(ENV).resolve() / 'bin' / words[0]), *map(str, words[1:])])}",
+    ]
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("vllm")
+    (folder / "recipe.toml").write_text(RECIPE)
+    write_jsonl(
+        folder / "problems.jsonl",
+        [{"id": "long", "problem": "apple " * 400}, {"id": "ok", "problem": PROBLEM}],
+    )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def in_process(inputs):
+    """vLLM's environment comes first on the path, and ours supplies what it lacks."""
+    launcher = f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})\n"
+    launcher += "from cot_analyzer.cli.main import main; main()"
+    options = ["--llm", SMALL_LLM, "--engine", "vllm", "--recipe", "recipe.toml", "--out", "in-process"]
+    command = in_vllm_env("python", "-c", launcher, "rollout", "problems.jsonl", *options)
+    subprocess.run(command, cwd=inputs, check=True, timeout=START_SECONDS)
+    return inputs / "in-process"
+
+
+@pytest.fixture(scope="module")
+def server():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    options = "--host 127.0.0.1 --dtype float32 --enforce-eager --no-enable-chunked-prefill --max-model-len 256"
+    command = in_vllm_env("vllm", "serve", SMALL_LLM, "--port", port, *options.split())
+    with subprocess.Popen(command, start_new_session=True) as process:
+        try:
+            deadline = time.monotonic() + START_SECONDS
+            while not answers(port):
+                assert process.poll() is None and time.monotonic() < deadline, "vLLM did not start"
+                time.sleep(1)
+            yield ServerOptions((f"http://127.0.0.1:{port}",))
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def answers(port):
+    connection = HTTPConnection("127.0.0.1", port, timeout=5)
+    try:
+        connection.request("GET", "/health")
+        return connection.getresponse().status == 200
+    except OSError:
+        return False
+    finally:
+        connection.close()
+
+
+@pytest.fixture(scope="module")
+def served(inputs, server):
+    arguments = {"llm": SMALL_LLM, "servers": server, "recipe": inputs / "recipe.toml"}
+    cot_analyzer.rollout(inputs / "problems.jsonl", inputs / "served", **arguments)
+    return inputs / "served"
+
+
+@pytest.fixture(params=["in_process", "served"])
+def run(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_the_long_prompt_fails_alone(run):
+    assert [rollout.key.problem_id for rollout in read_rollouts(run)] == ["ok"] * 4
+    assert len(json.loads((run / "failures.json").read_text())["failures"]) == 4
+    assert "vllm" in json.dumps(json.loads((run / "run.json").read_text())["llms"])
+
+
+def test_answers_are_forced(run):
+    cut = [rollout for rollout in read_rollouts(run) if rollout.finish_reason == "length"]
+    assert {tuple(forced.position for forced in rollout.forced_answers) for rollout in cut} == {(4, 10)}
+    assert any(forced.answer and forced.logprob < 0 for rollout in cut for forced in rollout.forced_answers)
+
+
+def test_transformers_gives_the_same_entropy_for_the_same_text(run):
+    tokenizer = AutoTokenizer.from_pretrained(SMALL_LLM)
+    model = AutoModelForCausalLM.from_pretrained(SMALL_LLM, dtype="float32")
+    prompt = tokenizer.apply_chat_template(Prompt().messages(PROBLEM), add_generation_prompt=True)["input_ids"]
+    rollouts, outside = read_rollouts(run), 0
+    assert len({rollout.text for rollout in rollouts}) > 1
+    for rollout in (rollout for rollout in rollouts if rollout.text.isascii()):
+        ids = [token for text in rollout.tokens for token in tokenizer.encode(text)]
+        with torch.inference_mode():
+            logprobs = model(torch.tensor([prompt + ids])).logits[0, len(prompt) - 1 : -1].log_softmax(-1)
+        assert token_entropy(rollout.top_logprobs) == approx(token_entropy(logprobs.topk(5).values.numpy()), abs=1e-3)
+        assert rollout.logprobs == approx(logprobs[np.arange(len(ids)), ids].numpy(), abs=1e-3)
+        outside += (rollout.logprobs < rollout.top_logprobs[:, -1]).sum()
+    assert outside, "the test must meet a sample from outside the top five"
+
+
+def test_both_engines_give_the_same_rollouts(in_process, served):
+    def table(folder):
+        frame = pl.read_parquet(folder / "*.parquet").sort("sample")
+        return frame.select("text", "seed", pl.col("forced_answers").list.eval(pl.element().struct["answer"])).rows()
+
+    assert table(in_process) == table(served)
+
+
+def test_a_model_that_the_server_lacks(server, tmp_path):
+    with pytest.raises(UserError, match=f"serves {SMALL_LLM}, not other"):
+        cot_analyzer.rollout(pl.DataFrame({"problem": ["q"]}), tmp_path, llm="other", servers=server)
