@@ -1,0 +1,1 @@
+"""The traces of a case to numbers, a module per group."""

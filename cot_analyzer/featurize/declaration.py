@@ -1,0 +1,58 @@
+"""How a feature is declared. The catalogue, the monotone constraints and users' reasons all come from this."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+MISSING = math.nan
+
+LOGPROBS = "logprobs"
+VARIANTS = "variants"
+SAMPLES = "several samples"
+FORCED = "forced answers"
+EMBEDDER = "embedder"
+SPACY = "spaCy"
+
+ROBUST, SPURIOUS, UNKNOWN = 1, -1, 0
+
+
+@dataclass(frozen=True)
+class Feature:
+    """Once released, a feature keeps its definition; a better one gets a new name.
+
+    `direction` is what a higher value points to. `says` words a value for a user: it may use `{value}`,
+    `{exp}` and `{expm1}` (of the value), and `{part}` and `{whole}` if `of` names the count it is a share of.
+    `per_llm` marks a value whose usual level differs between LLMs.
+    """
+
+    name: str
+    meaning: str
+    says: str
+    direction: int = UNKNOWN
+    needs: tuple[str, ...] = ()
+    of: str | None = None
+    per_llm: bool = False
+
+    def describe(self, value: float, counts: Mapping[str, float]) -> str:
+        whole = counts[self.of] if self.of else 0
+        part = f"{round(value * whole, 1):g}"
+        exp = math.exp(min(value, 50))
+        return self.says.format(value=value, exp=exp, expm1=exp - 1, part=part, whole=f"{whole:g}")
+
+
+def mean(values: Iterable[float]) -> float:
+    """Of the values that are not missing; missing if none is."""
+    known = [value for value in values if not math.isnan(value)]
+    return math.fsum(known) / len(known) if known else MISSING
+
+
+def share(part: float, whole: float) -> float:
+    return part / whole if whole else MISSING
+
+
+def column_means(rows: Iterable[Mapping[str, float]]) -> dict[str, float]:
+    columns: dict[str, list[float]] = {}
+    for row in rows:
+        for name, value in row.items():
+            columns.setdefault(name, []).append(value)
+    return {name: mean(values) for name, values in columns.items()}

@@ -1,0 +1,226 @@
+"""Semantic drift: where does the reasoning wander, and do the variants take the same path?
+
+Embedding is the slow part, so it sees a bounded choice of traces and steps. Lexical drift reads every step.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations, pairwise, product
+from typing import Protocol
+
+import numpy as np
+import regex
+
+from cot_analyzer.featurize.case import Case
+from cot_analyzer.featurize.declaration import (
+    EMBEDDER,
+    MISSING,
+    ROBUST,
+    SAMPLES,
+    SPURIOUS,
+    UNKNOWN,
+    VARIANTS,
+    Feature,
+    column_means,
+    mean,
+    share,
+)
+from cot_analyzer.records import Floats
+from cot_analyzer.traces.trace import Trace
+
+MAX_STEPS = 8
+MAX_STEP_CHARS = 240
+MAX_PROBLEM_CHARS = 1_000
+MAX_ORIGINALS = 4
+MAX_VARIANTS = 8
+RETURN_DISTANCE = 0.2
+# Added to both path distances, so that identical samples give a finite ratio.
+RATIO_FLOOR = 0.05
+_TERM = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|\p{Thai}{1,3}|\p{L}++|\d++")
+
+FEATURES = (
+    Feature(
+        "step_distance",
+        "Mean cosine distance between neighbouring steps.",
+        "neighbouring steps lie {value:.2f} apart in meaning",
+        UNKNOWN,
+        (EMBEDDER,),
+        per_llm=True,
+    ),
+    Feature(
+        "problem_distance",
+        "Mean cosine distance of the steps from the problem.",
+        "the steps lie {value:.2f} from the problem in meaning",
+        SPURIOUS,
+        (EMBEDDER,),
+        per_llm=True,
+    ),
+    Feature(
+        "return_share",
+        "Share of steps within 0.2 of an earlier step other than the one before.",
+        "{value:.0%} of steps return to an earlier thought",
+        UNKNOWN,
+        (EMBEDDER,),
+        per_llm=True,
+    ),
+    Feature(
+        "sample_path_distance",
+        "Distance between the aligned step paths of two samples of the original.",
+        "two samples of the original take paths {value:.2f} apart",
+        SPURIOUS,
+        (EMBEDDER, SAMPLES),
+        per_llm=True,
+    ),
+    Feature(
+        "path_distance",
+        "Distance between the aligned step paths of the original and a variant.",
+        "variants take paths {value:.2f} from the original's",
+        SPURIOUS,
+        (EMBEDDER, VARIANTS),
+        per_llm=True,
+    ),
+    Feature(
+        "path_distance_ratio",
+        "`path_distance` over the same between two samples of the original, 0.05 added to each.",
+        "variants stray {value:.1f} times as far as a second sample does",
+        SPURIOUS,
+        (EMBEDDER, VARIANTS, SAMPLES),
+    ),
+    Feature(
+        "lexical_step_distance",
+        "Mean Jaccard distance between the words of neighbouring steps.",
+        "neighbouring steps differ in {value:.0%} of their words",
+        per_llm=True,
+    ),
+    Feature(
+        "lexical_problem_distance",
+        "Mean share of a step's words that are not in the problem.",
+        "{value:.0%} of a step's words are not in the problem",
+        SPURIOUS,
+        per_llm=True,
+    ),
+    Feature(
+        "lexical_return_share",
+        "Share of steps that bring no word which earlier steps lacked.",
+        "{value:.0%} of steps say nothing new",
+        SPURIOUS,
+        per_llm=True,
+    ),
+    Feature(
+        "sample_value_overlap",
+        "Jaccard overlap of the values that two samples of the original compute.",
+        "two samples of the original share {value:.0%} of their computed values",
+        ROBUST,
+        (SAMPLES,),
+    ),
+    Feature(
+        "value_overlap",
+        "Jaccard overlap of the values that the original and a variant compute.",
+        "variants share {value:.0%} of their computed values with the original",
+        ROBUST,
+        (VARIANTS,),
+        per_llm=True,
+    ),
+)
+
+
+class Embedder(Protocol):
+    def __call__(self, texts: Sequence[str]) -> Floats:
+        """A unit vector per text."""
+
+
+def texts_to_embed(case: Case) -> list[str]:
+    """Known in advance, so that many cases can be embedded in one batch."""
+    originals, variants = _compared(case)
+    traces = [*case.readable[:MAX_ORIGINALS], *originals, *variants]
+    texts = [text for trace in traces for text in _path(trace).values()]
+    return texts + ([case.problem[:MAX_PROBLEM_CHARS]] if case.problem and texts else [])
+
+
+def compute(case: Case, vectors: Mapping[str, Floats] | None) -> dict[str, float]:
+    """Without `vectors`, only the lexical features."""
+    originals, variants = _compared(case)
+    values = column_means(_lexical(trace, case.problem) for trace in case.readable)
+    values["sample_value_overlap"] = _value_overlap(list(combinations(case.readable[:MAX_ORIGINALS], 2)))
+    values["value_overlap"] = _value_overlap(list(product(originals, variants)))
+    if vectors is None or not case.readable:
+        return values
+
+    def distance(pairs: Sequence[tuple[Trace, Trace]]) -> float:
+        paths = [[np.array([vectors[text] for text in _path(t).values()]) for t in pair] for pair in pairs]
+        return mean(aligned_distance(one, other) for one, other in paths if len(one) and len(other))
+
+    problem = vectors.get(case.problem[:MAX_PROBLEM_CHARS]) if case.problem else None
+    values |= column_means(_semantic(_path(t), vectors, problem) for t in case.readable[:MAX_ORIGINALS])
+    values["sample_path_distance"] = distance(list(combinations(case.readable[:MAX_ORIGINALS], 2)))
+    values["path_distance"] = distance(list(product(originals, variants)))
+    usual = distance(list(combinations(originals, 2)))
+    values["path_distance_ratio"] = (values["path_distance"] + RATIO_FLOOR) / (usual + RATIO_FLOOR)
+    return values
+
+
+def aligned_distance(one: Floats, other: Floats) -> float:
+    """Mean cosine distance under dynamic time warping. A diagonal move counts twice, as it takes two steps."""
+    costs = np.maximum(1 - one @ other.T, 0).tolist()
+    above = [0.0] + [np.inf] * len(other)
+    for row in costs:
+        best = [np.inf]
+        for column, cost in enumerate(row):
+            best.append(min(above[column] + 2 * cost, above[column + 1] + cost, best[-1] + cost))
+        above = best
+    return float(above[-1]) / (len(one) + len(other))
+
+
+def _compared(case: Case) -> tuple[list[Trace], list[Trace]]:
+    """The first originals, and variants taken from each family in turn."""
+    originals, variants = case.alike
+    seen: dict[str, int] = {}
+    turns = []
+    for trace in variants:
+        seen[trace.rollout.perturbation] = seen.get(trace.rollout.perturbation, 0) + 1
+        turns.append(seen[trace.rollout.perturbation])
+    order = sorted(range(len(variants)), key=turns.__getitem__)
+    return originals[:MAX_ORIGINALS], [variants[index] for index in order[:MAX_VARIANTS]]
+
+
+def _path(trace: Trace) -> dict[int, str]:
+    """Texts by step number: all steps of a short trace, or else evenly spaced pairs of neighbours."""
+    numbers: Sequence[int] = range(len(trace.steps))
+    if len(numbers) > MAX_STEPS:
+        firsts = np.linspace(0, len(numbers) - 2, MAX_STEPS // 2).round().astype(int).tolist()
+        numbers = [first + offset for first in firsts for offset in (0, 1)]
+    texts = {n: " ".join(trace.step_text(trace.steps[n])[:MAX_STEP_CHARS].split()) for n in numbers}
+    return {number: text for number, text in texts.items() if text}
+
+
+def _semantic(path: dict[int, str], vectors: Mapping[str, Floats], problem: Floats | None) -> dict[str, float]:
+    def apart(one: int, other: int) -> float:
+        return max(0.0, 1 - float(vectors[path[one]] @ vectors[path[other]]))
+
+    nearest = [min((apart(n, m) for m in path if m < n - 1), default=None) for n in path]
+    return {
+        "step_distance": mean(apart(n, n + 1) for n in path if n + 1 in path),
+        "problem_distance": MISSING
+        if problem is None
+        else mean(1 - float(vectors[t] @ problem) for t in path.values()),
+        "return_share": mean(distance < RETURN_DISTANCE for distance in nearest if distance is not None),
+    }
+
+
+def _lexical(trace: Trace, problem: str | None) -> dict[str, float]:
+    steps = [words for step in trace.steps if (words := set(_TERM.findall(trace.step_text(step).lower())))]
+    asked = set(_TERM.findall(problem.lower())) if problem else None
+    seen: set[str] = set()
+    stale = 0
+    for words in steps:
+        stale += words <= seen
+        seen |= words
+    return {
+        "lexical_step_distance": mean(1 - len(a & b) / len(a | b) for a, b in pairwise(steps)),
+        "lexical_problem_distance": mean(len(words - asked) / len(words) for words in steps) if asked else MISSING,
+        "lexical_return_share": share(stale, max(len(steps) - 1, 0)),
+    }
+
+
+def _value_overlap(pairs: Sequence[tuple[Trace, Trace]]) -> float:
+    computed = [[{value for step in trace.steps for value in step.values} for trace in pair] for pair in pairs]
+    return mean(share(len(one & other), len(one | other)) for one, other in computed)

@@ -1,0 +1,173 @@
+"""Entropy profile: how sure was the model, and where? Each value is a mean over traces."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cot_analyzer.featurize.case import Case
+from cot_analyzer.featurize.declaration import (
+    LOGPROBS,
+    MISSING,
+    ROBUST,
+    SPURIOUS,
+    UNKNOWN,
+    VARIANTS,
+    Feature,
+    column_means,
+    mean,
+)
+from cot_analyzer.featurize.uncertainty import (
+    TOP,
+    five_parts,
+    resample,
+    token_entropy,
+    trend,
+    window_confidence,
+)
+from cot_analyzer.records import Floats
+from cot_analyzer.traces.trace import Trace
+
+PROFILE_POINTS = 16
+SPIKE_BITS = 0.5
+
+# Name, meaning, the words for it in a reason, direction.
+_MEASURES = (
+    ("five_part_score", "The five-part entropy score.", "the five-part entropy score", SPURIOUS),
+    ("entropy_mean", "Mean token entropy, in bits.", "mean token entropy", SPURIOUS),
+    (
+        "entropy_recent",
+        "Mean token entropy, weighted by 0.995 per token before the end.",
+        "late token entropy",
+        SPURIOUS,
+    ),
+    ("entropy_std", "Population standard deviation of token entropy.", "the spread of token entropy", SPURIOUS),
+    ("high_entropy_share", "Share of tokens above 2 bits.", "the share of very unsure tokens", SPURIOUS),
+    ("calm_run_share", "Longest run of tokens under 0.5 bits, as a share of all.", "the longest sure stretch", ROBUST),
+    ("entropy_first_quarter", "Mean entropy of the first quarter.", "entropy in the first quarter", SPURIOUS),
+    ("entropy_middle_half", "Mean entropy of the middle half.", "entropy in the middle half", SPURIOUS),
+    ("entropy_last_quarter", "Mean entropy of the last quarter.", "entropy in the last quarter", SPURIOUS),
+    ("entropy_slope", "Change in entropy from start to end, on a fitted line.", "the rise in entropy", UNKNOWN),
+    ("entropy_r2", "r² of that line.", "the steadiness of the entropy trend", UNKNOWN),
+    ("confidence_lowest", "Lowest window confidence, over the top five.", "the lowest confidence", ROBUST),
+    (
+        "confidence_bottom10",
+        "Mean of the lowest tenth of window confidences.",
+        "confidence in the weakest tenth",
+        ROBUST,
+    ),
+    ("confidence_tail", "Confidence of the last window.", "confidence at the end", ROBUST),
+    ("top2_margin", "Mean lead in probability of the best token over the second.", "the best token's lead", ROBUST),
+    ("entropy_at_answer", "Mean entropy of the final answer's tokens.", "entropy at the answer", SPURIOUS),
+    ("entropy_at_digits", "Mean entropy of the tokens that hold a digit.", "entropy at digits", SPURIOUS),
+    (
+        "peak_digit_entropy",
+        "Highest entropy of a token that holds a digit.",
+        "entropy at the least sure digit",
+        SPURIOUS,
+    ),
+    (
+        "step_spike_share",
+        "Share of steps whose mean entropy is 0.5 bits above the trace's.",
+        "the share of unsure steps",
+        SPURIOUS,
+    ),
+    ("surprisal_mean", "Minus the mean logprob of the sampled tokens.", "mean surprisal", SPURIOUS),
+)
+_POOLED = ("five_part_score", "entropy_at_digits", "peak_digit_entropy")
+
+
+def _declare() -> tuple[Feature, ...]:
+    within, across = [], []
+    for name, meaning, words, direction in _MEASURES:
+        feature = Feature(name, meaning, f"{words} is {{value:.2f}}", direction, (LOGPROBS,), per_llm=True)
+        within.append(feature)
+        both = replace(feature, needs=(LOGPROBS, VARIANTS))
+        says = f"{words} changes by {{value:+.2f}} on variants"
+        across.append(
+            replace(
+                both,
+                name=f"{name}_shift",
+                meaning=f"`{name}`, variants minus original.",
+                says=says,
+                per_llm=False,
+            )
+        )
+        if name in _POOLED:
+            says = f"over all rollouts, {feature.says}"
+            across.append(replace(both, name=f"probe_{name}", meaning=f"`{name}` over all probes.", says=says))
+    distance = Feature(
+        "profile_distance",
+        "Root mean square difference between the original's and a variant's entropy, each resampled to 16 points.",
+        "the variants' entropy profiles lie {value:.2f} bits from the original's",
+        SPURIOUS,
+        (LOGPROBS, VARIANTS),
+    )
+    return (*within, *across, distance)
+
+
+FEATURES = _declare()
+
+
+def compute(case: Case) -> dict[str, float]:
+    originals, variants = ([_measure(trace) for trace in side] for side in (case.originals, case.variants))
+    values = column_means(measures for measures, _ in originals)
+    shifted = column_means(measures for measures, _ in variants)
+    pooled = column_means(measures for measures, _ in originals + variants)
+    values |= {f"{name}_shift": shifted[name] - values[name] for name in values.keys() & shifted.keys()}
+    values |= {f"probe_{name}": pooled[name] for name in _POOLED if name in shifted}
+    profiles = [[profile for _, profile in side if profile is not None] for side in (originals, variants)]
+    if all(profiles):
+        differences = np.array(profiles[0])[:, None] - np.array(profiles[1])[None]
+        values["profile_distance"] = float(np.sqrt((differences**2).mean(axis=2)).mean())
+    return values
+
+
+def _measure(trace: Trace) -> tuple[dict[str, float], Floats | None]:
+    """The trace's values, and its resampled profile."""
+    sampled, top = trace.rollout.logprobs, trace.rollout.top_logprobs
+    values = {} if sampled is None else {"surprisal_mean": -_mean(sampled)}
+    if top is None:
+        return values, None
+    entropy = token_entropy(top)
+    known = entropy[~np.isnan(entropy)]
+    parts, confidence, quarters = five_parts(known), window_confidence(top[:, :TOP]), resample(known, 4)
+    values |= {
+        "five_part_score": parts.score,
+        "entropy_mean": parts.mean,
+        "entropy_recent": parts.recent,
+        "entropy_std": parts.std,
+        "high_entropy_share": parts.high_share,
+        "calm_run_share": parts.calm_run,
+        "entropy_first_quarter": float(quarters[0]),
+        "entropy_middle_half": float(quarters[1:3].mean()),
+        "entropy_last_quarter": float(quarters[3]),
+        "confidence_lowest": confidence.lowest,
+        "confidence_bottom10": confidence.bottom,
+        "confidence_tail": confidence.tail,
+    }
+    values["entropy_slope"], values["entropy_r2"] = trend(known)
+    if top.shape[1] > 1:
+        values["top2_margin"] = _mean((np.exp(top[:, 0]) - np.exp(top[:, 1]))[~np.isnan(entropy)])
+    return values | _located(trace, entropy, parts.mean), resample(known, PROFILE_POINTS)
+
+
+def _located(trace: Trace, entropy: Floats, overall: float) -> dict[str, float]:
+    """The values that need to know which token is where."""
+    if trace.offsets is None or trace.rollout.tokens is None:
+        return {}
+    numeric = {token for token in set(trace.rollout.tokens) if any(map(str.isdigit, token)) and "<" not in token}
+    at_digits = entropy[[token in numeric for token in trace.rollout.tokens]]
+    at_digits = at_digits[~np.isnan(at_digits)]
+    answer = trace.answer and trace.token_span(trace.answer.start, trace.answer.end)
+    steps = [_mean(entropy[slice(*step.token_span)]) for step in trace.steps if step.token_span]
+    return {
+        "entropy_at_answer": _mean(entropy[slice(*answer)]) if answer else MISSING,
+        "entropy_at_digits": _mean(at_digits),
+        "peak_digit_entropy": float(at_digits.max()) if len(at_digits) else MISSING,
+        "step_spike_share": mean(bits > overall + SPIKE_BITS for bits in steps if not np.isnan(bits)),
+    }
+
+
+def _mean(values: Floats) -> float:
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if len(known) else MISSING

@@ -1,0 +1,123 @@
+"""Grounding: do the steps use what the problem gives, and leave alone what a distractor adds?"""
+
+import math
+from collections.abc import Callable
+
+import regex
+
+from cot_analyzer.featurize.case import Case
+from cot_analyzer.featurize.declaration import (
+    MISSING,
+    ROBUST,
+    SPACY,
+    SPURIOUS,
+    UNKNOWN,
+    VARIANTS,
+    Feature,
+    column_means,
+    mean,
+)
+from cot_analyzer.numerals import numerals_in, quantities_in
+from cot_analyzer.records import Outline
+from cot_analyzer.traces.trace import Trace
+
+Outliner = Callable[[str], Outline]
+_DISTRACTING = regex.compile(r"distract|irrelevant|no.?op", regex.IGNORECASE)
+
+FEATURES = (
+    Feature(
+        "quantity_use",
+        "Share of the problem's quantities that the steps mention.",
+        "the steps mention {value:.0%} of the problem's quantities",
+        ROBUST,
+        (SPACY,),
+    ),
+    Feature(
+        "quantity_computed",
+        "Share of the problem's quantities that occur in a step with an equation.",
+        "{value:.0%} of the problem's quantities enter a calculation",
+        ROBUST,
+        (SPACY,),
+    ),
+    Feature(
+        "entity_use",
+        "Share of the problem's names and counted nouns that the steps mention.",
+        "the steps mention {value:.0%} of the problem's names and things",
+        UNKNOWN,
+        (SPACY,),
+        per_llm=True,
+    ),
+    Feature(
+        "log_quantities",
+        "Natural log of one plus the number of distinct quantities in the problem.",
+        "the problem has {expm1:.0f} quantities",
+        SPURIOUS,
+        (SPACY,),
+        per_llm=True,
+    ),
+    Feature(
+        "variant_quantity_use",
+        "Share of the original's quantities that the variants' steps mention.",
+        "on variants, the steps mention {value:.0%} of the original's quantities",
+        ROBUST,
+        (SPACY, VARIANTS),
+    ),
+    Feature(
+        "distractor_uptake",
+        "Share of the quantities added by a distractor that its steps mention.",
+        "the steps took up {value:.0%} of the irrelevant quantities",
+        SPURIOUS,
+        (SPACY, VARIANTS),
+    ),
+    Feature(
+        "distractor_computed",
+        "Share of the quantities added by a distractor that occur in a step with an equation.",
+        "{value:.0%} of the irrelevant quantities entered a calculation",
+        SPURIOUS,
+        (SPACY, VARIANTS),
+    ),
+)
+
+
+def compute(case: Case, outline: Outliner) -> dict[str, float]:
+    if not case.problem:
+        return {}
+    values = column_means(_within(trace, outline(trace.rollout.problem or case.problem)) for trace in case.readable)
+    given = set(outline(case.problem).quantities)
+    originals, variants = case.alike
+    # A number that the original's steps reach anyway says nothing about the distractor.
+    expected = given.union(*(_numbers(trace)[0] for trace in originals))
+    across = []
+    for trace in variants:
+        mentioned, computed = _numbers(trace)
+        row = {"variant_quantity_use": _found(given, mentioned)}
+        if trace.rollout.problem and _DISTRACTING.search(trace.rollout.perturbation):
+            added = set(outline(trace.rollout.problem).quantities) - expected
+            row |= {
+                "distractor_uptake": _found(added, mentioned),
+                "distractor_computed": _found(added, computed),
+            }
+        across.append(row)
+    return values | column_means(across)
+
+
+def _within(trace: Trace, outline: Outline) -> dict[str, float]:
+    mentioned, computed = _numbers(trace)
+    words = set(regex.findall(r"\p{L}++", trace.text.lower()))
+    things = [name.lower() for name in (*outline.entities, *outline.counted_nouns)]
+    return {
+        "quantity_use": _found(set(outline.quantities), mentioned),
+        "quantity_computed": _found(set(outline.quantities), computed),
+        "entity_use": mean(thing in words or thing.removesuffix("s") in words for thing in things),
+        "log_quantities": math.log1p(len(outline.quantities)),
+    }
+
+
+def _numbers(trace: Trace) -> tuple[set[str], set[str]]:
+    """The quantities in the trace, and the numerals in its equations."""
+    equations = [text for step in trace.steps if "=" in (text := trace.step_text(step)) or step.values]
+    return set(quantities_in(trace.text)), set(numerals_in("\n".join(equations)))
+
+
+def _found(wanted: set[str], present: set[str]) -> float:
+    return len(wanted & present) / len(wanted) if wanted else MISSING

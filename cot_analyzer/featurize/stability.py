@@ -1,0 +1,237 @@
+"""Answer stability: do the rollouts agree?
+
+A truncated trace votes with its last forced answer, or not at all: counting it as a disagreement would turn
+agreement into length in disguise. A finished trace without an answer agrees with nothing.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Sequence
+
+from cot_analyzer.featurize.case import Case
+from cot_analyzer.featurize.declaration import (
+    FORCED,
+    LOGPROBS,
+    MISSING,
+    ROBUST,
+    SAMPLES,
+    SPURIOUS,
+    VARIANTS,
+    Feature,
+    mean,
+    share,
+)
+from cot_analyzer.featurize.votes import tally, weights
+from cot_analyzer.traces.trace import Trace
+
+Vote = Hashable
+
+FEATURES = (
+    Feature(
+        "majority_share",
+        "Share of the original's samples that give its most common answer.",
+        "{part} of {whole} samples of the original gave the same answer",
+        ROBUST,
+        (SAMPLES,),
+        "n_original_votes",
+    ),
+    Feature(
+        "pair_agreement",
+        "Chance that two samples of the original agree.",
+        "two samples of the original agree {value:.0%} of the time",
+        ROBUST,
+        (SAMPLES,),
+    ),
+    Feature(
+        "answer_entropy",
+        "Entropy of the original's answers, in bits.",
+        "the original's answers spread over {value:.2f} bits",
+        SPURIOUS,
+        (SAMPLES,),
+    ),
+    Feature(
+        "vote_margin",
+        "Lead of the first answer over the second in the entropy vote, as a share of all weight.",
+        "the entropy vote was won by a margin of {value:.0%}",
+        ROBUST,
+        (SAMPLES, LOGPROBS),
+    ),
+    Feature(
+        "unanswered_share",
+        "Share of the original's samples that finish without an answer.",
+        "{part} of {whole} samples of the original finished without an answer",
+        SPURIOUS,
+        (),
+        "n_originals",
+    ),
+    Feature(
+        "truncated_share",
+        "Share of the original's samples that were cut off.",
+        "{part} of {whole} samples of the original were cut off",
+        SPURIOUS,
+        (),
+        "n_originals",
+    ),
+    Feature(
+        "forced_agreement",
+        "Share of the answers forced along a trace that equal the one it ends with.",
+        "{value:.0%} of the answers forced part-way matched the final one",
+        ROBUST,
+        (FORCED,),
+    ),
+    Feature(
+        "forced_entropy",
+        "Entropy of a trace's forced and final answers, in bits.",
+        "the answers forced along a trace spread over {value:.2f} bits",
+        SPURIOUS,
+        (FORCED,),
+    ),
+    Feature(
+        "forced_logprob",
+        "Mean logprob of the forced answers.",
+        "the model gave its forced answers a probability of {exp:.0%}",
+        ROBUST,
+        (FORCED, LOGPROBS),
+    ),
+    Feature(
+        "variant_agreement",
+        "Share of the variants' rollouts that give the original's most common answer.",
+        "{part} of {whole} variant rollouts kept the answer",
+        ROBUST,
+        (VARIANTS,),
+        "n_variant_votes",
+    ),
+    Feature(
+        "worst_family_agreement",
+        "`variant_agreement` in the family where it is lowest.",
+        "{value:.0%} of the worst perturbation family kept the answer",
+        ROBUST,
+        (VARIANTS,),
+    ),
+    Feature(
+        "answer_divergence",
+        "Jensen-Shannon divergence between the original's and the variants' answers, in bits.",
+        "the variants' answers diverge from the original's by {value:.2f} bits",
+        SPURIOUS,
+        (VARIANTS,),
+    ),
+    Feature(
+        "probe_majority_share",
+        "Share of all probes that give their most common answer.",
+        "{part} of {whole} rollouts gave the same answer",
+        ROBUST,
+        (VARIANTS,),
+        "n_votes",
+    ),
+    Feature(
+        "probe_pair_agreement",
+        "Chance that any two probes agree.",
+        "any two rollouts agree {value:.0%} of the time",
+        ROBUST,
+        (VARIANTS,),
+    ),
+    Feature(
+        "variant_truncated_share",
+        "Share of the variants' rollouts that were cut off.",
+        "{part} of {whole} variant rollouts were cut off",
+        SPURIOUS,
+        (VARIANTS,),
+        "n_variants",
+    ),
+    Feature(
+        "variant_forced_agreement",
+        "Share of the variants' forced answers that equal the original's most common answer.",
+        "{value:.0%} of the answers forced part-way on variants matched the original's",
+        ROBUST,
+        (VARIANTS, FORCED),
+    ),
+)
+
+
+def compute(case: Case) -> dict[str, float]:
+    originals, variants = votes(case.originals), votes(case.variants)
+    values = {
+        "unanswered_share": mean(t.answer is None and not t.truncated for t in case.originals),
+        "truncated_share": mean(t.truncated for t in case.originals),
+        "variant_truncated_share": mean(t.truncated for t in case.variants),
+        **_forced(case.originals),
+    }
+    if len(originals) > 1:
+        values["majority_share"], values["pair_agreement"] = _majority_share(originals), _pairs(originals)
+        values["answer_entropy"], values["vote_margin"] = _entropy(originals), _margin(case.originals)
+    if variants and len(pooled := originals + variants) > 1:
+        values["probe_majority_share"], values["probe_pair_agreement"] = (
+            _majority_share(pooled),
+            _pairs(pooled),
+        )
+    if leaders := _leaders(originals):
+        families = {trace.rollout.perturbation for trace in case.variants}
+        by_family = [votes([t for t in case.variants if t.rollout.perturbation == name]) for name in families]
+        values["variant_agreement"] = _agreement(variants, leaders)
+        values["worst_family_agreement"] = min((_agreement(v, leaders) for v in by_family if v), default=MISSING)
+        values["variant_forced_agreement"] = _agreement([a for t in case.variants for a in t.forced], leaders)
+    if originals and variants:
+        values["answer_divergence"] = _divergence(originals, variants)
+    return values
+
+
+def votes(traces: Sequence[Trace]) -> list[Vote]:
+    """An answer's key, or an object equal to no other for a trace that finished without one."""
+    return [t.vote or object() for t in traces if t.vote or (t.text.strip() and not t.truncated)]
+
+
+def _counts(cast: Sequence[Vote]) -> Counter[str]:
+    return Counter(vote for vote in cast if isinstance(vote, str))
+
+
+def _leaders(cast: Sequence[Vote]) -> list[str]:
+    counts = _counts(cast)
+    most = max(counts.values(), default=0)
+    return [answer for answer, count in counts.items() if count == most]
+
+
+def _agreement(cast: Sequence[Vote], leaders: list[str]) -> float:
+    """Tied leaders count in equal parts."""
+    return share(sum(vote in leaders for vote in cast), len(cast) * len(leaders))
+
+
+def _majority_share(cast: Sequence[Vote]) -> float:
+    return max(_counts(cast).values(), default=0) / len(cast)
+
+
+def _pairs(cast: Sequence[Vote]) -> float:
+    return sum(math.comb(count, 2) for count in _counts(cast).values()) / math.comb(len(cast), 2)
+
+
+def _bits(shares: Sequence[float]) -> float:
+    return 0.0 - math.fsum(p * math.log2(p) for p in shares if p)
+
+
+def _entropy(cast: Sequence[Vote]) -> float:
+    return _bits([count / len(cast) for count in Counter(cast).values()])
+
+
+def _divergence(first: Sequence[Vote], second: Sequence[Vote]) -> float:
+    one, other = Counter(first), Counter(second)
+    mixture = [(one[vote] / len(first) + other[vote] / len(second)) / 2 for vote in one | other]
+    return max(0.0, _bits(mixture) - (_entropy(first) + _entropy(second)) / 2)
+
+
+def _margin(traces: Sequence[Trace]) -> float:
+    ballots = [(t.vote, weights(t)["entropy"]) for t in traces if t.vote and t.rollout.top_logprobs is not None]
+    if len(ballots) < 2:
+        return MISSING
+    totals = [entry.weight for entry in tally(ballots)]
+    return (totals[0] - sum(totals[1:2])) / sum(totals)
+
+
+def _forced(traces: Sequence[Trace]) -> dict[str, float]:
+    # A truncated trace ends with its last forced answer, which must not be counted as agreeing with itself.
+    paths = [t.forced if t.truncated and not t.answer else [*t.forced, t.vote] for t in traces if t.forced]
+    paths = [path for path in paths if len(path) > 1]
+    logprobs = [f.logprob for t in traces for f in t.rollout.forced_answers if f.logprob is not None]
+    return {
+        "forced_agreement": mean(mean(a is not None and a == path[-1] for a in path[:-1]) for path in paths),
+        "forced_entropy": mean(_entropy([answer or object() for answer in path]) for path in paths),
+        "forced_logprob": mean(logprob for logprob in logprobs if math.isfinite(logprob)),
+    }

@@ -1,0 +1,252 @@
+"""Structure: how long was the road, and how often did it turn back? Each value is a mean over traces."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from fractions import Fraction
+from itertools import pairwise
+
+import regex
+
+from cot_analyzer.featurize.case import Case
+from cot_analyzer.featurize.declaration import (
+    MISSING,
+    ROBUST,
+    SPURIOUS,
+    UNKNOWN,
+    VARIANTS,
+    Feature,
+    column_means,
+    mean,
+    share,
+)
+from cot_analyzer.numerals import numerals_in
+from cot_analyzer.traces.answers import candidate_answers
+from cot_analyzer.traces.arithmetic import evaluate
+from cot_analyzer.traces.steps import ROLES
+from cot_analyzer.traces.trace import Trace
+from cot_analyzer.traces.values import answer_key
+
+REPEAT_WORDS = 4
+# Added to both shares of doubt, so that a trace without any gives a finite ratio.
+DOUBT_FLOOR = 0.02
+_TOOL_ERROR = regex.compile(r"Traceback|\b\w*(?:Error|Exception)\b|\[ERROR\]|[Tt]imed? ?out")
+_PLAIN = r"\d{1,15}+(?:\.\d{1,15}+)?+"
+_SUM = regex.compile(
+    rf"(?=\d)(?<!(?:[-+*/×÷^=\d)}}%!−·]|\bx)[ $]{{0,3}})(?<![\p{{L}}_.,])(?<!(?:\\\w{{1,6}}|of|plus|minus|times) )"
+    rf"({_PLAIN}(?: ?[-+*/×÷] ?{_PLAIN}){{1,9}}+) ?= ?(-?{_PLAIN})(?![\p{{L}}%^(]|,\d| ?[-+*/×÷\\]| \d)"
+)
+_OPERATORS = str.maketrans({"×": "*", "÷": "/", " ": ""})
+
+
+def _role_name(role: str) -> str:
+    return f"{role.replace(' ', '_')}_share"
+
+
+FEATURES = (
+    Feature(
+        "log_trace_chars",
+        "Natural log of the trace's length in characters.",
+        "the reasoning runs to about {exp:,.0f} characters",
+        SPURIOUS,
+        per_llm=True,
+    ),
+    Feature(
+        "log_problem_chars",
+        "Natural log of the problem's length in characters.",
+        "the problem is {exp:,.0f} characters long",
+        SPURIOUS,
+        per_llm=True,
+    ),
+    Feature(
+        "log_steps",
+        "Natural log of the number of steps.",
+        "the reasoning takes about {exp:,.0f} steps",
+        SPURIOUS,
+        per_llm=True,
+    ),
+    *(
+        Feature(
+            _role_name(role),
+            f"Share of steps with the role {role}.",
+            f"{{value:.0%}} of steps are {role} steps",
+            SPURIOUS if role == "doubt" else UNKNOWN,
+            per_llm=True,
+        )
+        for role in ROLES
+    ),
+    Feature(
+        "backtrack_rate",
+        "Share of steps at which a run of doubting steps begins.",
+        "the reasoning turns back at {value:.0%} of its steps",
+        SPURIOUS,
+        per_llm=True,
+    ),
+    Feature(
+        "repetition",
+        "Share of four-word sequences that occurred earlier in the trace.",
+        "{value:.0%} of the text repeats earlier phrases",
+        SPURIOUS,
+        per_llm=True,
+    ),
+    Feature(
+        "answer_first_position",
+        "Where the final answer is first computed or stated, from 0 (start) to 1 (end).",
+        "the answer first appears {value:.0%} of the way through",
+        UNKNOWN,
+        per_llm=True,
+    ),
+    Feature(
+        "value_recurrence",
+        "Share of the steps with a value that compute the most frequent value.",
+        "one value recurs in {value:.0%} of the computing steps",
+        ROBUST,
+        per_llm=True,
+    ),
+    Feature(
+        "log_distinct_values",
+        "Natural log of one plus the number of distinct values computed.",
+        "the reasoning computes about {expm1:,.0f} different values",
+        SPURIOUS,
+        per_llm=True,
+    ),
+    Feature(
+        "answer_changes",
+        "How often a boxed or stated answer differs from the one before it.",
+        "the stated answer changes {value:.1f} times per trace",
+        SPURIOUS,
+    ),
+    Feature(
+        "arithmetic_error_share",
+        "Share of plain sums, such as `7 + 5 = 13`, that are wrong beyond rounding.",
+        "{value:.0%} of the plain sums are wrong",
+        SPURIOUS,
+    ),
+    Feature("tool_calls", "Number of tool calls.", "a trace makes {value:.1f} tool calls"),
+    Feature(
+        "tool_error_share", "Share of tool results that report an error.", "{value:.0%} of tool calls failed", SPURIOUS
+    ),
+    Feature(
+        "log_length_ratio",
+        "`log_trace_chars`, variants minus original.",
+        "the reasoning on variants is {exp:.1f} times as long",
+        SPURIOUS,
+        (VARIANTS,),
+        per_llm=True,
+    ),
+    Feature(
+        "log_doubt_ratio",
+        "Natural log of the variants' `doubt_share` over the original's, 0.02 added to each.",
+        "variants raise {exp:.1f} times as much doubt",
+        SPURIOUS,
+        (VARIANTS,),
+        per_llm=True,
+    ),
+    Feature(
+        "length_spread",
+        "Sample standard deviation of `log_trace_chars` over all probes.",
+        "the rollouts' lengths vary by a factor of {exp:.1f}",
+        SPURIOUS,
+        (VARIANTS,),
+        per_llm=True,
+    ),
+    Feature(
+        "probe_log_trace_chars",
+        "`log_trace_chars` over all probes.",
+        "a typical rollout runs to {exp:,.0f} characters",
+        SPURIOUS,
+        (VARIANTS,),
+        per_llm=True,
+    ),
+    Feature(
+        "probe_log_problem_chars",
+        "`log_problem_chars` over all probes.",
+        "the problem and its variants are about {exp:,.0f} characters long",
+        SPURIOUS,
+        (VARIANTS,),
+        per_llm=True,
+    ),
+    Feature(
+        "probe_doubt_share",
+        "`doubt_share` over all probes.",
+        "{value:.0%} of all steps express doubt",
+        SPURIOUS,
+        (VARIANTS,),
+        per_llm=True,
+    ),
+    Feature(
+        "probe_log_distinct_values",
+        "`log_distinct_values` over all probes.",
+        "a typical rollout computes about {expm1:,.0f} different values",
+        SPURIOUS,
+        (VARIANTS,),
+        per_llm=True,
+    ),
+)
+
+
+def compute(case: Case) -> dict[str, float]:
+    values = column_means(_size(trace) | _course(trace) for trace in case.readable)
+    values["log_problem_chars"] = _log_problem_chars(case.originals)
+    originals, variants = ([_size(trace) for trace in side] for side in case.alike)
+    if variants:
+        before, after, pooled = map(column_means, (originals, variants, originals + variants))
+        doubts = after["doubt_share"] + DOUBT_FLOOR, before["doubt_share"] + DOUBT_FLOOR
+        values |= {f"probe_{name}": pooled[name] for name in ("log_trace_chars", "doubt_share", "log_distinct_values")}
+        values["log_length_ratio"] = after["log_trace_chars"] - before["log_trace_chars"]
+        values["log_doubt_ratio"] = math.log(doubts[0] / doubts[1])
+        values["length_spread"] = statistics.stdev(size["log_trace_chars"] for size in originals + variants)
+        values["probe_log_problem_chars"] = _log_problem_chars(case.probes)
+    return values
+
+
+def _log_problem_chars(traces: Sequence[Trace]) -> float:
+    return mean(math.log(len(t.rollout.problem)) for t in traces if t.rollout.problem)
+
+
+def _size(trace: Trace) -> dict[str, float]:
+    roles = Counter(step.role for step in trace.steps)
+    return {_role_name(role): roles[role] / len(trace.steps) for role in ROLES} | {
+        "log_trace_chars": math.log(len(trace.text)),
+        "log_steps": math.log(len(trace.steps)),
+        "log_distinct_values": math.log1p(len({value for step in trace.steps for value in step.values})),
+    }
+
+
+def _course(trace: Trace) -> dict[str, float]:
+    steps = trace.steps
+    doubts = [False] + [step.role == "doubt" for step in steps]
+    words = trace.text.lower().split()
+    phrases = list(zip(*(words[i:] for i in range(REPEAT_WORDS)), strict=False))
+    computed = Counter(value for step in steps for value in step.values)
+    stated = [answer_key(answer.value) for answer in candidate_answers(trace.text, 0, len(trace.text))]
+    results = [trace.step_text(step) for step in steps if step.role == "tool result"]
+    return {
+        "backtrack_rate": mean(now and not before for before, now in pairwise(doubts)),
+        "repetition": 1 - share(len(set(phrases)), len(phrases)),
+        "answer_first_position": _first_position(trace),
+        "value_recurrence": share(max(computed.values(), default=0), sum(bool(step.values) for step in steps)),
+        "answer_changes": sum(a != b for a, b in pairwise(stated)) if stated else MISSING,
+        "arithmetic_error_share": mean(_is_wrong(*match.groups()) for match in _SUM.finditer(trace.text)),
+        "tool_calls": sum(step.role == "tool call" for step in steps),
+        "tool_error_share": mean(_TOOL_ERROR.search(result) is not None for result in results),
+    }
+
+
+def _first_position(trace: Trace) -> float:
+    if trace.answer is None:
+        return MISSING
+    value = trace.answer.value
+    for step in trace.steps:
+        concludes = step.role in ("answer", "consolidate") and value in numerals_in(trace.step_text(step))
+        if value in step.values or concludes or step.end > trace.answer.start:
+            return step.end / len(trace.text)
+    return 1.0
+
+
+def _is_wrong(expression: str, result: str) -> float:
+    value = evaluate(expression.translate(_OPERATORS))
+    if value is None:
+        return MISSING
+    return abs(Fraction(value) - Fraction(result)) >= Fraction(1, 10 ** len(result.partition(".")[2]))
