@@ -1,0 +1,1 @@
+"""One function per command: paths or polars frames in, polars frames out."""

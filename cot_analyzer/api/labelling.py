@@ -1,0 +1,62 @@
+"""`label` and `split`."""
+
+import logging
+from collections import Counter
+
+import polars as pl
+
+from cot_analyzer.api.progress import progress
+from cot_analyzer.errors import UserError
+from cot_analyzer.learning.labels import MIN_BASE_ACCURACY, Label, assign_roles, decide, grade
+from cot_analyzer.records import LABEL, PROBE, by_case
+from cot_analyzer.storage.case_tables import provenance
+from cot_analyzer.storage.files import Source, Sources
+from cot_analyzer.storage.rollout_rows import rollout_frame
+from cot_analyzer.storage.rollouts import read_cases, read_rollouts
+from cot_analyzer.traces.symbolic import math_verify
+
+log = logging.getLogger(__name__)
+
+_TYPES = dict(zip(Label._fields, (pl.Boolean, pl.Float64, pl.Float64, pl.String, pl.String), strict=True))
+
+
+def label(
+    rollouts: Sources, *, manifest: Source | None = None, min_base_accuracy: float = MIN_BASE_ACCURACY
+) -> pl.DataFrame:
+    """A row per case, from its label rollouts. `why_unlabelled` explains a null `is_robust`."""
+    cases = read_cases(rollouts, LABEL, manifest)
+    if not any(rollout.gold is not None for case in cases.values() for rollout in case):
+        raise UserError(f"None of the {len(cases)} cases has a gold answer. Labels need a `gold` column.")
+    rows = []
+    with progress("Grading", len(cases)) as advance:
+        for key, case in cases.items():
+            decided = decide(grade(case, math_verify), min_base_accuracy)
+            rows.append(key._asdict() | decided._asdict() | {"n_rollouts": len(case)} | provenance(case))
+            advance(1)
+    frame = pl.DataFrame(rows, schema_overrides=_TYPES | {"group": pl.String})
+    classes, reasons = Counter(frame["is_robust"]), Counter(frame["why_unlabelled"].drop_nulls())
+    log.info(
+        "%d cases: %d robust, %d spurious, %d without a label.%s",
+        *(len(cases), classes[True], classes[False], classes[None]),
+        "".join(f"\n  {count}: {reason}" for reason, count in reasons.most_common()),
+    )
+    return frame
+
+
+def split(
+    rollouts: Sources,
+    *,
+    manifest: Source | None = None,
+    seed: int = 0,
+    originals: int = 2,
+    per_family: int = 1,
+) -> pl.DataFrame:
+    """The rollouts in input order, with a role: per case, so many of the original and of each family are probes."""
+    given = read_rollouts(rollouts, manifest)
+    cases = {key: assign_roles(case, seed, originals, per_family) for key, case in by_case(given).items()}
+    probes = [sum(rollout.role == PROBE for rollout in case) for case in cases.values()]
+    log.info("%d probe and %d label rollouts in %d cases.", sum(probes), len(given) - sum(probes), len(cases))
+    if not all(probes):
+        log.warning("%d cases got no probe: none of their families has two rollouts to share out.", probes.count(0))
+    queues = {key: iter(case) for key, case in cases.items()}
+    return rollout_frame([next(queues[rollout.key]) for rollout in given])

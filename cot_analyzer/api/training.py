@@ -1,0 +1,92 @@
+"""`train`: features and labels to a classifier."""
+
+import logging
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from cot_analyzer.api.progress import progress
+from cot_analyzer.api.settings import storable
+from cot_analyzer.errors import UserError
+from cot_analyzer.featurize.declaration import SPACY
+from cot_analyzer.featurize.extract import FEATURES
+from cot_analyzer.learning.classifier import MODEL_FILE
+from cot_analyzer.learning.dataset import Dataset, FeatureRow, LabelRow, build_dataset, join
+from cot_analyzer.learning.fit import FOLDS, Learner, fit, folds
+from cot_analyzer.learning.validation import OURS, Prediction, baselines, cross_validate, summary
+from cot_analyzer.recipe import Recipe, load_recipe
+from cot_analyzer.storage.atomic import write_text
+from cot_analyzer.storage.case_tables import read_features, read_labels
+from cot_analyzer.storage.files import PathLike, Sources
+
+log = logging.getLogger(__name__)
+
+ALL = "all"
+
+
+def train(
+    features: Sources,
+    labels: Sources,
+    out: PathLike,
+    *,
+    for_bundle: bool = False,
+    recipe: PathLike | Recipe = "cpu",
+    seed: int = 0,
+) -> pl.DataFrame:
+    """Saves a classifier in the folder `out`, and returns its cross-validated result beside the baselines.
+
+    `recipe` is how the probes were sampled; the classifier keeps it for `rollout` and `check`. With
+    `for_bundle`, features that need spaCy are left out, since the challenge's runtime lacks it.
+    """
+    if Path(out).is_file():
+        raise UserError(f"{out} is a file. A classifier is saved in a folder: choose another --out.")
+    probes = recipe if isinstance(recipe, Recipe) else load_recipe(str(recipe), load_recipe("cpu"))
+    pairs = join(read_features(features), read_labels(labels))
+    embedders = sorted({row.embedder for row, _ in pairs if row.embedder}) or [probes.embedder]
+    if len(embedders) > 1:
+        raise UserError(f"The features come from different embedders ({', '.join(embedders)}). Use one for all.")
+    data = build_dataset(pairs)
+    learner = Learner([n for n, f in FEATURES.items() if not (for_bundle and SPACY in f.needs)], seed=seed)
+    splits = list(folds(data, FOLDS, seed))
+    with progress("Training", len(splits) + 1) as advance:
+        model = fit(data, learner)
+        advance(1)
+        predictions = {OURS: cross_validate(data, learner, splits, lambda: advance(1))}
+    result = by_corpus(data, predictions | baselines(data, learner, splits))
+    ours = result.filter(method=OURS).select("corpus", "cases", "within_auroc", "balanced_accuracy", "brier")
+    training = {"data": _describe(pairs), "for_bundle": for_bundle, "cross_validated": ours.to_dicts()}
+    model = replace(model, recipe=replace(storable(probes), embedder=embedders[0]), training=training)
+    write_text(Path(out) / MODEL_FILE, model.to_json())
+    log.info(
+        "Trained on %d cases (%d spurious) in %d groups of problems. Saved %s.",
+        *(len(data), (~data.robust).sum(), len(set(data.groups)), Path(out) / MODEL_FILE),
+    )
+    return result
+
+
+def by_corpus(data: Dataset, predictions: dict[str, Prediction]) -> pl.DataFrame:
+    """Figures for all cases and, if labels came from several sources, for each."""
+    parts = {ALL: np.arange(len(data))}
+    if len(sources := sorted(set(data.sources.tolist()))) > 1:
+        parts |= {source: np.flatnonzero(data.sources == source) for source in sources}
+    rows = [{"corpus": name} | row for name, part in parts.items() for row in summary(data, predictions, part)]
+    return pl.DataFrame(rows, infer_schema_length=None).with_columns(pl.col(pl.Null).cast(pl.Float64))
+
+
+def _describe(pairs: list[tuple[FeatureRow, LabelRow]]) -> list[dict[str, object]]:
+    described: list[dict[str, object]] = []
+    for source, cases in sorted(Counter(label.source for _, label in pairs).items()):
+        own = [label for _, label in pairs if label.source == source]
+        described.append(
+            {
+                "labels": source,
+                "cases": cases,
+                "spurious": sum(not label.is_robust for label in own),
+                "llms": sorted({label.key.model_id for label in own}),
+                "label_families": sorted({family for label in own for family in label.families}),
+            }
+        )
+    return described

@@ -1,0 +1,180 @@
+"""`perturb`: problems to variants."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+import polars as pl
+
+from cot_analyzer.api.progress import progress
+from cot_analyzer.api.settings import resolve_recipe
+from cot_analyzer.engines.base import Engine, Failure, Request
+from cot_analyzer.engines.choose import engine_name, start_engine
+from cot_analyzer.engines.server_options import ServerOptions
+from cot_analyzer.errors import UserError
+from cot_analyzer.hashing import derive_seed, digest
+from cot_analyzer.language import outline
+from cot_analyzer.perturbations.problem import Problem
+from cot_analyzer.perturbations.rewrite import REWRITES, rejection, rewrite_prompt, tidy
+from cot_analyzer.perturbations.rules import RULES, by_rule
+from cot_analyzer.perturbations.templates import TEMPLATE
+from cot_analyzer.perturbations.text import ProblemText
+from cot_analyzer.recipe import Recipe, Sampling
+from cot_analyzer.records import Variant
+from cot_analyzer.sampling.forcing import opens_thinking
+from cot_analyzer.sampling.loop import generate_all
+from cot_analyzer.storage.files import PathLike, Sources
+from cot_analyzer.storage.problems import read_problems
+from cot_analyzer.traces.sections import split_sections
+
+log = logging.getLogger(__name__)
+
+REWRITE_TEMPERATURE = 0.8
+Rewrites = dict[str, str | None]
+"""Each rewrite by `rewrite_key`; None if it was rejected."""
+
+
+def perturb(
+    problems: Sources,
+    *,
+    seed: int = 0,
+    families: Sequence[str] | None = None,
+    variants: int = 3,
+    llm: str | None = None,
+    engine: str | None = None,
+    servers: ServerOptions | None = None,
+    recipe: PathLike | Recipe | None = None,
+) -> pl.DataFrame:
+    """Each problem, its user's own variants, and up to `variants` new ones per family.
+
+    With `llm`, that model writes the challenge's five families. The result is a table that `rollout` takes.
+    """
+    settings = resolve_recipe(recipe, None)
+    settings = replace(settings, writer=llm or settings.writer)
+    if variants < 1:
+        raise UserError(f"--variants is {variants}; it must be 1 or more.")
+    needed = dict.fromkeys(families or [*(REWRITES if settings.writer else RULES), TEMPLATE], variants)
+    check_families(list(needed), settings)
+    table = read_problems(problems, seed)
+    rewrites: Rewrites = {}
+    if settings.writer:
+        servers = servers or ServerOptions()
+        name = engine_name(engine, servers)
+        work = [(problem, needed) for problem in table]
+        write_rewrites(work, lambda: start_engine(name, settings.writer, settings, servers), settings, seed, rewrites)
+    rows = []
+    unchanged: Counter[str] = Counter()
+    with progress("Perturbing", len(table)) as advance:
+        for problem in table:
+            own = {variant.perturbation for variant in problem.variants}
+            wanted = {family: count for family, count in needed.items() if family not in own}
+            made = make_variants(problem, wanted, settings, seed, rewrites)
+            unchanged.update(wanted.keys() - {variant.perturbation for variant in made} - {TEMPLATE})
+            rows += [_row(problem, variant) for variant in (problem.original, *problem.variants, *made)]
+            advance(1)
+    if unchanged:
+        counts = ", ".join(f"{family} {count}" for family, count in sorted(unchanged.items()))
+        log.info("Of %d problems, those that a family could not safely change: %s.", len(table), counts)
+    schema = dict.fromkeys(rows[0], pl.String) | {"keeps_answer": pl.Boolean}
+    frame = pl.DataFrame(rows, schema=schema)
+    return frame.drop(c for c in ("group", "model_id", "reasoning_effort") if frame[c].is_null().all())
+
+
+def check_families(families: Sequence[str], recipe: Recipe) -> None:
+    for family in families:
+        if family in REWRITES and family not in RULES and not recipe.writer:
+            raise UserError(f"An LLM must write the family {family}. Name one with --llm, or `writer` in the recipe.")
+        if family not in (known := dict.fromkeys([*RULES, *REWRITES, TEMPLATE])):
+            raise UserError(f"There is no family {family}. Choose from {', '.join(known)}.")
+
+
+def make_variants(
+    problem: Problem, needed: Mapping[str, int], recipe: Recipe, seed: int, rewrites: Rewrites
+) -> list[Variant]:
+    made: list[Variant] = []
+    for family, count in needed.items():
+        if family == TEMPLATE:
+            made += problem.template.variants(problem.text, count, seed) if problem.template else []
+        elif recipe.writer and family in REWRITES:
+            texts = dict.fromkeys(filter(None, (rewrites.get(rewrite_key(problem, family, i)) for i in range(count))))
+            made += [Variant(t, family, str(i), problem.gold, writer=recipe.writer) for i, t in enumerate(texts)]
+        else:
+            text = ProblemText(problem.text, problem.gold, outline(problem.text, recipe.spacy))
+            made += by_rule(text, family, count, seed)
+    return made
+
+
+def rewrite_key(problem: Problem, family: str, index: int) -> str:
+    return digest(problem.text, family, index)
+
+
+def write_rewrites(
+    work: Sequence[tuple[Problem, Mapping[str, int]]],
+    start: Callable[[], Engine],
+    recipe: Recipe,
+    seed: int,
+    rewrites: Rewrites,
+    on_progress: Callable[[], None] = lambda: None,
+) -> None:
+    """Adds the rewrites that `rewrites` lacks, and reports how many were rejected and why."""
+    wanted = {
+        rewrite_key(problem, family, index): (problem.text, family)
+        for problem, needed in work
+        for family in needed.keys() & REWRITES.keys()
+        for index in range(needed[family])
+    }
+    keys = sorted(wanted.keys() - rewrites.keys())
+    if not keys:
+        return
+    requests = []
+    for key in keys:
+        text, family = wanted[key]
+        sampling = Sampling(
+            REWRITE_TEMPERATURE, 0.95, max_tokens=recipe.sampling.max_tokens + len(text), top_logprobs=0
+        )
+        requests.append(Request(rewrite_prompt(family, text), sampling, derive_seed(seed, key), recipe.template_kwargs))
+    rejected: Counter[str] = Counter()
+    failures = []
+    with closing(start()) as engine, progress("Rewriting", len(keys)) as advance:
+        for index, result in generate_all(engine, requests):
+            advance(1)
+            if isinstance(result, Failure):
+                failures.append(result.reason)
+                continue
+            whole, sections = split_sections(result.text, result.reasoning, opens_thinking(result))
+            rewrite = tidy("".join(whole[s.body : s.body_end] for s in sections if s.kind == "final"))
+            text, family = wanted[keys[index]]
+            reason = "cut off" if result.finish_reason == "length" else rejection(family, text, rewrite)
+            rejected.update([reason] if reason else [])
+            rewrites[keys[index]] = None if reason else rewrite
+            on_progress()
+    if len(failures) == len(keys):
+        raise UserError(f"Every request for a rewrite failed: {failures[0]}")
+    reasons = "".join(f", {count} rejected: {reason}" for reason, count in rejected.most_common())
+    failed = f", {len(failures)} failed ({failures[0]})" if failures else ""
+    log.info(
+        "Rewrites: %d of %d kept%s%s.",
+        len(keys) - rejected.total() - len(failures),
+        len(keys),
+        reasons,
+        failed,
+    )
+    # A failed rewrite counts as rejected: one added on resuming would renumber the variants already sampled.
+    rewrites.update(dict.fromkeys(wanted.keys() - rewrites.keys()))
+
+
+def _row(problem: Problem, variant: Variant) -> dict[str, object]:
+    return {
+        "problem_id": problem.problem_id,
+        "perturbation": variant.perturbation,
+        "variant": variant.variant,
+        "problem": variant.text,
+        "gold": variant.gold,
+        "keeps_answer": variant.keeps_answer,
+        "writer": variant.writer,
+        "group": problem.group,
+        "model_id": problem.model_id,
+        "reasoning_effort": problem.reasoning_effort,
+    }

@@ -1,0 +1,111 @@
+"""`vote`: each case's answer, from the attempts at its original."""
+
+import logging
+from collections.abc import Iterable
+
+import polars as pl
+
+from cot_analyzer.errors import UserError
+from cot_analyzer.featurize.uncertainty import FiveParts, five_parts, token_entropy
+from cot_analyzer.featurize.votes import METHODS, tally, weights
+from cot_analyzer.learning.labels import golds
+from cot_analyzer.records import PROBE, CaseKey, Rollout
+from cot_analyzer.storage.files import Source, Sources
+from cot_analyzer.storage.rollout_rows import KEY_SCHEMA, SLOT_SCHEMA, slot_cells
+from cot_analyzer.storage.rollouts import read_cases
+from cot_analyzer.traces.grading import is_correct
+from cot_analyzer.traces.symbolic import math_verify
+from cot_analyzer.traces.trace import Trace
+
+log = logging.getLogger(__name__)
+
+PART_COLUMNS = tuple(f"entropy_{part}" for part in FiveParts._fields)
+_OTHERS = METHODS[1:]
+_VOTE_SCHEMA = (
+    KEY_SCHEMA
+    | {
+        "answer": pl.String,
+        "votes": pl.Int64,
+        "weight": pl.Float64,
+        "attempts": pl.Int64,
+        "method": pl.String,
+    }
+    | {f"{method}_answer": pl.String for method in _OTHERS}
+    | dict.fromkeys(("correct", *(f"{method}_correct" for method in _OTHERS)), pl.Boolean)
+)
+_ATTEMPT_SCHEMA = (
+    SLOT_SCHEMA
+    | {
+        "problem": pl.String,
+        "answer": pl.String,
+        "forced": pl.Boolean,
+        "tokens": pl.Int64,
+        "finish": pl.String,
+    }
+    | dict.fromkeys(("seconds", *PART_COLUMNS, "entropy_score", "weight", "tail", "bottom10"), pl.Float64)
+)
+
+
+def vote(rollouts: Sources, *, manifest: Source | None = None) -> pl.DataFrame:
+    """`answer`, `votes` and `weight` are the entropy vote's, or the plain majority's where logprobs are lacking."""
+    return vote_table(read_originals(rollouts, manifest))
+
+
+def attempts(rollouts: Sources, *, manifest: Source | None = None) -> pl.DataFrame:
+    """A row per attempt that `vote` sees."""
+    return attempt_table(r for case in read_originals(rollouts, manifest).values() for r in case)
+
+
+def read_originals(rollouts: Sources, manifest: Source | None) -> dict[CaseKey, list[Rollout]]:
+    cases = {
+        key: sorted((r for r in case if r.is_original), key=lambda r: r.slot)
+        for key, case in read_cases(rollouts, PROBE, manifest).items()
+    }
+    if not any(cases.values()):
+        raise UserError("There is no rollout of an original problem to vote on: every row has a `perturbation`.")
+    if without := sum(not case for case in cases.values()):
+        log.info("%d cases have no rollout of the original, and so no answer.", without)
+    return cases
+
+
+def vote_table(cases: dict[CaseKey, list[Rollout]]) -> pl.DataFrame:
+    return pl.DataFrame([key._asdict() | _elect(case) for key, case in cases.items()], schema=_VOTE_SCHEMA)
+
+
+def attempt_table(rollouts: Iterable[Rollout]) -> pl.DataFrame:
+    rows = []
+    for rollout in rollouts:
+        trace = Trace(rollout)
+        row = slot_cells(rollout) | {
+            "problem": rollout.problem,
+            "answer": trace.outcome.value if trace.outcome else None,
+            "forced": trace.outcome is not None and trace.answer is None,
+            "tokens": rollout.n_tokens,
+            "finish": rollout.finish_reason,
+            "seconds": rollout.seconds,
+        }
+        if rollout.top_logprobs is not None:
+            parts = five_parts(token_entropy(rollout.top_logprobs))
+            row |= dict(zip(PART_COLUMNS, parts, strict=True)) | weights(trace)
+            row |= {"entropy_score": parts.score, "weight": parts.weight}
+        rows.append(row)
+    return pl.DataFrame(rows, schema=_ATTEMPT_SCHEMA)
+
+
+def _elect(case: list[Rollout]) -> dict[str, object]:
+    voters = [(t.vote, t.outcome, weights(t)) for t in map(Trace, case) if t.vote and t.outcome]
+    gold = next(iter(golds(case)), None)
+    row: dict[str, object] = {"attempts": len(case), "votes": 0, "weight": 0.0}
+    if not voters:
+        return row | {name: None if gold is None else False for name in _VOTE_SCHEMA if name.endswith("correct")}
+    # Weights with and without logprobs are on different scales, so a method needs all its voters to have them.
+    possible = [method for method in METHODS if all(method in weight for _, _, weight in voters)]
+    for method in possible:
+        winner = tally((key, weight[method]) for key, _, weight in voters)[0]
+        answer = next(answer for key, answer, _ in voters if key == winner.key)
+        correct = None if gold is None else is_correct(answer, gold, math_verify)
+        row |= {f"{method}_answer": answer.value, f"{method}_correct": correct}
+        if method == possible[0]:
+            row |= {"answer": answer.value, "correct": correct, "method": method}
+            row |= {"votes": winner.votes, "weight": winner.weight}
+    return row

@@ -1,0 +1,121 @@
+"""The commands that start from rollouts."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import cot_analyzer
+from cot_analyzer.cli import options
+from cot_analyzer.cli.printing import CAVEAT, deliver, ready, say
+from cot_analyzer.recipe import DEFAULT_EMBEDDER
+
+_KEYS = ["model_id", "reasoning_effort", "problem_id"]
+_SLOT = [*_KEYS, "perturbation", "variant", "sample"]
+
+
+def parse(files: options.Files, out: options.Out = None, manifest: options.Manifest = None) -> None:
+    """Find each rollout's answer and steps, and grade it if there is gold."""
+    ready(files, out)
+    table = cot_analyzer.parse(files, manifest=manifest)
+    deliver(table, out, [*_SLOT, "answer", "correct", "truncated", "n_steps", "entropy_score"])
+
+
+def vote(
+    files: options.Files,
+    out: options.Out = None,
+    attempts: Annotated[Path | None, Option(help="A file for the table of single attempts.")] = None,
+    manifest: options.Manifest = None,
+) -> None:
+    """Elect each case's answer by entropy, beside plain majority and DeepConf's votes."""
+    from cot_analyzer.api.voting import PART_COLUMNS, attempt_table, read_originals, vote_table
+
+    ready(files, out, attempts)
+    cases = read_originals(files, manifest)
+    if attempts or not out:
+        single = attempt_table(rollout for case in cases.values() for rollout in case)
+        short = {} if attempts else {name: name.removeprefix("entropy_") for name in PART_COLUMNS}
+        shown = [
+            *_KEYS,
+            "sample",
+            "answer",
+            "forced",
+            "tokens",
+            "finish",
+            "seconds",
+            *short.values(),
+            "weight",
+        ]
+        deliver(single.rename(short), attempts, shown)
+    table = vote_table(cases)
+    others = ["majority_answer", "tail_answer", "bottom10_answer"]
+    deliver(table, out, [*_KEYS, "answer", "votes", "attempts", "weight", "method", *others, "correct"])
+    if not out and table["correct"].count():
+        names = {"correct": "elected", **{name.replace("answer", "correct"): name[:-7] for name in others}}
+        counts = [f"{word} {table[name].sum()} of {table[name].count()}" for name, word in names.items()]
+        say(f"Correct: {', '.join(counts)}.")
+
+
+def split(
+    files: options.Files,
+    out: options.Out = None,
+    manifest: options.Manifest = None,
+    seed: options.Seed = 0,
+    originals: Annotated[int, Option(min=0, help="Probes from the original's rollouts.")] = 2,
+    per_family: Annotated[int, Option(min=0, help="Probes from each family's rollouts.")] = 1,
+) -> None:
+    """Set probe rollouts aside, so that features and labels share none."""
+    ready(files, out)
+    table = cot_analyzer.split(files, manifest=manifest, seed=seed, originals=originals, per_family=per_family)
+    deliver(table, out, [*_SLOT, "role"])
+
+
+def label(
+    files: options.Files,
+    out: options.Out = None,
+    manifest: options.Manifest = None,
+    min_base_accuracy: Annotated[float, Option(min=0, max=1, help="Below this, a problem is unsolved.")] = 0.5,
+) -> None:
+    """Label each case by its worst drop in accuracy under a perturbation. Needs gold."""
+    ready(files, out)
+    table = cot_analyzer.label(files, manifest=manifest, min_base_accuracy=min_base_accuracy)
+    deliver(table, out, [*_KEYS, "is_robust", "max_drop", "base_accuracy", "worst_family", "why_unlabelled"])
+
+
+def features(
+    files: options.Files,
+    out: options.Out = None,
+    groups: Annotated[str | None, Option(help="Some of stability,entropy,drift,structure,grounding.")] = None,
+    manifest: options.Manifest = None,
+    embedder: Annotated[str, Option(help="A sentence-transformers model or folder.")] = DEFAULT_EMBEDDER,
+) -> None:
+    """Compute each case's features from its probe rollouts."""
+    ready(files, out)
+    table = cot_analyzer.features(files, groups=options.comma_list(groups), manifest=manifest, embedder=embedder)
+    sample = [
+        "majority_share",
+        "variant_agreement",
+        "five_part_score",
+        "path_distance",
+        "log_trace_chars",
+        "quantity_use",
+    ]
+    deliver(table, out, [*_KEYS, *(name for name in sample if name in table.columns)])
+    if not out:
+        say(f"Use --out for all {table.width} columns.")
+
+
+def score(
+    files: options.Files,
+    out: options.Out = None,
+    model: options.Model = None,
+    manifest: options.Manifest = None,
+    prior: Annotated[float, Option(help="The share of robust cases that you expect.")] = 0.5,
+    embedder: Annotated[str | None, Option(help="A local copy of the classifier's embedder.")] = None,
+) -> None:
+    """Give each case a verdict, with its reasons."""
+    ready(files, out)
+    table = cot_analyzer.score(files, model=model, manifest=manifest, prior=prior, embedder=embedder)
+    deliver(table, out, table.columns)
+    if not out:
+        say(f"{table['is_robust'].sum()} of {table.height} cases look robust. {CAVEAT}")

@@ -1,0 +1,56 @@
+"""The commands that start from features and labels."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import cot_analyzer
+from cot_analyzer.cli import options
+from cot_analyzer.cli.printing import print_table, say
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Features = Annotated[list[str], Argument(metavar="FEATURES...", help="Tables written by `features`.")]
+Labels = Annotated[list[str], Option(help="A table of labels; repeat for several.")]
+ForBundle = Annotated[bool, Option("--for-bundle", help="Use only what the challenge's runtime can compute.")]
+
+
+def train(
+    features: Features,
+    labels: Labels,
+    out: Annotated[Path, Option(help="The classifier's folder.")] = Path("models/trained"),
+    for_bundle: ForBundle = False,
+    recipe: Annotated[str, Option(help="The preset or TOML file with which the probes were sampled.")] = "cpu",
+    seed: options.Seed = 0,
+) -> None:
+    """Train a classifier, and print its cross-validated result beside the baselines."""
+    print_results(cot_analyzer.train(features, labels, out, for_bundle=for_bundle, recipe=recipe, seed=seed))
+    say("Folds are grouped by problem. Brackets are 95% bootstrap intervals over problems.")
+
+
+def print_results(results: "pl.DataFrame") -> None:
+    import polars as pl
+
+    for (corpus,), part in results.group_by("corpus", maintain_order=True):
+        say(f"\n{corpus}")
+        rows = [
+            {
+                "method": row["method"],
+                "cases": row["cases"],
+                "within-model AUROC": _figure(row, "within_auroc"),
+                "our lead": _figure(row, "lead", "+"),
+                "pooled AUROC": row["pooled_auroc"],
+                "balanced accuracy": row["balanced_accuracy"],
+                "Brier": row["brier"],
+            }
+            for row in part.iter_rows(named=True)
+        ]
+        print_table(pl.DataFrame(rows))
+
+
+def _figure(row: dict[str, Any], name: str, sign: str = "") -> str | None:
+    if row.get(name) is None:
+        return None
+    return f"{row[name]:{sign}.3f} [{row[f'{name}_low']:{sign}.2f}, {row[f'{name}_high']:{sign}.2f}]"

@@ -1,0 +1,54 @@
+"""The `cot-analyzer` command."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable
+
+import typer
+
+from cot_analyzer.cli import analysis, learning, sampling
+from cot_analyzer.cli.printing import printable
+from cot_analyzer.errors import UserError
+
+USER_ERROR = 2
+
+app = typer.Typer(
+    help="Tell robust from spurious maths reasoning, from a language model's rollouts alone.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "From problems": [sampling.check, sampling.perturb, sampling.rollout],
+    "From rollouts": [analysis.score, analysis.parse, analysis.vote, analysis.features],
+    "Your own classifier": [analysis.split, analysis.label, learning.train],
+}
+for _panel, _commands in _PANELS.items():
+    for _command in _commands:
+        app.command(rich_help_panel=_panel)(_command)
+
+
+class _Notes(logging.Handler):
+    """Looks up standard error for each line, since a progress bar swaps it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        print(printable(prefix + record.getMessage()), file=sys.stderr)
+
+
+def main() -> None:
+    log = logging.getLogger("cot_analyzer")
+    log.addHandler(_Notes())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    # A scheduler's polite kill then saves what is pending, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app()
+    except UserError as error:
+        print(printable(f"error: {error}"), file=sys.stderr)
+        sys.exit(USER_ERROR)

@@ -1,0 +1,40 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Files = Annotated[list[str], Argument(metavar="FILE...", help="Rollouts: files, folders or globs.")]
+Problems = Annotated[str, Argument(help="A table of problems, or a TOML file of templates.")]
+Out = Annotated[Path | None, Option(help="A .jsonl, .csv or .parquet file. Without it, a table is printed.")]
+Manifest = Annotated[
+    Path | None, Option(help="A table that gives raw API replies their case, by custom_id or file name.")
+]
+Model = Annotated[Path | None, Option(help="A classifier's folder. Default: the shipped one.")]
+Seed = Annotated[int, Option(help="The same seed gives the same result.")]
+RecipeFile = Annotated[
+    str | None,
+    Option("--recipe", help="A TOML file, or a preset: cpu, challenge, gpt-oss-h100. Default: the classifier's."),
+]
+Effort = Annotated[str, Option(help="Passed to the chat template, for rows that name no effort.")]
+
+_ENGINE = "Engine"
+EngineName = Annotated[
+    str | None,
+    Option(
+        help="vllm, server or transformers. Default: vllm with a GPU, else transformers.",
+        rich_help_panel=_ENGINE,
+    ),
+]
+Urls = Annotated[
+    list[str] | None,
+    Option(help="An OpenAI-compatible server; repeat for several. Key: OPENAI_API_KEY.", rich_help_panel=_ENGINE),
+]
+Concurrency = Annotated[int, Option(min=1, help="Open requests per server.", rich_help_panel=_ENGINE)]
+Timeout = Annotated[float, Option(min=0.01, help="Seconds to wait for a server's reply.", rich_help_panel=_ENGINE)]
+Retries = Annotated[int, Option(min=0, help="Further tries of a failed request.", rich_help_panel=_ENGINE)]
+
+
+def comma_list(text: str | None) -> list[str] | None:
+    return [item.strip() for item in text.split(",") if item.strip()] if text else None

@@ -1,0 +1,97 @@
+"""Results to a file or to the terminal."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import regex
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from cot_analyzer.errors import UserError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+log = logging.getLogger(__name__)
+
+MAX_ROWS = 200
+MAX_CELL_CHARS = 600
+PIPE_WIDTH = 160
+CAVEAT = "A verdict is about stability, not correctness: a model that is consistently wrong can look robust."
+
+
+def _console() -> Console:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = PIPE_WIDTH
+    return console
+
+
+def ready(inputs: Sequence[str], *outputs: Path | None) -> None:
+    """Refuses an output that cannot be written or would replace an input, before any work is done."""
+    from cot_analyzer.storage.writing import check_output
+
+    for out in filter(None, outputs):
+        check_output(out)
+        if any(Path(name).resolve() == out.resolve() for name in inputs):
+            raise UserError(f"{out} is one of the inputs, and would be lost. Choose another --out.")
+
+
+def deliver(frame: "pl.DataFrame", out: Path | None, shown: Sequence[str]) -> None:
+    """All columns to `out`, or those in `shown` to the terminal."""
+    from cot_analyzer.storage.writing import write_table
+
+    if out:
+        write_table(frame, out)
+        log.info("Wrote %d rows to %s.", frame.height, out)
+        return
+    # What is the same in every row is said once, which leaves the width to what differs.
+    constant = [n for n in ("model_id", "reasoning_effort") if n in shown and frame[n].n_unique() == 1]
+    if constant:
+        say(", ".join(f"{name}: {frame[name][0]}" for name in constant))
+    print_table(frame.select(name for name in shown if name not in constant).head(MAX_ROWS))
+    if frame.height > MAX_ROWS:
+        say(f"The first {MAX_ROWS} of {frame.height} rows. Use --out for all of them.")
+
+
+def print_table(frame: "pl.DataFrame") -> None:
+    tall = any(kind.is_nested() for kind in frame.dtypes)
+    table = Table(box=box.HORIZONTALS if tall else box.SIMPLE_HEAD, show_lines=tall, show_edge=False, pad_edge=False)
+    for name, kind in frame.schema.items():
+        table.add_column(Text(name), justify="right" if kind.is_numeric() else "left", overflow="fold")
+    for row in frame.iter_rows():
+        table.add_row(*(Text(_cell(value)) for value in row))
+    _console().print(table)
+
+
+def say(text: str) -> None:
+    _console().print(printable(text), soft_wrap=True)
+
+
+def print_verdict(verdict: Mapping[str, Any]) -> None:
+    import polars as pl
+
+    print_table(pl.DataFrame(verdict["rollouts"]).select("perturbation", "problem", "answer", "finish"))
+    word = "robust" if verdict["is_robust"] else "spurious"
+    say(f"\nAnswer: {verdict['answer'] or 'none'}\nVerdict: {word} (p_robust = {verdict['p_robust']:.2f})")
+    for reason in verdict["reasons"].split("; "):
+        say(f"  - {reason}")
+    say(f"Evidence: {verdict['evidence']}\n{CAVEAT}")
+
+
+def printable(text: str) -> str:
+    """A user's text must not steer the terminal."""
+    return regex.sub(r"[^\P{Cc}\n]", " ", text)
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    text = f"{value:.3f}" if isinstance(value, float) else printable(str(value))
+    return text if len(text) <= MAX_CELL_CHARS else f"{text[:MAX_CELL_CHARS]}…"

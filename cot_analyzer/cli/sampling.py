@@ -1,0 +1,102 @@
+"""The commands that start from problems."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import cot_analyzer
+from cot_analyzer.cli import options
+from cot_analyzer.cli.printing import deliver, print_verdict, ready
+from cot_analyzer.engines.server_options import ServerOptions
+
+
+def perturb(
+    problems: options.Problems,
+    out: options.Out = None,
+    seed: options.Seed = 0,
+    families: Annotated[str | None, Option(help="Comma-separated. Default: all that can be made.")] = None,
+    variants: Annotated[int, Option(help="Variants per family, at most.")] = 3,
+    llm: Annotated[str | None, Option(help="An LLM that writes the challenge's five families.")] = None,
+    recipe: options.RecipeFile = None,
+    engine: options.EngineName = None,
+    url: options.Urls = None,
+    concurrency: options.Concurrency = ServerOptions.concurrency,
+    timeout: options.Timeout = ServerOptions.timeout,
+    retries: options.Retries = ServerOptions.retries,
+) -> None:
+    """Write variants of each problem that a robust solver would answer just as well."""
+    ready([problems], out)
+    table = cot_analyzer.perturb(
+        problems,
+        seed=seed,
+        families=options.comma_list(families),
+        variants=variants,
+        llm=llm,
+        recipe=recipe,
+        engine=engine,
+        servers=ServerOptions(tuple(url or ()), concurrency, timeout, retries),
+    )
+    deliver(table, out, ["problem_id", "perturbation", "variant", "problem"])
+
+
+def rollout(
+    problems: options.Problems,
+    out: Annotated[Path, Option(help="The run's folder. The same command resumes it.")],
+    llm: Annotated[str | None, Option(help="The LLM under study, for rows without a model_id.")] = None,
+    recipe: options.RecipeFile = None,
+    model: options.Model = None,
+    seed: options.Seed = 0,
+    reasoning_effort: options.Effort = "default",
+    stop_after: Annotated[
+        int | None, Option(min=1, metavar="N", help="Stop a problem's remaining attempts once N agree.")
+    ] = None,
+    engine: options.EngineName = None,
+    url: options.Urls = None,
+    concurrency: options.Concurrency = ServerOptions.concurrency,
+    timeout: options.Timeout = ServerOptions.timeout,
+    retries: options.Retries = ServerOptions.retries,
+) -> None:
+    """Sample an LLM on each problem and its variants, with logprobs."""
+    cot_analyzer.rollout(
+        problems,
+        out,
+        llm=llm,
+        recipe=recipe,
+        model=model,
+        seed=seed,
+        reasoning_effort=reasoning_effort,
+        stop_after=stop_after,
+        engine=engine,
+        servers=ServerOptions(tuple(url or ()), concurrency, timeout, retries),
+    )
+
+
+def check(
+    problem: Annotated[str, Argument(help="The problem's text.")],
+    llm: Annotated[str, Option(help="The LLM under study.")],
+    out: Annotated[Path | None, Option(help="A folder in which to keep the rollouts.")] = None,
+    recipe: options.RecipeFile = None,
+    model: options.Model = None,
+    seed: options.Seed = 0,
+    reasoning_effort: options.Effort = "default",
+    engine: options.EngineName = None,
+    url: options.Urls = None,
+    concurrency: options.Concurrency = ServerOptions.concurrency,
+    timeout: options.Timeout = ServerOptions.timeout,
+    retries: options.Retries = ServerOptions.retries,
+) -> None:
+    """Perturb, sample and score one problem, and explain the verdict."""
+    servers = ServerOptions(tuple(url or ()), concurrency, timeout, retries)
+    verdict = cot_analyzer.check(
+        problem,
+        llm=llm,
+        out=out,
+        recipe=recipe,
+        model=model,
+        seed=seed,
+        reasoning_effort=reasoning_effort,
+        engine=engine,
+        servers=servers,
+    )
+    print_verdict(verdict.row(0, named=True))

@@ -1,0 +1,140 @@
+"""Joins features to labels, and refuses what would leak."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cot_analyzer.errors import UserError
+from cot_analyzer.featurize.extract import FEATURES
+from cot_analyzer.records import CaseKey, Floats
+
+log = logging.getLogger(__name__)
+
+MIN_PER_CLASS = 4
+
+
+@dataclass(frozen=True)
+class FeatureRow:
+    key: CaseKey
+    values: dict[str, float]
+    problem_hash: str | None = None
+    group: str | None = None
+    embedder: str | None = None
+    fingerprints: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class LabelRow:
+    key: CaseKey
+    is_robust: bool | None
+    max_drop: float | None = None
+    problem_hash: str | None = None
+    group: str | None = None
+    families: tuple[str, ...] = ()
+    source: str = ""
+    fingerprints: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A row per labelled case. `values` has a column per declared feature; `groups` must share a fold."""
+
+    values: Floats
+    robust: NDArray[np.bool_]
+    max_drop: Floats
+    llms: NDArray[np.str_]
+    groups: NDArray[np.str_]
+    sources: NDArray[np.str_]
+
+    def __len__(self) -> int:
+        return len(self.robust)
+
+    def column(self, name: str) -> Floats:
+        return self.values[:, list(FEATURES).index(name)]
+
+    def take(self, rows: NDArray[Any]) -> "Dataset":
+        return replace(self, **{name: column[rows] for name, column in vars(self).items()})
+
+
+def llm_name(key: CaseKey) -> str:
+    """An LLM at another effort behaves as another LLM."""
+    return f"{key.model_id} ({key.reasoning_effort})"
+
+
+def feature_matrix(rows: Sequence[dict[str, float]]) -> Floats:
+    return np.array([[row.get(name, np.nan) for name in FEATURES] for row in rows], dtype=np.float64)
+
+
+def join(features: Sequence[FeatureRow], labels: Sequence[LabelRow]) -> list[tuple[FeatureRow, LabelRow]]:
+    """The cases that have both, in a fixed order. A label's problem text may stand in for its id."""
+    by_text = {row.key._replace(problem_id=row.problem_hash): row for row in features if row.problem_hash}
+    by_key = {row.key: row for row in features}
+    decided = [label for label in labels if label.is_robust is not None]
+    if not decided:
+        raise UserError(f"None of the {len(labels)} labels is decided: `is_robust` is empty in every row.")
+    pairs = {}
+    for label in decided:
+        if row := by_key.get(label.key) or by_text.get(label.key._replace(problem_id=label.problem_hash or "")):
+            pairs[row.key] = row, label
+    if not pairs:
+        raise UserError(
+            f"No label matches a case. A label is for {tuple(decided[0].key)}, and the features are for cases such "
+            f"as {tuple(features[0].key)}: model_id, reasoning_effort and problem_id must all be equal."
+        )
+    if leaky := [key for key, (row, label) in pairs.items() if row.fingerprints & label.fingerprints]:
+        raise UserError(
+            f"In {len(leaky)} cases, such as {leaky[0].problem_id} of {leaky[0].model_id}, the features and the "
+            "label come from the same rollouts, so the features would just recompute the label. Run "
+            "`cot-analyzer split ROLLOUTS --out split.parquet`, then `features` and `label` on split.parquet."
+        )
+    left = {
+        "labels are undecided": len(labels) - len(decided),
+        "labels match no case": len(decided) - len(pairs),
+        "cases have no label": len(features) - len(pairs),
+    }
+    if any(left.values()):
+        log.info("Left out: %s.", ", ".join(f"{count} {what}" for what, count in left.items() if count))
+    return [pairs[key] for key in sorted(pairs)]
+
+
+def build_dataset(pairs: Sequence[tuple[FeatureRow, LabelRow]]) -> Dataset:
+    robust = np.array([bool(label.is_robust) for _, label in pairs])
+    if robust.all() or not robust.any():
+        word = "robust" if robust.all() else "spurious"
+        raise UserError(f"All {len(pairs)} labelled cases are {word}: one class only. Training needs both classes.")
+    groups = _groups(pairs)
+    for word, members in (("robust", robust), ("spurious", ~robust)):
+        if (count := len(set(groups[members]))) < MIN_PER_CLASS:
+            raise UserError(
+                f"Only {count} problems (or groups of them) have a {word} case. Cross-validation needs at least "
+                f"{MIN_PER_CLASS} per class. Label more problems."
+            )
+    return Dataset(
+        values=feature_matrix([row.values for row, _ in pairs]),
+        robust=robust,
+        max_drop=np.array([label.max_drop for _, label in pairs], dtype=np.float64),
+        llms=np.array([llm_name(row.key) for row, _ in pairs]),
+        groups=groups,
+        sources=np.array([label.source for _, label in pairs]),
+    )
+
+
+def _groups(pairs: Sequence[tuple[FeatureRow, LabelRow]]) -> NDArray[np.str_]:
+    """Cases that share an id, a text or a group, directly or through others, get one name."""
+    parent: dict[str, str] = {}
+
+    def root(name: str) -> str:
+        while parent.setdefault(name, name) != name:
+            parent[name] = name = parent[parent[name]]
+        return name
+
+    for row, label in pairs:
+        groups = [f"group {name}" for name in (row.group, label.group) if name]
+        for link in filter(None, (row.problem_hash, *groups)):
+            low, high = sorted((root(row.key.problem_id), root(link)))
+            parent[high] = low
+    return np.array([root(row.key.problem_id) for row, _ in pairs])

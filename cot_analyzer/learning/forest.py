@@ -1,0 +1,82 @@
+"""LightGBM's trees, evaluated with numpy."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cot_analyzer.records import Floats
+
+LEAF = -1
+# LightGBM reads anything this small as zero. It is 1e-35 in 32 bits.
+_ZERO = float(np.float32(1e-35))
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A list entry per node, parents before children. `value` of an inner node is the mean below it."""
+
+    feature: list[int]
+    threshold: list[float]
+    missing_left: list[bool]
+    left: list[int]
+    right: list[int]
+    value: list[float]
+
+    @classmethod
+    def from_lightgbm(cls, root: Mapping[str, Any], scale: float = 1.0) -> "Tree":
+        """From a `tree_structure` of `Booster.dump_model()`."""
+        tree = cls([], [], [], [], [], [])
+        nodes = [root]
+        for node in nodes:
+            if "leaf_value" in node:
+                row = LEAF, 0.0, False, LEAF, LEAF, node["leaf_value"] * scale
+            elif node["decision_type"] != "<=" or node["missing_type"] == "Zero":
+                raise ValueError("categorical splits and zero_as_missing are not supported")
+            else:
+                # A feature that had no missing value in training has them read as zero.
+                missing_left = node["default_left"] if node["missing_type"] == "NaN" else node["threshold"] >= 0
+                children = len(nodes), len(nodes) + 1
+                row = (
+                    node["split_feature"],
+                    node["threshold"],
+                    missing_left,
+                    *children,
+                    node["internal_value"] * scale,
+                )
+                nodes += [node["left_child"], node["right_child"]]
+            for column, cell in zip(vars(tree).values(), row, strict=True):
+                column.append(cell)
+        return tree
+
+    def is_sound(self, n_inputs: int) -> bool:
+        """Whether every path ends at a leaf. A damaged file must not send a walk round in circles."""
+        size = len(self.value)
+        return (
+            size > 0
+            and all(len(column) == size for column in vars(self).values())
+            and all(type(index) is int for index in (*self.feature, *self.left, *self.right))
+            and bool(np.isfinite(np.array([self.value, self.threshold], dtype=np.float64)).all())
+            and all(
+                feature == LEAF or (0 <= feature < n_inputs and node < left < size and node < right < size)
+                for node, (feature, left, right) in enumerate(zip(self.feature, self.left, self.right, strict=True))
+            )
+        )
+
+
+def walk(trees: Sequence[Tree], inputs: Floats) -> tuple[Floats, Floats]:
+    """The raw score of each row, and what each input contributed: the change in value at its splits."""
+    inputs = np.where(np.abs(inputs) <= _ZERO, 0.0, inputs)
+    scores, contributions = np.zeros(len(inputs)), np.zeros(inputs.shape)
+    for tree in trees:
+        feature, threshold, missing_left, left, right, value = map(np.array, vars(tree).values())
+        at = np.zeros(len(inputs), dtype=np.int64)
+        while len(rows := np.flatnonzero(feature[at] != LEAF)):
+            node = at[rows]
+            seen = inputs[rows, feature[node]]
+            goes_left = np.where(np.isnan(seen), missing_left[node], seen <= threshold[node])
+            at[rows] = np.where(goes_left, left[node], right[node])
+            contributions[rows, feature[node]] += value[at[rows]] - value[node]
+        scores += value[at]
+    return scores, contributions

@@ -1,0 +1,75 @@
+"""The challenge's rule for a label, and setting probe rollouts aside from it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import NamedTuple
+
+from cot_analyzer.hashing import digest
+from cot_analyzer.records import LABEL, ORIGINAL, PROBE, Rollout
+from cot_analyzer.traces.grading import SymbolicComparer, is_correct
+from cot_analyzer.traces.trace import Trace
+
+# Fractions, because in floating point 0.8 - 0.7 is more than 0.1.
+ROBUST_DROP = Fraction(1, 10)
+SPURIOUS_DROP = Fraction(1, 4)
+MIN_BASE_ACCURACY = 0.5
+
+
+class Label(NamedTuple):
+    is_robust: bool | None = None
+    max_drop: float | None = None
+    base_accuracy: float | None = None
+    worst_family: str | None = None
+    why_unlabelled: str | None = None
+
+
+def golds(rollouts: Sequence[Rollout]) -> list[str | None]:
+    """Each rollout's gold. One that keeps the answer and has none takes the original's."""
+    shared = next((r.gold for r in rollouts if r.is_original and r.gold is not None), None)
+    return [shared if r.gold is None and r.keeps_answer else r.gold for r in rollouts]
+
+
+def grade(rollouts: Sequence[Rollout], symbolic: SymbolicComparer | None) -> dict[str, list[bool]]:
+    """By family, whether each rollout that has gold is right."""
+    marks: dict[str, list[bool]] = {}
+    for rollout, gold in zip(rollouts, golds(rollouts), strict=True):
+        if gold is not None:
+            marks.setdefault(rollout.perturbation, []).append(is_correct(Trace(rollout).answer, gold, symbolic))
+    return marks
+
+
+def decide(marks: dict[str, list[bool]], min_base_accuracy: float = MIN_BASE_ACCURACY) -> Label:
+    """`max_drop` is the largest fall in accuracy from the original to one family."""
+    accuracy = {family: Fraction(sum(each), len(each)) for family, each in sorted(marks.items())}
+    base = accuracy.pop(ORIGINAL, None)
+    if base is None:
+        return Label(why_unlabelled="no rollouts of the original" if accuracy else "no gold answer")
+    worst = min(accuracy, key=accuracy.__getitem__, default=None)
+    drop = None if worst is None else base - accuracy[worst]
+    label = Label(None, None if drop is None else float(drop), float(base), worst)
+    if float(base) < min_base_accuracy:
+        return label._replace(why_unlabelled=f"not solved (base accuracy under {min_base_accuracy:g})")
+    if drop is None:
+        return label._replace(why_unlabelled="no variants with a gold answer")
+    if ROBUST_DROP < drop < SPURIOUS_DROP:
+        return label._replace(why_unlabelled="a drop between 0.10 and 0.25")
+    return label._replace(is_robust=drop <= ROBUST_DROP)
+
+
+def assign_roles(rollouts: Sequence[Rollout], seed: int, originals: int, per_family: int) -> list[Rollout]:
+    """Roles for one case's rollouts that have none, whatever their order.
+
+    At most half of a family become probes, so every family still counts for the label. A variant with another
+    answer is of no use as a probe.
+    """
+    families: dict[str, set[str]] = {}
+    for rollout in rollouts:
+        if rollout.role is None and rollout.keeps_answer:
+            families.setdefault(rollout.perturbation, set()).add(rollout.fingerprint)
+    probes: set[str] = set()
+    for family, prints in families.items():
+        have = sum(r.role == PROBE and r.perturbation == family for r in rollouts)
+        wanted = max((originals if family == ORIGINAL else per_family) - have, 0)
+        probes.update(sorted(prints, key=lambda p: digest(seed, p))[: min(wanted, len(prints) // 2)])
+    return [r if r.role else replace(r, role=PROBE if r.fingerprint in probes else LABEL) for r in rollouts]

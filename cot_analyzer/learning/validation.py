@@ -1,0 +1,111 @@
+"""Cross-validation of the classifier and of the baselines, on the same folds."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from cot_analyzer.errors import UserError
+from cot_analyzer.learning.dataset import Dataset
+from cot_analyzer.learning.fit import Learner, Rows, fit
+from cot_analyzer.learning.metrics import all_metrics, resamples, with_interval
+from cot_analyzer.records import Floats
+
+OURS = "cot-analyzer"
+PLAIN_SUM = "plain sum"
+Splits = list[tuple[Rows, Rows]]
+
+
+class Prediction(NamedTuple):
+    """`scores` rank the cases, and `p_robust` was fitted without them. NaN where a method has nothing to go on."""
+
+    scores: Floats
+    p_robust: Floats
+
+
+def cross_validate(
+    data: Dataset,
+    learner: Learner,
+    splits: Iterable[tuple[Rows, Rows]],
+    on_fold: Callable[[], None] = lambda: None,
+) -> Prediction:
+    p_robust = np.full(len(data), np.nan)
+    for train, test in splits:
+        try:
+            model = fit(data.take(train), learner)
+            p_robust[test] = model.assess(data.values[test], data.llms[test].tolist()).probability()
+        except UserError:  # No split in this fold, so nothing was learned.
+            p_robust[test] = 0.5
+        on_fold()
+    return Prediction(p_robust, p_robust)
+
+
+def signals(data: Dataset) -> dict[str, Floats]:
+    """The untrained baselines, over all probes. Higher means robust."""
+
+    def pooled(name: str) -> Floats:
+        over_probes = data.column(f"probe_{name}")
+        return np.where(np.isnan(over_probes), data.column(name), over_probes)
+
+    problem, trace = pooled("log_problem_chars"), pooled("log_trace_chars")
+    # A lone probe is its own majority.
+    lone = np.isnan(pooled("majority_share")) & ~np.isnan(data.column("truncated_share"))
+    majority = np.where(lone, 1.0, pooled("majority_share"))
+    return {
+        "shorter problem": -problem,
+        "shorter traces": -trace,
+        "majority share": majority,
+        "five-part score": -pooled("five_part_score"),
+        PLAIN_SUM: 2 * majority - trace - problem,
+    }
+
+
+def baselines(data: Dataset, learner: Learner, splits: Splits) -> dict[str, Prediction]:
+    rate = np.full(len(data), np.nan)
+    for train, test in splits:
+        seen = data.take(train)
+        overall = seen.robust.mean()
+        for llm in set(data.llms[test]):
+            own = seen.robust[seen.llms == llm]
+            odds = (own.sum() + overall) / ((~own).sum() + 1 - overall) * (1 - overall) / overall
+            rate[test[data.llms[test] == llm]] = odds / (1 + odds)
+    # One score per LLM: across folds, a held-out case would lower its own class's rate.
+    by_llm = {llm: np.nanmean(rate[data.llms == llm]) for llm in set(data.llms[~np.isnan(rate)])}
+    half = np.full(len(data), 0.5)
+    results = {"constant": Prediction(half, half)}
+    results["per-model rate"] = Prediction(np.array([by_llm.get(llm, np.nan) for llm in data.llms]), rate)
+    for name, signal in signals(data).items():
+        results[name] = Prediction(signal, np.where(np.isnan(signal), np.nan, _regress(signal[:, None], data, splits)))
+    linear = _regress(np.column_stack([data.column(name) for name in learner.features]), data, splits)
+    return results | {"logistic regression": Prediction(linear, linear)}
+
+
+def summary(data: Dataset, predictions: dict[str, Prediction], rows: Rows) -> list[dict[str, object]]:
+    """A table row per method, on some of the cases. `lead` is ours minus that method's, on the cases it can score."""
+    part = data.take(rows)
+    counts = resamples(part)
+    table = []
+    for method, (scores, p_robust) in predictions.items():
+        figures = all_metrics(scores[rows], p_robust[rows], part, counts)
+        if method != OURS and OURS in predictions:
+            ours = np.where(np.isnan(scores), np.nan, predictions[OURS].scores)[rows]
+            figures["lead"] = all_metrics(ours, ours, part, counts)["within_auroc"] - figures["within_auroc"]
+        row: dict[str, object] = {"method": method, "cases": int((~np.isnan(scores[rows])).sum())}
+        for name, draws in figures.items():
+            row |= with_interval(name, draws)
+        table.append(row)
+    return table
+
+
+def _regress(inputs: Floats, data: Dataset, splits: Splits) -> Floats:
+    p_robust = np.full(len(data), np.nan)
+    for train, test in splits:
+        if len(set(data.robust[train])) == 2:
+            steps = SimpleImputer(keep_empty_features=True), StandardScaler()
+            model = make_pipeline(*steps, LogisticRegression(C=0.1, class_weight="balanced", max_iter=1000))
+            p_robust[test] = model.fit(inputs[train], data.robust[train]).predict_proba(inputs[test])[:, 1]
+    return p_robust

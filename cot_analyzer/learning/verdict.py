@@ -1,0 +1,60 @@
+"""A probability, its main reasons and its caveats, for one case."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cot_analyzer.featurize.case import Case
+from cot_analyzer.featurize.extract import FEATURES, GROUP_OF, describe_evidence
+from cot_analyzer.learning.classifier import Classifier
+from cot_analyzer.learning.dataset import feature_matrix, llm_name
+from cot_analyzer.records import Floats
+
+MAX_REASONS = 3
+MIN_REASON_LOG_ODDS = 0.01
+OUT_OF_RANGE_RELIANCE = 0.7
+
+
+class Verdict(NamedTuple):
+    p_robust: float
+    is_robust: bool
+    reasons: str
+    evidence: str
+
+
+def judge(model: Classifier, case: Case, values: dict[str, float], prior: float = 0.5) -> Verdict:
+    """Depends on this case and the model only."""
+    assessment = model.assess(feature_matrix([values]), [llm_name(case.key)])
+    p_robust = float(assessment.probability(prior)[0])
+    names = [spec.feature for spec in model.inputs]
+    present = np.array([not math.isnan(values.get(name, math.nan)) for name in names])
+    notes = [describe_evidence(case)]
+    if values["n_with_logprobs"] and "entropy" not in {GROUP_OF[name] for name in names}:
+        notes.append("this classifier does not use logprobs")
+    if llm_name(case.key) not in model.references:
+        notes.append("no reference values for this LLM")
+    distant = present & (assessment.reliance[0] < OUT_OF_RANGE_RELIANCE)
+    if groups := dict.fromkeys(GROUP_OF[name] for name, far in zip(names, distant, strict=True) if far):
+        notes.append(f"outside the training range, and relied on less: {', '.join(groups)}")
+    reasons = _reasons(names, assessment.contributions[0] * present, values, p_robust >= 0.5)
+    return Verdict(p_robust, p_robust >= 0.5, "; ".join(reasons), "; ".join(notes))
+
+
+def _reasons(names: list[str], contributions: Floats, values: dict[str, float], robust: bool) -> list[str]:
+    """The groups that moved the verdict most, each through its strongest feature.
+
+    Features of one group largely say the same thing, so the three strongest overall would be one reason thrice.
+    """
+    groups: dict[str, list[int]] = {}
+    for index, name in enumerate(names):
+        groups.setdefault(GROUP_OF[name], []).append(index)
+    totals = {group: float(contributions[members].sum()) for group, members in groups.items()}
+    ranked = sorted(totals, key=lambda group: -abs(totals[group]))[:MAX_REASONS]
+    reasons = []
+    for group in sorted(ranked, key=lambda group: (totals[group] > 0) != robust):
+        if abs(total := totals[group]) >= MIN_REASON_LOG_ODDS:
+            name = names[max(groups[group], key=lambda index: contributions[index] * total)]
+            side = "robust" if total > 0 else "spurious"
+            reasons.append(f"{FEATURES[name].describe(values[name], values)} (points to {side})")
+    return reasons or ["nothing in the evidence stands out"]

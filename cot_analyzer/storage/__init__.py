@@ -1,0 +1,1 @@
+"""Readers for the formats that users bring, and writers for ours."""

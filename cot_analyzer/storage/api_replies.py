@@ -1,0 +1,219 @@
+"""Reads raw replies of vLLM and OpenAI, and batch output, and joins them to their requests."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from textwrap import shorten
+from typing import Any
+
+import polars as pl
+
+from cot_analyzer.engines.base import Generation
+from cot_analyzer.engines.replies import message_text, read_choice
+from cot_analyzer.errors import UserError
+from cot_analyzer.records import Rollout
+from cot_analyzer.storage.files import Source, expand
+from cot_analyzer.storage.rollout_rows import COLUMNS, rollout_from_row
+from cot_analyzer.storage.rows import Row
+from cot_analyzer.storage.tables import read_rows
+
+log = logging.getLogger(__name__)
+
+Json = Mapping[str, Any]
+_FILE_COLUMNS = ("file", "file_name", "filename", "path")
+_CASE_COLUMNS = (
+    *("model_id", "reasoning_effort", "problem_id", "problem", "perturbation", "variant", "sample"),
+    *("gold", "role", "keeps_answer", "group"),
+)
+
+
+def is_request(row: Row) -> bool:
+    body = row.cells.get("body", row.cells)
+    return isinstance(body, Mapping) and "model" in body and ("messages" in body or "prompt" in body)
+
+
+def is_reply(row: Row) -> bool:
+    cells = row.cells
+    wrapped = isinstance(cells.get("response"), Mapping) and ("custom_id" in cells or "choices" in cells["response"])
+    return (
+        wrapped or isinstance(cells.get("choices"), list) or bool(cells.get("error")) or cells.get("object") == "error"
+    )
+
+
+def reply_body(row: Row) -> Json:
+    response = row.cells.get("response")
+    body = response.get("body", response) if isinstance(response, Mapping) else row.cells
+    return body if isinstance(body, Mapping) else {}
+
+
+def failure_of(row: Row) -> str | None:
+    """The server's reason, if a reply holds no choice."""
+    body = reply_body(row)
+    if body.get("choices"):
+        return None
+    reason = row.cells.get("error") or body.get("error") or body.get("message") or "no choices in the reply"
+    while isinstance(reason, Mapping):
+        reason = reason.get("error") or reason.get("message") or "an error without a message"
+    return f"{row.where} ({row.word('custom_id') or 'no id'}): {shorten(str(reason), 200)}"
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A reply's choices, waiting for the request that says what was asked."""
+
+    row: Row
+    path: Path | None
+    choices: list[tuple[int, Generation]]
+
+    @classmethod
+    def of(cls, row: Row, path: Path | None) -> "Reply":
+        body = reply_body(row)
+        try:
+            choices = [(int(c.get("index") or 0), read_choice(c)) for c in body["choices"]]
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise row.error(
+                f"this is not a whole chat or text completion ({error!r}). Save replies unstreamed."
+            ) from None
+        kept = {
+            "custom_id": row.word("custom_id"),
+            "request": row.cells.get("request"),
+            "model": body.get("model"),
+        }
+        own = {name: row.cells[name] for name in _CASE_COLUMNS if name in row.cells}
+        return cls(Row(row.where, kept | own), path, choices)
+
+
+class Joiner:
+    """Gives each reply its case: from the manifest, or else from its prompt."""
+
+    def __init__(self, manifest: Source | None) -> None:
+        self._requests: dict[str, dict[Path | None, Json]] = {}
+        self._files: set[Path] = set()
+        self._manifest = _read_manifest(manifest) if manifest is not None else None
+        self._listed = self._by_prompt = self._alone = 0
+
+    def add_request(self, row: Row, path: Path | None) -> None:
+        known = self._requests.setdefault(row.word("custom_id") or "", {})
+        body = row.cells.get("body", row.cells)
+        if known.setdefault(path, body) != body and row.word("custom_id"):
+            raise row.error(f"the custom_id {row.word('custom_id')} is used twice. Give each request its own.")
+        self._files.update([path] if path else [])
+
+    def rollouts(self, reply: Reply) -> Iterator[Rollout]:
+        request, listed = self._request(reply), self._listing(reply)
+        for index, generation in reply.choices:
+            prompt = _prompt(reply.row, request, index)
+            if request.get("echo") and prompt:
+                generation = _without_echo(generation, prompt)
+            effort = request.get("reasoning_effort") or (request.get("chat_template_kwargs") or {}).get(
+                "reasoning_effort"
+            )
+            cells = {"model_id": reply.row.cells["model"] or request.get("model"), "reasoning_effort": effort}
+            cells |= {"problem": prompt, "text": generation.text, "reasoning": generation.reasoning}
+            cells |= {"finish_reason": generation.finish_reason}
+            for source in filter(None, (reply.row, listed)):
+                cells |= {name: source.cells[name] for name in _CASE_COLUMNS if source.word(name)}
+            if len(reply.choices) > 1:
+                cells.pop("sample", None)
+            if listed:
+                self._listed += 1
+            elif not cells.get("problem_id"):
+                self._by_prompt += bool(cells["problem"])
+                self._alone += not cells["problem"]
+            if not cells["problem"]:
+                place = reply.row.where.removeprefix(f"{reply.path.parent}/") if reply.path else reply.row.where
+                cells.setdefault("problem_id", reply.row.word("custom_id") or place)
+            rollout = rollout_from_row(Row((listed or reply.row).where, cells))
+            top, asked = generation.top_logprobs, request.get("logprobs")
+            if top is not None and type(asked) is int:
+                # A text completion lists the sampled token too, even if it is not among the top k.
+                top = top[:, :asked] if asked > 0 else None
+            yield replace(rollout, tokens=generation.tokens, logprobs=generation.logprobs, top_logprobs=top)
+
+    def report(self) -> None:
+        if self._manifest is not None and not self._listed:
+            raise UserError(
+                "The manifest matches no raw API reply. Its `custom_id` or `file` column must name them, "
+                f"and has values such as {next(iter(self._manifest))}."
+            )
+        lacking = "No manifest was given" if self._manifest is None else "The manifest leaves some replies out"
+        if self._by_prompt:
+            log.info("%s, so equal prompts form a case (%d rollouts).", lacking, self._by_prompt)
+        if self._alone:
+            log.warning(
+                "%d rollouts have no request, so each reply is a case of its own. "
+                "Give the requests too, or --manifest.",
+                self._alone,
+            )
+
+    def _listing(self, reply: Reply) -> Row | None:
+        names = [reply.row.word("custom_id")]
+        if reply.path:
+            parts = reply.path.resolve().parts
+            names += ["/".join(parts[i:]).replace("//", "/") for i in range(len(parts))] + [reply.path.stem]
+        return next((self._manifest[n] for n in names if self._manifest and n in self._manifest), None)
+
+    def _request(self, reply: Reply) -> Json:
+        """In the reply's own row, in the file beside it, or in any given file with its custom_id."""
+        if isinstance(own := reply.row.cells["request"], Mapping):
+            return own.get("body", own)  # type: ignore[no-any-return]
+        custom_id, beside = reply.row.word("custom_id"), None
+        if reply.path:
+            name = reply.path.name
+            name = name.replace("output", "input") if custom_id else name.replace(".json", ".request.json")
+            beside = reply.path.with_name(name)
+            if beside != reply.path and beside not in self._files and beside.is_file():
+                self._files.add(beside)
+                for row in filter(is_request, read_rows(beside, ())):
+                    self.add_request(row, beside)
+        candidates = self._requests.get(custom_id or "", {})
+        if beside in candidates or not custom_id:
+            return candidates.get(beside, {}) if beside else {}
+        bodies = list(candidates.values())
+        if any(body != bodies[0] for body in bodies):
+            raise reply.row.error(
+                f"several batch inputs have the custom_id {custom_id}. Name the files NAME_input.jsonl and "
+                "NAME_output.jsonl in pairs, or read one batch at a time."
+            )
+        return bodies[0] if bodies else {}
+
+
+def _read_manifest(source: Source) -> dict[str, Row]:
+    listed: dict[str, Row] = {}
+    for item in expand(source):
+        for row in read_rows(item.source, ("custom_id", *_FILE_COLUMNS, *COLUMNS)):
+            name = row.word("custom_id", *_FILE_COLUMNS)
+            if name is None:
+                raise row.missing("custom_id", "A manifest names each reply by `custom_id` or by `file`.")
+            if listed.setdefault(name.replace("\\", "/").removeprefix("./"), row).cells != row.cells:
+                raise row.error(f"{name} is listed twice, with different values. Remove one.")
+    if not listed:
+        raise UserError(f"The manifest {'' if isinstance(source, pl.DataFrame) else source} is empty.")
+    return listed
+
+
+def _prompt(row: Row, request: Json, index: int) -> str | None:
+    """The last user message, or the completion's prompt."""
+    try:
+        asked = [message for message in request.get("messages") or () if message["role"] == "user"]
+        if asked:
+            return message_text(asked[-1]["content"])
+        prompt = request.get("prompt")
+        if isinstance(prompt, list) and prompt and isinstance(prompt[0], str):
+            prompt = prompt[index // (request.get("n") or 1)]
+    except (LookupError, TypeError, AttributeError) as error:
+        raise row.error(f"the request of this reply is not a chat or completion request ({error!r}).") from None
+    return prompt if isinstance(prompt, str) else None
+
+
+def _without_echo(generation: Generation, prompt: str) -> Generation:
+    """With nothing generated, the echoed text is what the user wanted scored, and it stays."""
+    if not generation.text.startswith(prompt) or generation.text == prompt:
+        return generation
+    tokens, start, length = generation.tokens or (), 0, 0
+    while start < len(tokens) and length < len(prompt):
+        start, length = start + 1, length + len(tokens[start])
+    sampled, top = (None if c is None else c[start:] for c in (generation.logprobs, generation.top_logprobs))
+    text = generation.text[len(prompt) :]
+    return replace(generation, text=text, tokens=tokens[start:] or None, logprobs=sampled, top_logprobs=top)

@@ -1,0 +1,191 @@
+"""The rollout record: from a table's row, and to a table."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from cot_analyzer.engines.replies import TokenColumns, candidate_logprobs, read_logprobs
+from cot_analyzer.hashing import problem_id_of
+from cot_analyzer.logprobs import clean_sampled, clean_top, pad_rows
+from cot_analyzer.records import (
+    DEFAULT_EFFORT,
+    LABEL,
+    ORIGINAL,
+    PROBE,
+    CaseKey,
+    Floats,
+    ForcedAnswer,
+    Rollout,
+)
+from cot_analyzer.storage.rows import Row
+from cot_analyzer.storage.tables import FORMAT_VERSION
+
+UNNUMBERED = -1
+# Rounding can push the logprob of a certain token a little above zero.
+MAX_LOGPROB = 1e-3
+KEY_SCHEMA: dict[str, Any] = dict.fromkeys(CaseKey._fields, pl.String)
+SLOT_SCHEMA = KEY_SCHEMA | {"perturbation": pl.String, "variant": pl.String, "sample": pl.Int64}
+_FORCED = pl.Struct({"position": pl.Int64, "answer": pl.String, "logprob": pl.Float64})
+_FIELDS: dict[str, Any] = {
+    "perturbation": pl.String,
+    "variant": pl.String,
+    "sample": pl.Int64,
+    "role": pl.String,
+    "problem": pl.String,
+    "text": pl.String,
+    "reasoning": pl.String,
+    "finish_reason": pl.String,
+    "gold": pl.String,
+    "keeps_answer": pl.Boolean,
+    "group": pl.String,
+    "starts_in_thinking": pl.Boolean,
+    "seed": pl.Int64,
+    "seconds": pl.Float64,
+    "tokens": pl.List(pl.String),
+}
+COLUMNS = (*KEY_SCHEMA, *_FIELDS, "logprobs", "top_logprobs", "forced_answers")
+
+
+def slot_cells(rollout: Rollout) -> dict[str, object]:
+    return dict(zip(SLOT_SCHEMA, (*rollout.key, *rollout.slot), strict=True))
+
+
+def perturbation_of(row: Row) -> str:
+    name = row.word("perturbation") or ORIGINAL
+    return ORIGINAL if name.lower() == ORIGINAL else name
+
+
+def keeps_answer(row: Row, default: bool = True) -> bool:
+    stated = row.flag("keeps_answer")
+    return default if stated is None else stated
+
+
+def read_key(row: Row) -> CaseKey:
+    model_id, problem = row.word("model_id"), row.word("problem")
+    if model_id is None:
+        raise row.missing("model_id", "It names the LLM that the row is about.")
+    problem_id = row.word("problem_id") or (problem and problem_id_of(problem))
+    if not problem_id:
+        raise row.missing("problem_id", "Give `problem_id`, or the question itself in `problem`.")
+    return CaseKey(model_id, row.word("reasoning_effort") or DEFAULT_EFFORT, problem_id)
+
+
+def rollout_from_row(row: Row) -> Rollout:
+    """A row without a `sample` gets UNNUMBERED."""
+    if "text" not in row.cells and not row.text("reasoning", "reasoning_content"):
+        raise row.missing("text", "It holds what the model generated.")
+    key, perturbation = read_key(row), perturbation_of(row)
+    if perturbation != ORIGINAL and not row.word("problem_id"):
+        raise row.missing("problem_id", "A variant needs the id that it shares with its original.")
+    role = (row.word("role") or "").lower() or None
+    if role not in (None, PROBE, LABEL):
+        raise row.error(f"`role` is {role!r}. It must be {PROBE} or {LABEL}, or empty.")
+    tokens, sampled, top = _token_columns(row)
+    sample, finish = row.integer("sample"), (row.word("finish_reason") or "").lower()
+    return Rollout(
+        key=key,
+        text=row.text("text") or "",
+        problem=row.text("problem"),
+        perturbation=perturbation,
+        variant=row.word("variant") or "0",
+        sample=UNNUMBERED if sample is None else sample,
+        reasoning=row.text("reasoning", "reasoning_content"),
+        finish_reason="length" if finish in ("max_tokens", "max_output_tokens") else finish or None,
+        tokens=tokens,
+        logprobs=sampled,
+        top_logprobs=top,
+        gold=row.word("gold"),
+        role=role,
+        keeps_answer=keeps_answer(row),
+        forced_answers=_forced_answers(row),
+        group=row.word("group"),
+        starts_in_thinking=bool(row.flag("starts_in_thinking")),
+        seed=row.integer("seed"),
+        seconds=row.number("seconds"),
+    )
+
+
+def _token_columns(row: Row) -> TokenColumns:
+    tokens, sampled, top = (row.nested(name) for name in ("tokens", "logprobs", "top_logprobs"))
+    try:
+        if isinstance(sampled, Mapping):
+            tokens, sampled, top = read_logprobs(sampled)
+        else:
+            tokens = tuple("" if token is None else str(token) for token in tokens) if _listed(tokens) else None
+            sampled = np.array(sampled, dtype=np.float64).reshape(len(sampled)) if _listed(sampled) else None
+            top = _matrix(top) if _listed(top) else None
+    except (TypeError, ValueError, KeyError, AttributeError, OverflowError):
+        raise row.error(
+            "`tokens` must be a list of texts, `logprobs` of numbers, and `top_logprobs` of lists of numbers."
+        ) from None
+    present = {n: c for n, c in {"tokens": tokens, "logprobs": sampled, "top_logprobs": top}.items() if c is not None}
+    if len({len(column) for column in present.values()}) > 1:
+        lengths = ", ".join(f"{len(column)} in `{name}`" for name, column in present.items())
+        raise row.error(f"there must be one entry per position, but there are {lengths}.")
+    if any(column is not None and (column > MAX_LOGPROB).any() for column in (sampled, top)):
+        raise row.error("a logprob is above zero. Give natural logarithms, not probabilities or logits.")
+    return (
+        tokens,
+        None if sampled is None else clean_sampled(sampled),
+        None if top is None else clean_top(top),
+    )
+
+
+def _listed(cell: object) -> bool:
+    """A bare number under these names is a count or a setting from another tool, not a list."""
+    return isinstance(cell, list | tuple | pl.Series | np.ndarray) and len(cell) > 0
+
+
+def _matrix(rows: Any) -> Floats:
+    if isinstance(rows, np.ndarray):
+        return rows
+    if not isinstance(rows, pl.Series):
+        return pad_rows([candidate_logprobs(candidates) for candidates in rows])
+    lists = rows.cast(pl.List(pl.Float64))
+    lengths = lists.list.len().fill_null(0).to_numpy()
+    matrix = np.full((len(lists), lengths.max()), np.nan)
+    if lengths.any():
+        matrix[np.arange(lengths.max()) < lengths[:, None]] = lists.filter(lengths > 0).explode().to_numpy()
+    return matrix
+
+
+def _forced_answers(row: Row) -> tuple[ForcedAnswer, ...]:
+    forced = []
+    entries = row.nested("forced_answers") or []
+    for entry in entries if isinstance(entries, list | tuple) else [None]:
+        values = list(entry.values()) if isinstance(entry, Mapping) else entry
+        if not isinstance(values, list | tuple) or len(values) not in (2, 3):
+            raise row.error("`forced_answers` must be a list of (position, answer, logprob).")
+        in_order = dict(zip(ForcedAnswer._fields, values, strict=False))
+        cells = Row(row.where, entry if isinstance(entry, dict) and "position" in entry else in_order)
+        position = cells.integer("position")
+        if position is None:
+            raise row.error("a forced answer has no token position.")
+        forced.append(ForcedAnswer(position, cells.word("answer"), cells.number("logprob")))
+    return tuple(forced)
+
+
+def rollout_frame(rollouts: Sequence[Rollout], floats: type[pl.DataType] = pl.Float64) -> pl.DataFrame:
+    """Engines compute logprobs in 32 bits, so storing theirs as Float32 loses nothing."""
+    keys = pl.DataFrame([rollout.key for rollout in rollouts], schema=KEY_SCHEMA, orient="row")
+    columns = [pl.Series(name, [getattr(r, name) for r in rollouts], kind) for name, kind in _FIELDS.items()]
+    sampled = [None if r.logprobs is None else pl.Series(r.logprobs, nan_to_null=True) for r in rollouts]
+    forced = [[answer._asdict() for answer in r.forced_answers] or None for r in rollouts]
+    return keys.with_columns(
+        *columns,
+        pl.Series("logprobs", sampled, pl.List(pl.Float64)).cast(pl.List(floats)),
+        pl.Series("top_logprobs", [_lists(r.top_logprobs) for r in rollouts], pl.List(pl.List(pl.Float64))).cast(
+            pl.List(pl.List(floats))
+        ),
+        pl.Series("forced_answers", forced, pl.List(_FORCED)),
+        cot_format=pl.lit(FORMAT_VERSION, pl.Int8),
+    )
+
+
+def _lists(top: Floats | None) -> pl.Series | None:
+    if top is None:
+        return None
+    lists = pl.Series(top).arr.to_list()
+    return lists if np.isfinite(top).all() else lists.list.filter(pl.element().is_finite())

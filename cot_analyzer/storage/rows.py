@@ -1,0 +1,105 @@
+"""A row of a user's table, and the reading of its cells."""
+
+import json
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import regex
+
+from cot_analyzer.errors import UserError
+
+_TRUE = ("true", "1", "1.0", "1,0", "yes", "y", "t", "robust", "wahr", "vrai")
+_FALSE = (
+    "false",
+    "0",
+    "0.0",
+    "0,0",
+    "no",
+    "n",
+    "f",
+    "spurious",
+    "non-robust",
+    "not robust",
+    "falsch",
+    "faux",
+)
+_BLANK = ("", "nan", "null", "none", "na", "n/a", "#n/a", "-")
+
+
+def column_name(header: object) -> str:
+    """`Model ID` as `model_id`."""
+    return "_".join(str(header).lower().replace("-", " ").split())
+
+
+@dataclass(frozen=True)
+class Row:
+    """`where` names the file and the line. Each reader takes the column's names in order of preference."""
+
+    where: str
+    cells: dict[str, Any]
+
+    def error(self, message: str) -> UserError:
+        return UserError(f"{self.where}: {message}")
+
+    def missing(self, name: str, fix: str) -> UserError:
+        if name in self.cells:
+            return self.error(f"`{name}` is empty. {fix}")
+        return self.error(f"there is no `{name}` column (found: {', '.join(list(self.cells)[:20])}). {fix}")
+
+    def text(self, *names: str) -> str | None:
+        """Free text, unchanged. None if absent or empty."""
+        for name in names:
+            value = self.cells.get(name)
+            if isinstance(value, list | dict | bytes):
+                raise self.error(f"`{name}` must be text, not a {type(value).__name__}.")
+            if isinstance(value, float):
+                value = None if math.isnan(value) else int(value) if value.is_integer() else value
+            if value is not None and value != "":
+                # JSON can hold half of a surrogate pair, which no file format that we write can.
+                return str(value).encode(errors="replace").decode()
+        return None
+
+    def word(self, *names: str) -> str | None:
+        """An id or a keyword, as written but for the space around it."""
+        return next(filter(None, ((self.text(name) or "").strip() for name in names)), None)
+
+    def number(self, name: str) -> float | None:
+        value = self.cells.get(name)
+        if type(value) is float:
+            return None if math.isnan(value) else value
+        written = self.word(name) or ""
+        if written.lower() in _BLANK:
+            return None
+        plain = regex.sub(r"^(-?\d*),(\d+(?:[eE][-+]?\d+)?)$", r"\1.\2", written.replace("−", "-").rstrip("% "))
+        try:
+            return float(plain) / (100 if written.endswith("%") else 1)
+        except ValueError:
+            raise self.error(f"`{name}` is {written[:40]!r}, which is not a number.") from None
+
+    def integer(self, name: str) -> int | None:
+        value = self.cells.get(name)
+        number = value if type(value) is int else self.number(name)
+        if number is not None and not (abs(number) < 2**63 and number == int(number)):
+            raise self.error(f"`{name}` is {number}, which is not a whole number of up to 18 digits.")
+        return None if number is None else int(number)
+
+    def flag(self, name: str) -> bool | None:
+        written = (self.word(name) or "").lower()
+        if written in _BLANK:
+            return None
+        if written not in _TRUE + _FALSE:
+            raise self.error(f"`{name}` is {written[:40]!r}. Write true or false, or leave it empty.")
+        return written in _TRUE
+
+    def nested(self, name: str) -> Any:
+        """A list or an object, which a CSV cell holds as JSON."""
+        value = self.cells.get(name)
+        if isinstance(value, float) and math.isnan(value):
+            return None
+        if not isinstance(value, str):
+            return value
+        try:
+            return json.loads(value) if value.strip() else None
+        except (ValueError, RecursionError):
+            raise self.error(f"`{name}` must hold JSON, but starts with {value[:30]!r}.") from None

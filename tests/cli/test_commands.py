@@ -1,0 +1,89 @@
+"""The installed command, as a user runs it."""
+
+import os
+import pty
+import subprocess
+import sys
+import zipfile
+
+import polars as pl
+import pytest
+from support import COMMAND, DATA, ROOT, SMALL_LLM, cli, read_jsonl, record, write_jsonl
+
+import cot_analyzer
+
+
+@pytest.fixture
+def rollouts(tmp_path):
+    rows = [record(problem="What is 3 + 4?", perturbation=family, gold="7") for family in ("original", "typos") * 2]
+    return write_jsonl(tmp_path / "in.jsonl", rows)
+
+
+@pytest.mark.parametrize(
+    ("command", "rows", "columns"),
+    [
+        ("parse", 4, "answer correct truncated steps entropy_score"),
+        ("vote", 1, "answer votes weight"),
+        ("split", 4, "text role"),
+        ("label", 1, "is_robust max_drop base_accuracy"),
+        ("features", 1, "majority_share path_distance"),
+        ("score", 1, "p_robust is_robust reasons evidence"),
+    ],
+)
+def test_each_command_writes_its_columns(rollouts, tmp_path, command, rows, columns):
+    done = cli(command, rollouts, "--out", tmp_path / "out.jsonl")
+    assert (done.returncode, done.stdout) == (0, ""), done.stderr
+    written = read_jsonl(tmp_path / "out.jsonl")
+    assert len(written) == rows
+    assert {"model_id", "reasoning_effort", "problem_id", *columns.split()} <= set(written[0])
+
+
+def test_markup_in_a_table_stays_text(tmp_path):
+    done = cli("vote", write_jsonl(tmp_path / "in.jsonl", [record(problem_id="[/bold]:smile:\x1b[2J")]))
+    assert "[/bold]:smile: [2J" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["parse", "nowhere.jsonl"], "nowhere.jsonl: there is no such file"),
+        (["parse", "in.jsonl", "--out", "out.xlsx"], "ends in .jsonl"),
+        (["parse", "in.jsonl", "--out", "in.jsonl"], "is one of the inputs"),
+        (["features", "in.jsonl", "--groups", "style"], "no feature group style"),
+        (["score", "in.jsonl", "--model", "org/llm"], "the LLM goes in --llm"),
+        (["rollout", "in.jsonl", "--out", "run", "--engine", "llama"], "no engine llama"),
+    ],
+)
+def test_a_mistake_exits_with_2_and_no_traceback(rollouts, arguments, message):
+    before = rollouts.read_bytes()
+    done = cli(*arguments, cwd=rollouts.parent)
+    assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr
+    assert [path.name for path in rollouts.parent.iterdir()] == ["in.jsonl"] and rollouts.read_bytes() == before
+
+
+def test_a_terminal_gets_a_progress_bar(rollouts):
+    ours, theirs = pty.openpty()
+    subprocess.run([COMMAND, "parse", rollouts], stderr=theirs, check=True, env=os.environ | {"TERM": "xterm"})
+    assert b"Parsing" in os.read(ours, 65536)
+
+
+def test_check_explains_a_real_models_verdict(tmp_path):
+    problem = "Tom has 3 apples. He buys 5 more. How many apples does he have?"
+    done = cli("check", problem, "--llm", SMALL_LLM, "--engine", "transformers", "--out", tmp_path)
+    assert done.returncode == 0, done.stderr
+    verdict = cot_analyzer.score(tmp_path).row(0, named=True)
+    assert f"p_robust = {verdict['p_robust']:.2f}" in done.stdout and verdict["reasons"].split("; ")[0] in done.stdout
+    assert "4 variant rollouts (distract, rename, reorder, typos), logprobs, 7 forced answers" in done.stdout
+
+
+def test_the_wheel_scores_on_its_own(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT],
+        check=True,
+        capture_output=True,
+    )
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    script = "import cot_analyzer.cli.main as m; assert 'site' in m.__file__.split('/'); m.main()"
+    arguments = ["score", DATA / "vllm/chat_logprobs_n2.json", "--out", tmp_path / "out.csv"]
+    subprocess.run([sys.executable, "-c", script, *arguments], cwd=tmp_path / "site", check=True)
+    assert 0 < pl.read_csv(tmp_path / "out.csv")["p_robust"][0] < 1
