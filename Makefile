@@ -13,6 +13,7 @@ ROLLOUTS ?= data/rollouts.parquet
 FEATURES ?= features/features.parquet
 LABELS ?= data/labels.csv
 MODEL ?=
+CORPORA ?=
 ARGS ?=
 
 BIN := .venv/bin
@@ -24,7 +25,7 @@ flag = $(if $(2),--$(1) $(call quote,$(2)))
 space := $(subst ,, )
 paths = $(if $(wildcard $(subst $(space),\ ,$(1))),$(call quote,$(1)),$(foreach path,$(1),$(call quote,$(path))))
 
-.PHONY: setup setup-gpu demo test rollouts features train score catalogue shipped-model
+.PHONY: setup setup-gpu demo test rollouts features train score evaluate catalogue shipped-models features/corpora.parquet
 
 setup: $(READY)
 
@@ -71,3 +72,20 @@ score: $(READY)
 
 catalogue: $(READY)
 	$(BIN)/python -m cot_analyzer.featurize.catalogue > features/catalogue.md
+
+# CORPORA holds a folder per corpus, each with rollouts.parquet and labels.csv. Ours, in data/, is added.
+corpora = $(patsubst %/labels.csv,%,$(if $(CORPORA),$(sort $(wildcard $(CORPORA)/*/labels.csv)))) data
+each_corpus = $(foreach corpus,$(corpora),$(call flag,$(1),$(corpus)/$(2)))
+
+shipped-models: features/corpora.parquet
+	@test $(words $(corpora)) -gt 1 || { echo "Set CORPORA to the folder of public corpora" >&2; exit 2; }
+	$(COT) train $< $(call each_corpus,labels,labels.csv) --out cot_analyzer/shipped/default
+	$(COT) train $< $(call each_corpus,labels,labels.csv) --out cot_analyzer/shipped/bundle --for-bundle
+
+evaluate: features/corpora.parquet
+	$(COT) evaluate $< $(call each_corpus,labels,labels.csv) $(call each_corpus,rollouts,rollouts.parquet) \
+		$(call flag,model,$(MODEL)) $(ARGS)
+
+features/corpora.parquet: $(READY)
+	@test -z $(call quote,$(CORPORA)) -o $(words $(corpora)) -gt 1 || { echo "No */labels.csv in CORPORA" >&2; exit 2; }
+	$(COT) features $(addsuffix /rollouts.parquet,$(corpora)) --out $@

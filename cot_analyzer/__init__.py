@@ -11,8 +11,10 @@ from cot_analyzer.engines.server_options import ServerOptions
 from cot_analyzer.errors import UserError
 
 if TYPE_CHECKING:
+    from cot_analyzer.api.calibration import calibrate
     from cot_analyzer.api.cases import features
     from cot_analyzer.api.check import check
+    from cot_analyzer.api.evaluation import evaluate
     from cot_analyzer.api.labelling import label, split
     from cot_analyzer.api.parsing import parse
     from cot_analyzer.api.runs import rollout
@@ -23,7 +25,9 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "attempts": "voting",
+    "calibrate": "calibration",
     "check": "check",
+    "evaluate": "evaluation",
     "features": "cases",
     "label": "labelling",
     "parse": "parsing",
@@ -38,7 +42,9 @@ __all__ = [
     "ServerOptions",
     "UserError",
     "attempts",
+    "calibrate",
     "check",
+    "evaluate",
     "features",
     "label",
     "parse",

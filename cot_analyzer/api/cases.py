@@ -6,6 +6,7 @@ import polars as pl
 
 from cot_analyzer.api.progress import progress
 from cot_analyzer.featurize.case import Case
+from cot_analyzer.featurize.declaration import EMBEDDER
 from cot_analyzer.featurize.drift import Embedder, texts_to_embed
 from cot_analyzer.featurize.extract import (
     COUNTS,
@@ -17,6 +18,7 @@ from cot_analyzer.featurize.extract import (
 )
 from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.language import outline
+from cot_analyzer.learning.classifier import Classifier
 from cot_analyzer.recipe import DEFAULT_EMBEDDER
 from cot_analyzer.records import PROBE, Rollout
 from cot_analyzer.storage.case_tables import provenance
@@ -50,6 +52,15 @@ def features(
     ]
     texts = dict.fromkeys(("embedder", "problem_hash", "group"), pl.String)
     return pl.DataFrame(rows, schema_overrides=texts | dict.fromkeys(COUNTS, pl.Int64)).fill_nan(None)
+
+
+def measure_for(
+    classifiers: Sequence[Classifier], cases: Sequence[list[Rollout]], embedder: str | None = None
+) -> Iterator[tuple[Case, dict[str, float]]]:
+    """Computes only the groups that these classifiers use, and embeds only if they need it."""
+    wanted = [classifier.recipe.embedder for classifier in classifiers if classifier.needs(EMBEDDER)]
+    embed = CachedEmbedder(embedder or wanted[0]) if wanted else None
+    return measure(cases, {group for classifier in classifiers for group in classifier.groups}, embed)
 
 
 def measure(

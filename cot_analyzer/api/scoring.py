@@ -2,14 +2,11 @@
 
 import polars as pl
 
-from cot_analyzer.api.cases import measure
+from cot_analyzer.api.cases import measure_for
 from cot_analyzer.api.settings import resolve_model
 from cot_analyzer.errors import UserError
-from cot_analyzer.featurize.declaration import EMBEDDER
-from cot_analyzer.featurize.extract import FEATURES, GROUP_OF
 from cot_analyzer.learning.verdict import judge
 from cot_analyzer.records import PROBE
-from cot_analyzer.storage.embeddings import CachedEmbedder
 from cot_analyzer.storage.files import PathLike, Source, Sources
 from cot_analyzer.storage.rollouts import read_cases
 
@@ -30,9 +27,5 @@ def score(
         raise UserError(f"--prior is {prior}; it must lie between 0 and 1.")
     classifier = resolve_model(model)
     cases = list(read_cases(rollouts, PROBE, manifest).values())
-    used = [spec.feature for spec in classifier.inputs]
-    groups = {GROUP_OF[name] for name in used} | {"structure"}  # Length tells what is in the training range.
-    embeds = any(EMBEDDER in FEATURES[name].needs for name in used)
-    embed = CachedEmbedder(embedder or classifier.recipe.embedder) if embeds else None
-    measured = measure(cases, groups, embed)
+    measured = measure_for([classifier], cases, embedder)
     return pl.DataFrame([case.key._asdict() | judge(classifier, case, v, prior)._asdict() for case, v in measured])

@@ -3,28 +3,26 @@
 import logging
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from cot_analyzer.api.progress import progress
-from cot_analyzer.api.settings import storable
+from cot_analyzer.api.settings import save_model, storable
 from cot_analyzer.errors import UserError
-from cot_analyzer.featurize.declaration import SPACY
+from cot_analyzer.featurize.declaration import FORCED, SPACY
 from cot_analyzer.featurize.extract import FEATURES
-from cot_analyzer.learning.classifier import MODEL_FILE
-from cot_analyzer.learning.dataset import Dataset, FeatureRow, LabelRow, build_dataset, join
+from cot_analyzer.learning.dataset import Dataset, FeatureRow, LabelRow, build_dataset, join, problem_marks
 from cot_analyzer.learning.fit import FOLDS, Learner, fit, folds
 from cot_analyzer.learning.validation import OURS, Prediction, baselines, cross_validate, summary
 from cot_analyzer.recipe import Recipe, load_recipe
-from cot_analyzer.storage.atomic import write_text
 from cot_analyzer.storage.case_tables import read_features, read_labels
 from cot_analyzer.storage.files import PathLike, Sources
 
 log = logging.getLogger(__name__)
 
 ALL = "all"
+_ABOUT_ENDINGS = ("truncated_share", "variant_truncated_share", "unanswered_share", "answer_first_position")
 
 
 def train(
@@ -33,38 +31,53 @@ def train(
     out: PathLike,
     *,
     for_bundle: bool = False,
-    recipe: PathLike | Recipe = "cpu",
+    recipe: PathLike | Recipe | None = None,
     seed: int = 0,
 ) -> pl.DataFrame:
     """Saves a classifier in the folder `out`, and returns its cross-validated result beside the baselines.
 
-    `recipe` is how the probes were sampled; the classifier keeps it for `rollout` and `check`. With
-    `for_bundle`, features that need spaCy are left out, since the challenge's runtime lacks it.
+    `recipe` is how the probes were sampled, which the classifier keeps for `rollout`, `check` and the bundle.
+    It defaults to the preset `cpu` or, with `for_bundle`, to `challenge`.
     """
-    if Path(out).is_file():
-        raise UserError(f"{out} is a file. A classifier is saved in a folder: choose another --out.")
-    probes = recipe if isinstance(recipe, Recipe) else load_recipe(str(recipe), load_recipe("cpu"))
+    usual = load_recipe("challenge" if for_bundle else "cpu")
+    probes = recipe if isinstance(recipe, Recipe) else load_recipe(str(recipe), usual) if recipe else usual
     pairs = join(read_features(features), read_labels(labels))
     embedders = sorted({row.embedder for row, _ in pairs if row.embedder}) or [probes.embedder]
     if len(embedders) > 1:
         raise UserError(f"The features come from different embedders ({', '.join(embedders)}). Use one for all.")
-    data = build_dataset(pairs)
-    learner = Learner([n for n, f in FEATURES.items() if not (for_bundle and SPACY in f.needs)], seed=seed)
+    data, learner = build_dataset(pairs), learner_for(for_bundle, seed)
     splits = list(folds(data, FOLDS, seed))
-    with progress("Training", len(splits) + 1) as advance:
+    with progress("Training", 3) as advance:
         model = fit(data, learner)
         advance(1)
-        predictions = {OURS: cross_validate(data, learner, splits, lambda: advance(1))}
-    result = by_corpus(data, predictions | baselines(data, learner, splits))
+        predictions = {OURS: cross_validate(data, learner, splits)}
+        advance(1)
+        result = by_corpus(data, predictions | baselines(data, learner, splits))
     ours = result.filter(method=OURS).select("corpus", "cases", "within_auroc", "balanced_accuracy", "brier")
-    training = {"data": _describe(pairs), "for_bundle": for_bundle, "cross_validated": ours.to_dicts()}
-    model = replace(model, recipe=replace(storable(probes), embedder=embedders[0]), training=training)
-    write_text(Path(out) / MODEL_FILE, model.to_json())
-    log.info(
-        "Trained on %d cases (%d spurious) in %d groups of problems. Saved %s.",
-        *(len(data), (~data.robust).sum(), len(set(data.groups)), Path(out) / MODEL_FILE),
-    )
+    training = {
+        "data": _describe(pairs),
+        "for_bundle": for_bundle,
+        "cross_validated": ours.with_columns(pl.col(pl.Float64).round(3)).to_dicts(),
+        "problems": sorted({mark for row, _ in pairs for mark in problem_marks(row)}),
+    }
+    spurious, groups = (~data.robust).sum(), len(set(data.groups))
+    log.info("Trained on %d cases (%d spurious) in %d groups of problems.", len(data), spurious, groups)
+    save_model(replace(model, recipe=replace(storable(probes), embedder=embedders[0]), training=training), out)
     return result
+
+
+def learner_for(for_bundle: bool, seed: int) -> Learner:
+    """For the bundle, without what needs spaCy, which its runtime lacks, or would mean something else there.
+
+    In saved corpora a cut-off trace is a rare runaway, and answers are forced early or never. Under the
+    challenge's deadline most traces are cut off and end in a forced answer.
+    """
+    usable = [
+        name
+        for name, feature in FEATURES.items()
+        if not (for_bundle and ({SPACY, FORCED} & set(feature.needs) or name in _ABOUT_ENDINGS))
+    ]
+    return Learner(usable, seed=seed)
 
 
 def by_corpus(data: Dataset, predictions: dict[str, Prediction]) -> pl.DataFrame:

@@ -22,12 +22,39 @@ def train(
     labels: Labels,
     out: Annotated[Path, Option(help="The classifier's folder.")] = Path("models/trained"),
     for_bundle: ForBundle = False,
-    recipe: Annotated[str, Option(help="The preset or TOML file with which the probes were sampled.")] = "cpu",
+    recipe: Annotated[
+        str | None, Option(help="The preset or TOML file that sampled the probes. Default: cpu, or challenge.")
+    ] = None,
     seed: options.Seed = 0,
 ) -> None:
     """Train a classifier, and print its cross-validated result beside the baselines."""
     print_results(cot_analyzer.train(features, labels, out, for_bundle=for_bundle, recipe=recipe, seed=seed))
-    say("Folds are grouped by problem. Brackets are 95% bootstrap intervals over problems.")
+
+
+def evaluate(
+    features: Features,
+    labels: Labels,
+    model: options.Model = None,
+    out: Annotated[Path, Option(help="A folder for the table and the plots.")] = Path("models/evaluation"),
+    rollouts: Annotated[
+        list[str] | None, Option(help="The cases' rollouts, to test with traces cut short; repeat for several.")
+    ] = None,
+    cut_at: Annotated[list[int] | None, Option(min=1, help="Where to cut, in tokens. Default: 2048 and 512.")] = None,
+    seed: options.Seed = 0,
+) -> None:
+    """Judge the learner and a saved model: baselines, ablations, left-out corpora and LLMs, shuffled labels."""
+    cuts: dict[str, Any] = {"cut_at": cut_at} if cut_at else {}
+    print_results(cot_analyzer.evaluate(features, labels, model=model, out=out, rollouts=rollouts, seed=seed, **cuts))
+
+
+def calibrate(
+    files: options.Files,
+    out: Annotated[Path, Option(help="A folder for the calibrated classifier.")],
+    model: options.Model = None,
+    manifest: options.Manifest = None,
+) -> None:
+    """Teach a classifier the usual values of a new LLM, from unlabelled rollouts."""
+    print_table(cot_analyzer.calibrate(files, out, model=model, manifest=manifest))
 
 
 def print_results(results: "pl.DataFrame") -> None:
@@ -48,6 +75,7 @@ def print_results(results: "pl.DataFrame") -> None:
             for row in part.iter_rows(named=True)
         ]
         print_table(pl.DataFrame(rows))
+    say("\nFolds are grouped by problem. Brackets are 95% bootstrap intervals over problems.")
 
 
 def _figure(row: dict[str, Any], name: str, sign: str = "") -> str | None:

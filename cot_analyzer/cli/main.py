@@ -23,7 +23,7 @@ app = typer.Typer(
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "From problems": [sampling.check, sampling.perturb, sampling.rollout],
     "From rollouts": [analysis.score, analysis.parse, analysis.vote, analysis.features],
-    "Your own classifier": [analysis.split, analysis.label, learning.train],
+    "Your own classifier": [analysis.split, analysis.label, learning.train, learning.evaluate, learning.calibrate],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:

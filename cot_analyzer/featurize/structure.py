@@ -32,11 +32,16 @@ REPEAT_WORDS = 4
 # Added to both shares of doubt, so that a trace without any gives a finite ratio.
 DOUBT_FLOOR = 0.02
 _TOOL_ERROR = regex.compile(r"Traceback|\b\w*(?:Error|Exception)\b|\[ERROR\]|[Tt]imed? ?out")
+_AMBIGUITY = regex.compile(
+    r"ambigu|interpret|assum|typo|mistranslat|unclear|not (?:specif|stated|clear)|doesn't (?:say|specify|mention)"
+    r"|(?:might|could) mean|intended"
+)
 _PLAIN = r"\d{1,15}+(?:\.\d{1,15}+)?+"
 _SUM = regex.compile(
     rf"(?=\d)(?<!(?:[-+*/×÷^=\d)}}%!−·]|\bx)[ $]{{0,3}})(?<![\p{{L}}_.,])(?<!(?:\\\w{{1,6}}|of|plus|minus|times) )"
     rf"({_PLAIN}(?: ?[-+*/×÷] ?{_PLAIN}){{1,9}}+) ?= ?(-?{_PLAIN})(?![\p{{L}}%^(]|,\d| ?[-+*/×÷\\]| \d)"
 )
+_POOLED = ("log_trace_chars", "doubt_share", "log_distinct_values", "log_ambiguity")
 _OPERATORS = str.maketrans({"×": "*", "÷": "/", " ": ""})
 
 
@@ -112,6 +117,13 @@ FEATURES = (
         per_llm=True,
     ),
     Feature(
+        "log_ambiguity",
+        'Natural log of one plus the number of remarks on how to read the problem, such as "assuming".',
+        "the reasoning wonders {expm1:.1f} times what the problem means",
+        SPURIOUS,
+        per_llm=True,
+    ),
+    Feature(
         "answer_changes",
         "How often a boxed or stated answer differs from the one before it.",
         "the stated answer changes {value:.1f} times per trace",
@@ -176,6 +188,14 @@ FEATURES = (
         per_llm=True,
     ),
     Feature(
+        "probe_log_ambiguity",
+        "`log_ambiguity` over all probes.",
+        "a typical rollout wonders {expm1:.1f} times what the problem means",
+        SPURIOUS,
+        (VARIANTS,),
+        per_llm=True,
+    ),
+    Feature(
         "probe_log_distinct_values",
         "`log_distinct_values` over all probes.",
         "a typical rollout computes about {expm1:,.0f} different values",
@@ -193,7 +213,7 @@ def compute(case: Case) -> dict[str, float]:
     if variants:
         before, after, pooled = map(column_means, (originals, variants, originals + variants))
         doubts = after["doubt_share"] + DOUBT_FLOOR, before["doubt_share"] + DOUBT_FLOOR
-        values |= {f"probe_{name}": pooled[name] for name in ("log_trace_chars", "doubt_share", "log_distinct_values")}
+        values |= {f"probe_{name}": pooled[name] for name in _POOLED}
         values["log_length_ratio"] = after["log_trace_chars"] - before["log_trace_chars"]
         values["log_doubt_ratio"] = math.log(doubts[0] / doubts[1])
         values["length_spread"] = statistics.stdev(size["log_trace_chars"] for size in originals + variants)
@@ -209,6 +229,7 @@ def _size(trace: Trace) -> dict[str, float]:
     roles = Counter(step.role for step in trace.steps)
     return {_role_name(role): roles[role] / len(trace.steps) for role in ROLES} | {
         "log_trace_chars": math.log(len(trace.text)),
+        "log_ambiguity": math.log1p(len(_AMBIGUITY.findall(trace.text.lower()))),
         "log_steps": math.log(len(trace.steps)),
         "log_distinct_values": math.log1p(len({value for step in trace.steps for value in step.values})),
     }

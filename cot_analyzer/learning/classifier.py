@@ -3,14 +3,14 @@
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cot_analyzer.errors import UserError
-from cot_analyzer.featurize.extract import FEATURE_VERSION, FEATURES
+from cot_analyzer.featurize.extract import FEATURE_VERSION, FEATURES, GROUP_OF
 from cot_analyzer.learning.forest import Tree, walk
 from cot_analyzer.learning.inputs import Input, References, standardise
 from cot_analyzer.recipe import Recipe
@@ -18,11 +18,12 @@ from cot_analyzer.records import Floats
 
 MODEL_FORMAT = 1
 MODEL_FILE = "model.json"
-SHIPPED = Path(__file__).parent.parent / "shipped"
+SHIPPED = Path(__file__).parent.parent / "shipped" / "default"
+SHIPPED_FOR_BUNDLE = SHIPPED.with_name("bundle")
 
 
 class Assessment(NamedTuple):
-    """Per case: the log odds of robust at even prior odds, and each input's part in them and reliance."""
+    """Per case: the log odds of robust at even prior odds, and each input's part in them, and its reliance (NaN if unused)."""
 
     log_odds: Floats
     contributions: Floats
@@ -48,14 +49,29 @@ class Classifier:
     recipe: Recipe = field(default_factory=Recipe)
     training: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def groups(self) -> set[str]:
+        """The feature groups that a verdict needs. Length, from `structure`, tells what is in the training range."""
+        return {GROUP_OF[spec.feature] for spec in self.inputs} | {"structure"}
+
+    def needs(self, need: str) -> list[str]:
+        """The inputs that have this need."""
+        return [spec.feature for spec in self.inputs if need in FEATURES[spec.feature].needs]
+
     def assess(self, values: Floats, llms: Sequence[str]) -> Assessment:
         """Each row of `values` is judged on its own. Evidence outside the training range counts for less."""
         deviations, reliance = standardise(self.inputs, values, [self.references.get(llm, {}) for llm in llms])
-        boost, parts = walk(self.trees, deviations)
-        raw = parts + np.nan_to_num(deviations) * np.array(self.weights)
-        contributions = self.slope * raw * reliance
-        baseline = self.slope * (self.intercept + boost - parts.sum(axis=1))
-        return Assessment(baseline + contributions.sum(axis=1), contributions, reliance)
+        trusted = np.nan_to_num(deviations) * reliance
+        boost, parts = walk(self.trees, trusted)
+        linear = trusted * np.array(self.weights)
+        log_odds = self.slope * (self.intercept + boost + linear.sum(axis=1))
+        return Assessment(log_odds, self.slope * (parts + linear), np.where(np.isnan(deviations), np.nan, reliance))
+
+    def with_references(self, references: References) -> "Classifier":
+        """Replaces what it knew of those LLMs."""
+        used = {spec.feature for spec in self.inputs}
+        new = {llm: {name: v for name, v in usual.items() if name in used} for llm, usual in references.items()}
+        return replace(self, references={**self.references, **{llm: usual for llm, usual in new.items() if usual}})
 
     def to_json(self) -> str:
         """A line per top-level key."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from cot_analyzer.errors import UserError
 from cot_analyzer.featurize.extract import FEATURES
+from cot_analyzer.hashing import digest
 from cot_analyzer.records import CaseKey, Floats
 
 log = logging.getLogger(__name__)
@@ -63,6 +64,11 @@ class Dataset:
 def llm_name(key: CaseKey) -> str:
     """An LLM at another effort behaves as another LLM."""
     return f"{key.model_id} ({key.reasoning_effort})"
+
+
+def problem_marks(row: FeatureRow) -> list[str]:
+    """Hashes by which a model can tell a problem that it was trained on, without holding its text."""
+    return [digest(name, length=10) for name in (row.problem_hash or row.key.problem_id, row.group) if name]
 
 
 def feature_matrix(rows: Sequence[dict[str, float]]) -> Floats:

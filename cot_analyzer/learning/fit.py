@@ -1,7 +1,7 @@
-"""Fits the classifier: a sign-constrained linear score, then small monotone LightGBM trees on top of it."""
+"""Fits the classifier: a sparse, sign-constrained linear score, then small monotone LightGBM trees on top of it."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 import lightgbm
 import numpy as np
@@ -22,26 +22,35 @@ from cot_analyzer.records import Floats
 Rows = NDArray[np.int64]
 FOLDS = 5
 CALIBRATION_FOLDS = 4
+MAX_SLOPE = 3.0
 # The evidence that a user may lack, and the share of a case's weight that is trained without it.
 _MASKS: dict[tuple[str, ...], float] = {
-    (): 0.55,
-    (LOGPROBS, FORCED): 0.15,
-    (VARIANTS,): 0.15,
-    (VARIANTS, SAMPLES, FORCED): 0.15,
+    (): 0.7,
+    (LOGPROBS, FORCED): 0.1,
+    (VARIANTS,): 0.1,
+    (VARIANTS, SAMPLES, FORCED): 0.1,
 }
 UNKNOWN_LLM_SHARE = 0.25
+# Log odds per unit with which the linear score starts: the plain sum, and the five-part score beside it.
+_SIGNALS = {"majority_share": 2.0, "log_trace_chars": -1.0, "log_problem_chars": -1.0, "five_part_score": -2.0}
+START = _SIGNALS | {f"probe_{name}": weight for name, weight in _SIGNALS.items()}
 
 
 @dataclass(frozen=True)
 class Learner:
-    """`ridge` is the precision of the prior on each linear weight."""
+    """A weight is pulled towards `start` by `ridge`.
+
+    A feature without a start enters only if its correlation with what is unexplained exceeds `entry`
+    standard errors, or twice that if its direction is unknown.
+    """
 
     features: Collection[str] = tuple(FEATURES)
-    ridge: float = 100.0
-    undirected_ridge: float = 1000.0
-    rounds: int = 40
-    learning_rate: float = 0.03
-    leaves: int = 4
+    start: Mapping[str, float] = field(default_factory=lambda: START)
+    ridge: float = 30.0
+    entry: float = 1.0
+    rounds: int = 30
+    learning_rate: float = 0.02
+    leaves: int = 3
     bags: int = 3
     seed: int = 0
 
@@ -60,7 +69,7 @@ def folds(data: Dataset, count: int, seed: int) -> Iterator[tuple[Rows, Rows]]:
 def balanced_weights(data: Dataset) -> Floats:
     """Each LLM's two classes weigh the same, so knowing which LLM is stronger earns nothing.
 
-    An LLM with one class only is balanced against the others of its kind, if they supply the other class.
+    LLMs with one class only are balanced among themselves, and weigh nothing if they all have the same.
     """
     mixed = [llm for llm in set(data.llms) if len(set(data.robust[data.llms == llm])) == 2]
     strata = np.where(np.isin(data.llms, mixed), data.llms, "")
@@ -68,44 +77,38 @@ def balanced_weights(data: Dataset) -> Floats:
     for stratum in set(strata):
         members = strata == stratum
         robust = data.robust[members].mean()
-        # The harmonic mean of the class sizes is what the stratum's comparisons are worth.
         weights[members] = 2 * np.where(data.robust[members], 1 - robust, robust)
     return weights
 
 
 def fit(data: Dataset, learner: Learner) -> Classifier:
     """Calibrated on predictions for held-out problems, for equal numbers of robust and spurious cases."""
-    held_out = np.zeros(len(data))
-    for train, test in folds(data, CALIBRATION_FOLDS, learner.seed):
-        if model := _fit_once(data.take(train), replace(learner, bags=1)):
-            held_out[test] = model.assess(data.values[test], data.llms[test].tolist()).log_odds
     model = _fit_once(data, learner)
     if model is None:
         raise UserError(
             f"LightGBM found no split in {len(data)} cases: the features hardly vary or are missing. "
             "Label more cases, or compute more feature groups."
         )
-    slope = logistic(held_out[:, None], data.robust, balanced_weights(data), np.ones(1), [(0.05, 3)], towards=1)[0]
-    return replace(model, slope=float(slope))
+    held_out = np.zeros(len(data))
+    for train, test in folds(data, CALIBRATION_FOLDS, learner.seed):
+        if inner := _fit_once(data.take(train), replace(learner, bags=1)):
+            held_out[test] = inner.assess(data.values[test], data.llms[test].tolist()).log_odds
+    one = np.ones(1)
+    slope = _logistic(held_out[:, None], data.robust, balanced_weights(data), one, one, 0 * one)[0]
+    return replace(model, slope=float(np.clip(slope, 0.05, MAX_SLOPE)))
 
 
-def logistic(
-    inputs: Floats,
-    target: NDArray[np.bool_] | Floats,
-    weights: Floats,
-    ridge: Floats,
-    bounds: list[tuple[float | None, float | None]],
-    towards: float = 0.0,
+def _logistic(
+    inputs: Floats, target: NDArray[np.bool_], weights: Floats, start: Floats, ridge: Floats, lasso: Floats
 ) -> Floats:
-    """Ridge logistic regression with bounds on the coefficients, which scikit-learn's lacks."""
+    """Elastic-net logistic regression with coefficients of 0 or more, pulled towards `start`."""
 
     def loss(coefficients: Floats) -> tuple[float, Floats]:
-        score, pull = inputs @ coefficients, ridge * (coefficients - towards)
-        value = weights @ (np.logaddexp(0, score) - target * score) + pull @ (coefficients - towards) / 2
-        return float(value), inputs.T @ (weights * (expit(score) - target)) + pull
+        score, pull = inputs @ coefficients, ridge * (coefficients - start)
+        value = weights @ (np.logaddexp(0, score) - target * score) + pull @ (coefficients - start) / 2
+        return float(value + lasso @ coefficients), inputs.T @ (weights * (expit(score) - target)) + pull + lasso
 
-    start = np.full(inputs.shape[1], towards)
-    return np.asarray(minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-12).x)
+    return np.asarray(minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(0, None)] * len(start), tol=1e-12).x)
 
 
 def _fit_once(data: Dataset, learner: Learner) -> Classifier | None:
@@ -115,52 +118,71 @@ def _fit_once(data: Dataset, learner: Learner) -> Classifier | None:
     inputs = [spec for name in learner.features if (spec := fit_input(name, data.values, per_case))]
     if not inputs:
         return None
-    matrix, shares = _views(inputs, data, per_case)
-    target, weights = np.tile(data.robust, len(shares)), np.outer(shares, balanced_weights(data)).ravel()
-    directions = [FEATURES[spec.feature].direction for spec in inputs]
-    bounds = [(0.0 if sign > 0 else None, 0.0 if sign < 0 else None) for sign in directions]
-    ridge = np.array([learner.ridge if sign else learner.undirected_ridge for sign in directions] + [1.0])
-    design = np.column_stack([np.nan_to_num(matrix), np.ones(len(matrix))])
-    linear = logistic(design, target, weights, ridge, [*bounds, (None, None)])
+    matrix, target, weights = _views(inputs, data, per_case)
+    linear, intercept = _linear(inputs, np.nan_to_num(matrix), target, weights, learner)
+    # What earns nothing is dropped, so that scoring does not pay for it.
+    if len(kept := np.flatnonzero(linear)):
+        inputs, linear = [inputs[index] for index in kept], linear[kept]
+        matrix, _, _ = _views(inputs, data, per_case)
     # Sized to the data: with LightGBM's default of 20 rows per leaf, 40 cases would give no split.
     cases_per_leaf = max(2, min(len(data) // 8, 30))
     parameters = {
         "objective": "binary",
         "learning_rate": learner.learning_rate,
         "num_leaves": learner.leaves,
-        "min_data_in_leaf": cases_per_leaf * len(shares) // 2,
+        "min_data_in_leaf": cases_per_leaf * len(_MASKS),
         "min_data_in_bin": 1,
         "max_bin": 31,
         "lambda_l2": 10.0,
-        "feature_fraction": 0.4,
-        "monotone_constraints": directions,
+        "feature_fraction": 0.5,
+        "monotone_constraints": np.sign(linear).astype(int).tolist(),
         "feature_pre_filter": False,
         "deterministic": True,
         "force_col_wise": True,
         "num_threads": 1,
         "verbosity": -1,
     }
-    table = lightgbm.Dataset(matrix, target, weight=weights, init_score=design @ linear, params=parameters)
+    # Missing evidence is usual evidence to the trees, or they would learn which corpus lacks what.
+    matrix = np.nan_to_num(matrix)
+    table = lightgbm.Dataset(matrix, target, weight=weights, init_score=matrix @ linear + intercept, params=parameters)
     trees = []
     for bag in range(learner.bags):
-        booster = lightgbm.train(
-            parameters | {"feature_fraction_seed": learner.seed % 2**20 + bag}, table, learner.rounds
-        )
-        roots = [info["tree_structure"] for info in booster.dump_model()["tree_info"]]
+        seeded = parameters | {"feature_fraction_seed": learner.seed % 2**20 + bag}
+        roots = [
+            tree["tree_structure"] for tree in lightgbm.train(seeded, table, learner.rounds).dump_model()["tree_info"]
+        ]
         trees += [Tree.from_lightgbm(root, 1 / learner.bags) for root in roots if "split_feature" in root]
     if not trees:
         return None
-    references = {llm: usual for llm, usual in references.items() if usual}
-    return Classifier(inputs, linear[:-1].tolist(), float(linear[-1]), trees, references)
+    return Classifier(inputs, linear.tolist(), intercept, trees, {}).with_references(references)
 
 
-def _views(inputs: list[Input], data: Dataset, references: list[dict[str, float]]) -> tuple[Floats, list[float]]:
-    """The cases again and again, as users with less evidence would bring them, and each copy's share of weight."""
+def _linear(
+    inputs: list[Input], matrix: Floats, target: NDArray[np.bool_], weights: Floats, learner: Learner
+) -> tuple[Floats, float]:
+    """A feature of unknown direction, and the intercept, enter once with each sign."""
+    design = np.column_stack([matrix, np.ones(len(matrix))])
+    errors = np.sqrt(weights @ design**2) / 2
+    terms = [(len(inputs), sign, 0.0, 1.0, 0.0) for sign in (1, -1)]
+    for index, spec in enumerate(inputs):
+        direction, start = FEATURES[spec.feature].direction, abs(learner.start.get(spec.feature, 0)) * spec.scale
+        lasso = 0 if start else learner.entry * errors[index] * (1 if direction else 2)
+        terms += [(index, sign, start, learner.ridge, lasso) for sign in ([direction] if direction else [1, -1])]
+    columns, signs, *penalties = map(np.array, zip(*terms, strict=True))
+    sizes = _logistic(design[:, columns] * signs, target, weights, *penalties)
+    # Rounded, so that the last bits of an embedding cannot change a saved model.
+    coefficients = np.bincount(columns, sizes * signs).astype(np.float64).round(3) + 0.0
+    return coefficients[:-1], float(coefficients[-1])
+
+
+def _views(
+    inputs: list[Input], data: Dataset, references: list[dict[str, float]]
+) -> tuple[Floats, NDArray[np.bool_], Floats]:
+    """The cases again and again, as users with less evidence would bring them, with their labels and weights."""
     blocks, shares = [], []
-    for known, part in ((references, 1 - UNKNOWN_LLM_SHARE), ([{}] * len(data), UNKNOWN_LLM_SHARE)):
-        deviations = standardise(inputs, data.values, known).deviations
-        for lacking, share in _MASKS.items():
-            hidden = [not set(lacking).isdisjoint(FEATURES[spec.feature].needs) for spec in inputs]
-            blocks.append(np.where(hidden, np.nan, deviations))
+    for lacking, share in _MASKS.items():
+        hidden = [not set(lacking).isdisjoint(feature.needs) for feature in FEATURES.values()]
+        for known, part in ((references, 1 - UNKNOWN_LLM_SHARE), ([{}] * len(data), UNKNOWN_LLM_SHARE)):
+            blocks.append(standardise(inputs, np.where(hidden, np.nan, data.values), known).deviations)
             shares.append(part * share)
-    return np.vstack(blocks), shares
+    return np.vstack(blocks), np.tile(data.robust, len(shares)), np.outer(shares, balanced_weights(data)).ravel()

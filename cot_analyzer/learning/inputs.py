@@ -13,6 +13,8 @@ References = Mapping[str, Mapping[str, float]]
 """By LLM, the usual value of each feature that differs between LLMs."""
 
 LENGTH = "log_trace_chars"
+# Traces half or twice as long as those seen in training are still of the same kind.
+LENGTH_MARGIN = 0.7
 MIN_REFERENCE_CASES = 10
 # Deviations are squashed smoothly towards this many standard deviations, so no single feature decides alone.
 MAX_DEVIATION = 4.0
@@ -51,14 +53,21 @@ def column_of(values: Floats, feature: str) -> Floats:
 def standardise(inputs: Sequence[Input], values: Floats, references: Sequence[Mapping[str, float]]) -> Standardised:
     """`values` has a column per declared feature, and `references` an entry per row."""
     deviations, reliance = np.empty((2, len(values), len(inputs)))
-    length = column_of(values, LENGTH)
+    length, names = column_of(values, LENGTH), {spec.feature for spec in inputs}
     for index, spec in enumerate(inputs):
         raw = column_of(values, spec.feature)
+        if (pooled := f"probe_{spec.feature}") in names:
+            # The same measure over all probes says it better, and it must not count twice.
+            raw = np.where(np.isnan(column_of(values, pooled)), raw, np.nan)
         usual = np.array([reference.get(spec.feature, np.nan) for reference in references])
         known = ~np.isnan(usual)
         deviation = np.where(known, raw - usual, (raw - spec.centre) * spec.trust) / spec.scale
         # A factor of e beyond the trained lengths, or a whole range beyond the trained values, leaves 37%.
-        beyond = _beyond(length, spec.shortest, spec.longest) if FEATURES[spec.feature].per_llm else 0.0
+        beyond = (
+            _beyond(length, spec.shortest - LENGTH_MARGIN, spec.longest + LENGTH_MARGIN)
+            if FEATURES[spec.feature].per_llm
+            else 0.0
+        )
         beyond = beyond + np.where(known, 0, _beyond(raw, spec.low, spec.high) / max(spec.high - spec.low, 1e-9))
         reliance[:, index] = np.exp(-beyond)
         deviations[:, index] = MAX_DEVIATION * np.tanh(deviation / MAX_DEVIATION)

@@ -1,6 +1,6 @@
 """Cross-validation of the classifier and of the baselines, on the same folds."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from cot_analyzer.errors import UserError
+from cot_analyzer.learning.classifier import Classifier
 from cot_analyzer.learning.dataset import Dataset
 from cot_analyzer.learning.fit import Learner, Rows, fit
 from cot_analyzer.learning.metrics import all_metrics, resamples, with_interval
@@ -27,21 +28,27 @@ class Prediction(NamedTuple):
     p_robust: Floats
 
 
-def cross_validate(
-    data: Dataset,
-    learner: Learner,
-    splits: Iterable[tuple[Rows, Rows]],
-    on_fold: Callable[[], None] = lambda: None,
-) -> Prediction:
+def fit_or_none(data: Dataset, learner: Learner) -> Classifier | None:
+    """None if there is nothing to learn from: one class only, or no split."""
+    try:
+        return fit(data, learner) if len(set(data.robust)) == 2 else None
+    except UserError:
+        return None
+
+
+def predict(model: Classifier | None, data: Dataset) -> Floats:
+    return model.assess(data.values, data.llms.tolist()).probability() if model else np.full(len(data), 0.5)
+
+
+def predict_folds(models: Iterable[Classifier | None], data: Dataset, splits: Splits) -> Prediction:
     p_robust = np.full(len(data), np.nan)
-    for train, test in splits:
-        try:
-            model = fit(data.take(train), learner)
-            p_robust[test] = model.assess(data.values[test], data.llms[test].tolist()).probability()
-        except UserError:  # No split in this fold, so nothing was learned.
-            p_robust[test] = 0.5
-        on_fold()
+    for model, (_, test) in zip(models, splits, strict=True):
+        p_robust[test] = predict(model, data.take(test))
     return Prediction(p_robust, p_robust)
+
+
+def cross_validate(data: Dataset, learner: Learner, splits: Splits) -> Prediction:
+    return predict_folds((fit_or_none(data.take(train), learner) for train, _ in splits), data, splits)
 
 
 def signals(data: Dataset) -> dict[str, Floats]:

@@ -1,6 +1,5 @@
 """A probability, its main reasons and its caveats, for one case."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -28,9 +27,9 @@ def judge(model: Classifier, case: Case, values: dict[str, float], prior: float 
     assessment = model.assess(feature_matrix([values]), [llm_name(case.key)])
     p_robust = float(assessment.probability(prior)[0])
     names = [spec.feature for spec in model.inputs]
-    present = np.array([not math.isnan(values.get(name, math.nan)) for name in names])
+    present = ~np.isnan(assessment.reliance[0])
     notes = [describe_evidence(case)]
-    if values["n_with_logprobs"] and "entropy" not in {GROUP_OF[name] for name in names}:
+    if values["n_with_logprobs"] and "entropy" not in model.groups:
         notes.append("this classifier does not use logprobs")
     if llm_name(case.key) not in model.references:
         notes.append("no reference values for this LLM")

@@ -166,3 +166,29 @@ def test_a_bad_model_file_is_refused(trained, tmp_path, damage, message):
     (tmp_path / "model.json").write_text(json.dumps(content))
     with pytest.raises(UserError, match=message):
         load_classifier(tmp_path)
+
+
+def test_calibrate_makes_a_wordy_llm_ordinary(trained, tmp_path):
+    wordy = corpus(12).with_columns(model_id=pl.lit("wordy"), text="So it goes. " * 9 + pl.col("text"))
+    usual = cot_analyzer.calibrate(wordy, tmp_path, model=trained[0])
+    lengths = wordy.filter(perturbation="original")["text"].str.len_chars().log()
+    assert usual.filter(feature="log_trace_chars")["usual_value"][0] == pytest.approx(lengths.mean())
+    assert not cot_analyzer.score(wordy, model=tmp_path)["evidence"].str.contains("no reference").any()
+    assert cot_analyzer.score(corpus(2), model=tmp_path).equals(cot_analyzer.score(corpus(2), model=trained[0]))
+    with pytest.raises(UserError, match="needs 10 cases"):
+        cot_analyzer.calibrate(corpus(9), tmp_path)
+
+
+def test_evaluate(trained, tmp_path):
+    rollouts = cot_analyzer.split(pl.concat(corpus(24, n).with_columns(model_id=pl.lit(f"m{n}")) for n in (1, 2)))
+    labels = cot_analyzer.label(rollouts).with_columns(source="model_id")
+    features = cot_analyzer.features(rollouts, groups=["stability", "structure"])
+    result = cot_analyzer.evaluate(features, labels, model=trained[0], out=tmp_path, rollouts=rollouts, cut_at=[2])
+    assert set(result["corpus"]) == {"all", "m1", "m2"}
+    figure = dict(result.filter(corpus="all").select("method", "within_auroc").rows())
+    for method in ("cot-analyzer", "without structure", "corpus left out", "LLM left out, calibrated"):
+        assert figure[method] > 0.85
+    assert figure["saved model (has seen 48 cases' problems)"] > 0.85
+    assert max(figure["without stability"], figure["cut at 2 tokens"]) < 0.7
+    assert np.mean([figure[f"shuffled labels {n}"] for n in (1, 2, 3)]) == pytest.approx(0.5, abs=0.15)
+    assert sorted(p.name for p in tmp_path.iterdir()) == ["importance.png", "reliability.png", "results.csv", "roc.png"]

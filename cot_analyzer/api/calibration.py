@@ -1,0 +1,39 @@
+"""`calibrate`: teaches a classifier an LLM's usual values, from unlabelled rollouts."""
+
+import logging
+
+import polars as pl
+
+from cot_analyzer.api.cases import measure_for
+from cot_analyzer.api.settings import resolve_model, save_model
+from cot_analyzer.errors import UserError
+from cot_analyzer.learning.dataset import feature_matrix, llm_name
+from cot_analyzer.learning.inputs import MIN_REFERENCE_CASES, fit_reference
+from cot_analyzer.records import PROBE
+from cot_analyzer.storage.files import PathLike, Source, Sources
+from cot_analyzer.storage.rollouts import read_cases
+
+log = logging.getLogger(__name__)
+
+
+def calibrate(
+    rollouts: Sources, out: PathLike, *, model: PathLike | None = None, manifest: Source | None = None
+) -> pl.DataFrame:
+    """Saves a copy of the classifier in the folder `out`, and returns the reference values that it gained.
+
+    The cases should be like those to be scored: a verdict then says how a case stands among them.
+    """
+    classifier = resolve_model(model)
+    by_llm: dict[str, list[dict[str, float]]] = {}
+    for case, values in measure_for([classifier], list(read_cases(rollouts, PROBE, manifest).values())):
+        by_llm.setdefault(llm_name(case.key), []).append(values)
+    few = ", ".join(f"{llm} has {len(rows)}" for llm, rows in by_llm.items() if len(rows) < MIN_REFERENCE_CASES)
+    usual = {llm: found for llm, rows in by_llm.items() if (found := fit_reference(feature_matrix(rows)))}
+    if not usual:
+        raise UserError(f"Calibration needs {MIN_REFERENCE_CASES} cases of an LLM, and {few}. Sample more problems.")
+    if few:
+        log.warning("Left out for having fewer than %d cases: %s.", MIN_REFERENCE_CASES, few)
+    calibrated = classifier.with_references(usual)
+    save_model(calibrated, out)
+    rows = [(llm, len(by_llm[llm]), *item) for llm in usual for item in calibrated.references.get(llm, {}).items()]
+    return pl.DataFrame(rows, schema=["llm", "cases", "feature", "usual_value"], orient="row")

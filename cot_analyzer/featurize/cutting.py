@@ -1,0 +1,31 @@
+"""A rollout as a lower token cap would have left it."""
+
+from dataclasses import replace
+
+from cot_analyzer.records import Rollout
+from cot_analyzer.traces.trace import Trace
+
+# For rollouts without tokens. Maths text has about this many characters to a token.
+CHARS_PER_TOKEN = 3
+
+
+def cut_short(rollout: Rollout, tokens: int) -> Rollout:
+    """Only the answers forced up to that point remain. None can be forced at the cut after the event."""
+    trace = Trace(rollout)
+    if trace.offsets is None:
+        end = tokens * CHARS_PER_TOKEN
+    else:
+        end = int(trace.offsets[tokens]) if tokens < len(trace.offsets) else len(trace.text)
+    if end >= len(trace.text):
+        return rollout
+    return replace(
+        rollout,
+        text=trace.text[:end],
+        reasoning=None,
+        starts_in_thinking=trace.sections[0].kind == "thinking",
+        finish_reason="length",
+        tokens=rollout.tokens and rollout.tokens[:tokens],
+        logprobs=None if rollout.logprobs is None else rollout.logprobs[:tokens],
+        top_logprobs=None if rollout.top_logprobs is None else rollout.top_logprobs[:tokens],
+        forced_answers=tuple(forced for forced in rollout.forced_answers if forced.position <= tokens),
+    )

@@ -1,0 +1,64 @@
+"""The plots of an evaluation."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from sklearn.metrics import roc_curve
+
+from cot_analyzer.learning.dataset import Dataset
+from cot_analyzer.learning.fit import balanced_weights
+from cot_analyzer.learning.validation import OURS, Prediction
+from cot_analyzer.storage.atomic import replacing
+
+# Okabe and Ito's colours, which colour-blind people can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+RELIABILITY_BINS = 8
+MAX_BARS = 20
+
+
+def write_plots(
+    folder: Path, data: Dataset, ours: Prediction, plain: Prediction, importance: Mapping[str, float]
+) -> None:
+    for name, draw in {
+        "roc": lambda axes: _roc(axes, data, ours, plain),
+        "reliability": lambda axes: _reliability(axes, data, ours),
+        "importance": lambda axes: _importance(axes, importance),
+    }.items():
+        figure = Figure(figsize=(6.4, 4.8), layout="constrained")
+        draw(axes := figure.subplots())
+        axes.spines[["top", "right"]].set_visible(False)
+        with replacing(folder / f"{name}.png") as draft:
+            figure.savefig(draft, format="png", dpi=130)
+
+
+def _roc(axes: Axes, data: Dataset, ours: Prediction, plain: Prediction) -> None:
+    axes.plot([0, 1], [0, 1], color="0.8")
+    for index, source in enumerate(sorted(set(data.sources))):
+        for prediction, style in ((ours, "-"), (plain, ":")):
+            rows = (data.sources == source) & ~np.isnan(prediction.scores)
+            if len(set(data.robust[rows])) == 2:
+                false, true, _ = roc_curve(data.robust[rows], prediction.scores[rows])
+                name = str(source).replace("$", r"\$") if prediction is ours else None
+                axes.plot(false, true, style, color=COLOURS[index % len(COLOURS)], label=name)
+    axes.set(xlabel="spurious cases called robust", ylabel="robust cases called robust")
+    axes.set_title(f"ROC, pooled over LLMs: {OURS} (solid), plain sum (dotted)")
+    axes.legend(frameon=False, loc="lower right")
+
+
+def _reliability(axes: Axes, data: Dataset, ours: Prediction) -> None:
+    weights = balanced_weights(data)
+    rows = np.flatnonzero(~np.isnan(ours.p_robust) & (weights > 0))
+    bins = [part for part in np.array_split(rows[np.argsort(ours.p_robust[rows])], RELIABILITY_BINS) if len(part)]
+    said, found = ([np.average(v[part], weights=weights[part]) for part in bins] for v in (ours.p_robust, data.robust))
+    axes.plot([0, 1], [0, 1], color="0.8")
+    axes.plot(said, found, "o-", color=COLOURS[0])
+    axes.set(xlabel="p_robust", ylabel="share that is robust", title="Reliability, with each LLM's classes balanced")
+
+
+def _importance(axes: Axes, importance: Mapping[str, float]) -> None:
+    names = sorted(importance, key=importance.__getitem__)[-MAX_BARS:]
+    axes.barh(names, [importance[name] for name in names], color=COLOURS[0])
+    axes.set(xlabel="mean absolute contribution, in log odds", title="What the saved model uses")
