@@ -111,7 +111,9 @@ def _is_money(text: str, opening: int, closing: int) -> bool:
     if text[max(opening - 1, 0) : opening].isdigit() and not inside[0].isalnum():
         return not _LATEX.search(inside)
     if not _AMOUNT.match(inside):
-        return False
+        # "$x for pens and $y": the second sign opens a price, as the first did.
+        opens = inside[-1].isspace() and not inside[0].isspace() and text[closing + 1 : closing + 2].isalnum()
+        return opens and bool(_PROSE_WORD.search(inside)) and not _LATEX.search(inside)
     if text[closing + 1 : closing + 2].isdigit():
         return True
     if not inside[-1].isspace():

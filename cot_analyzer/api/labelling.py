@@ -52,6 +52,8 @@ def split(
     per_family: int = 1,
 ) -> pl.DataFrame:
     """The rollouts in input order, with a role: per case, so many of the original and of each family are probes."""
+    if min(originals, per_family) < 0:
+        raise UserError("The numbers of probes cannot be negative.")
     given = read_rollouts(rollouts, manifest)
     cases = {key: assign_roles(case, seed, originals, per_family) for key, case in by_case(given).items()}
     probes = [sum(rollout.role == PROBE for rollout in case) for case in cases.values()]

@@ -14,7 +14,7 @@ import polars as pl
 
 from cot_analyzer.api.progress import progress
 from cot_analyzer.api.settings import resolve_recipe
-from cot_analyzer.api.variants import Rewrites, check_families, make_variants, write_rewrites
+from cot_analyzer.api.variants import Rewrites, check_families, make_variants, wanted_rewrites, write_rewrites
 from cot_analyzer.engines.base import Engine, Failure
 from cot_analyzer.engines.choose import engine_name, start_engine
 from cot_analyzer.engines.server_options import ServerOptions
@@ -69,7 +69,12 @@ def rollout(
             rewrites = _rewrites(folder, list(mine.values()), start, own, seed) if own.writer else {}
             runs = []
             for key, problem in mine.items():
-                made = make_variants(problem, variants_needed(problem, own), own, seed, rewrites)
+                needed = variants_needed(problem, own)
+                if own.writer and wanted_rewrites(problem, needed).keys() - rewrites.keys():
+                    # A rewrite added later would renumber the variants, so the whole case waits for it.
+                    tally.failures.append(key._asdict() | {"reason": "a rewrite failed"})
+                    continue
+                made = make_variants(problem, needed, own, seed, rewrites)
                 jobs = plan_case(key, problem, made, own)
                 _check_unchanged(folder, jobs, saved.get(key, []))
                 runs.append(CaseRun(jobs, own, saved.get(key, ()), math_verify))
@@ -189,7 +194,10 @@ class _Tally:
         if self.screened_out:
             log.info("%d cases were screened out, because the LLM does not solve them.", self.screened_out)
         if counts["bare"]:
-            log.warning("%d rollouts came without logprobs, so they give no entropy features.", counts["bare"])
+            log.warning(
+                "%d rollouts came without logprobs, so they give no entropy features and may lack checkpoints.",
+                counts["bare"],
+            )
         if counts["unforced"]:
             log.warning("%d answers could not be forced; the context may be too short.", counts["unforced"])
         if counts["truncated"] > counts["made"] / 4:

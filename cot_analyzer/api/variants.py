@@ -110,6 +110,12 @@ def rewrite_key(problem: Problem, family: str, index: int) -> str:
     return digest(problem.text, family, index)
 
 
+def wanted_rewrites(problem: Problem, needed: Mapping[str, int]) -> dict[str, tuple[str, str]]:
+    """(text, family) by key."""
+    written = [(family, index) for family in needed.keys() & REWRITES.keys() for index in range(needed[family])]
+    return {rewrite_key(problem, family, index): (problem.text, family) for family, index in written}
+
+
 def write_rewrites(
     work: Sequence[tuple[Problem, Mapping[str, int]]],
     start: Callable[[], Engine],
@@ -119,12 +125,7 @@ def write_rewrites(
     on_progress: Callable[[], None] = lambda: None,
 ) -> None:
     """Adds the rewrites that `rewrites` lacks, and reports how many were rejected and why."""
-    wanted = {
-        rewrite_key(problem, family, index): (problem.text, family)
-        for problem, needed in work
-        for family in needed.keys() & REWRITES.keys()
-        for index in range(needed[family])
-    }
+    wanted = {key: task for problem, needed in work for key, task in wanted_rewrites(problem, needed).items()}
     keys = sorted(wanted.keys() - rewrites.keys())
     if not keys:
         return
@@ -142,6 +143,7 @@ def write_rewrites(
             advance(1)
             if isinstance(result, Failure):
                 failures.append(result.reason)
+                rewrites |= {} if result.passing else {keys[index]: None}
                 continue
             whole, sections = split_sections(result.text, result.reasoning, opens_thinking(result))
             rewrite = tidy("".join(whole[s.body : s.body_end] for s in sections if s.kind == "final"))
@@ -161,8 +163,6 @@ def write_rewrites(
         reasons,
         failed,
     )
-    # A failed rewrite counts as rejected: one added on resuming would renumber the variants already sampled.
-    rewrites.update(dict.fromkeys(wanted.keys() - rewrites.keys()))
 
 
 def _row(problem: Problem, variant: Variant) -> dict[str, object]:

@@ -9,7 +9,7 @@ from cot_analyzer.errors import UserError
 from cot_analyzer.featurize.uncertainty import FiveParts, five_parts, token_entropy
 from cot_analyzer.featurize.votes import METHODS, tally, weights
 from cot_analyzer.learning.labels import golds
-from cot_analyzer.records import PROBE, CaseKey, Rollout
+from cot_analyzer.records import LABEL, CaseKey, Rollout
 from cot_analyzer.storage.files import Source, Sources
 from cot_analyzer.storage.rollout_rows import KEY_SCHEMA, SLOT_SCHEMA, slot_cells
 from cot_analyzer.storage.rollouts import read_cases
@@ -57,10 +57,7 @@ def attempts(rollouts: Sources, *, manifest: Source | None = None) -> pl.DataFra
 
 
 def read_originals(rollouts: Sources, manifest: Source | None) -> dict[CaseKey, list[Rollout]]:
-    cases = {
-        key: sorted((r for r in case if r.is_original), key=lambda r: r.slot)
-        for key, case in read_cases(rollouts, PROBE, manifest).items()
-    }
+    cases = {key: _voters(case) for key, case in read_cases(rollouts, None, manifest).items()}
     if not any(cases.values()):
         raise UserError("There is no rollout of an original problem to vote on: every row has a `perturbation`.")
     if without := sum(not case for case in cases.values()):
@@ -90,6 +87,13 @@ def attempt_table(rollouts: Iterable[Rollout]) -> pl.DataFrame:
             row |= {"entropy_score": parts.score, "weight": parts.weight}
         rows.append(row)
     return pl.DataFrame(rows, schema=_ATTEMPT_SCHEMA)
+
+
+def _voters(case: list[Rollout]) -> list[Rollout]:
+    """Label rollouts vote too, unless they lack the logprobs that the probes have."""
+    originals = sorted((r for r in case if r.is_original), key=lambda r: r.slot)
+    weighed = any(r.top_logprobs is not None for r in originals)
+    return [r for r in originals if not (weighed and r.role == LABEL and r.top_logprobs is None)]
 
 
 def _elect(case: list[Rollout]) -> dict[str, object]:

@@ -24,9 +24,10 @@ class Generation:
 
 @dataclass(frozen=True)
 class Failure:
-    """One request that gave nothing. The engine itself still works."""
+    """One request that gave nothing. The engine itself still works. A `passing` one may succeed next time."""
 
     reason: str
+    passing: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Engine(Protocol):
         """Does some work and returns what finished, which may be nothing."""
 
     def cancel(self, ticket: int) -> None:
-        """The request will not come back."""
+        """The request will not come back. It may have done so already."""
 
     def describe(self) -> dict[str, str]:
         """Versions and modes to store with the rollouts. Never a secret."""

@@ -42,10 +42,15 @@ def read_choice(choice: Mapping[str, Any], keep: int | None = None) -> Generatio
 def message_text(content: object) -> str:
     """Content is text, null, or a list of parts."""
     if isinstance(content, list):
-        return "".join(part.get("text") or "" for part in content)
+        content = "".join(part.get("text") or "" for part in content)
     if content is not None and not isinstance(content, str):
         raise TypeError(f"expected text, found {type(content).__name__}")
-    return content or ""
+    return well_formed(content or "")
+
+
+def well_formed(text: str) -> str:
+    """JSON can hold half of a surrogate pair, which no file format that we write can."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def read_logprobs(logprobs: Mapping[str, Any]) -> TokenColumns:
@@ -78,4 +83,4 @@ def _token_text(entry: Mapping[str, Any]) -> str:
     token = entry.get("token") or ""
     if token.startswith(("token_id:", "bytes:")) and entry.get("bytes") is not None:
         return bytes(entry["bytes"]).decode(errors="ignore")
-    return str(token)
+    return well_formed(str(token))

@@ -39,6 +39,8 @@ class ServerEngine:
     def __init__(self, model_id: str, options: ServerOptions) -> None:
         if not options.urls:
             raise UserError("The server engine needs --url, such as --url http://127.0.0.1:8000/v1.")
+        if options.concurrency < 1 or options.timeout <= 0 or options.retries < 0:
+            raise UserError("A server needs a concurrency of 1 or more, a timeout above 0, and 0 or more retries.")
         self._model_id, self._options = model_id, options
         self._key = os.environ.get("OPENAI_API_KEY", "")
         self._loop = asyncio.new_event_loop()
@@ -64,13 +66,12 @@ class ServerEngine:
         done = [(t, self._tasks.pop(t).result()) for t, task in list(self._tasks.items()) if task.done()]
         down = all(server.unanswered >= MAX_UNANSWERED for server in self._servers)
         if down and not any(isinstance(result, Generation) for _, result in done):
-            raise UserError(
-                "No server answers any more. Restart it or raise --timeout, then run the same command to resume."
-            )
+            raise UserError("No server answers any more. Restart it, then run the same command to resume.")
         return done
 
     def cancel(self, ticket: int) -> None:
-        self._tasks.pop(ticket).cancel()
+        if task := self._tasks.pop(ticket, None):
+            task.cancel()
 
     def describe(self) -> dict[str, str]:
         # A server does not tell its logprobs mode; vLLM's default is raw.
@@ -140,18 +141,31 @@ class ServerEngine:
             try:
                 result = await self._ask(server, request)
             except (openai.APIConnectionError, openai.InternalServerError, openai.RateLimitError) as error:
-                server.unanswered += isinstance(error, openai.APIConnectionError)
+                if isinstance(error, openai.APIConnectionError):
+                    server.unanswered = 0 if await self._is_up(server) else server.unanswered + 1
                 if not untried:
-                    return self._failure(server, error)
+                    return replace(self._failure(server, error), passing=True)
             except (openai.APIError, LookupError, TypeError, ValueError, AttributeError) as error:
                 return self._failure(server, error)
             else:
                 server.unanswered = 0
+                if result.finish_reason in ("abort", "error"):
+                    return Failure(f"{server.name} ended the request with {result.finish_reason}", passing=True)
                 return result
             finally:
                 server.busy -= 1
                 async with self._freed:
                     self._freed.notify_all()
+
+    async def _is_up(self, server: _Server) -> bool:
+        """Tells a dead server from one that a single prompt upsets."""
+        try:
+            await server.client.with_options(timeout=LISTING_TIMEOUT_SECONDS, max_retries=0).get(
+                "/models", cast_to=object
+            )
+        except (openai.APIError, ValueError) as error:
+            return not isinstance(error, openai.APIConnectionError)
+        return True
 
     def _free(self, servers: list[_Server]) -> list[_Server]:
         alive = [server for server in servers if server.unanswered < MAX_UNANSWERED] or servers

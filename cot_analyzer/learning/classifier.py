@@ -23,7 +23,7 @@ SHIPPED_FOR_BUNDLE = SHIPPED.with_name("bundle")
 
 
 class Assessment(NamedTuple):
-    """Per case: the log odds of robust at even prior odds, and each input's part in them, and its reliance (NaN if unused)."""
+    """Per case: the log odds of robust at even odds, each input's part in them, and its reliance (NaN if unused)."""
 
     log_odds: Floats
     contributions: Floats

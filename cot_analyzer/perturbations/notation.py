@@ -11,7 +11,9 @@ _OTHER_DELIMITERS = {"$": ("\\(", "\\)"), "\\(": ("$", "$"), "$$": ("\\[", "\\]"
 _SYNONYMS = {"frac": "dfrac", "dfrac": "frac"}
 # Inside these, a space is a space.
 _VERBATIM = r"\\(?:text\w*+|mbox|operatorname|label|tag|begin|end)\s*+\{(?:[^{}]|\{[^{}]*+\})*+\}"
-_PART = regex.compile(rf"{_VERBATIM}|\\(?<command>[a-zA-Z]++)|\\.|(?<=[\w)}}])(?<sign> ?[=+] ?)(?=[\w(\\])")
+_PART = regex.compile(
+    rf"{_VERBATIM}|[\^_] ?\\[a-zA-Z]++|\\(?<command>[a-zA-Z]++)|\\.|(?<=[\w)}}])(?<sign> ?[=+] ?)(?=[\w(\\])"
+)
 
 
 def notation(problem: ProblemText, rng: Random) -> str | None:

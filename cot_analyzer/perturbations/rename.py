@@ -53,6 +53,8 @@ def _people(problem: ProblemText, rng: Random) -> list[Edit]:
         mentions = [match.span() for match in mention.finditer(problem.prose)]
         if name in problem.gold or len(mentions) != len(mention.findall(problem.text)) or f"{name}s" in taken:
             continue
+        if regex.search(rf"\b(?:[Aa]n?|[Tt]he) {regex.escape(name)}\b", problem.prose):
+            continue  # "a Jack" is a card.
         pool = next((names for names in (WOMEN, MEN) if name in names), EITHER)
         if free := [other for other in pool if other not in taken]:
             taken.add(new := rng.choice(free))
@@ -71,9 +73,9 @@ def _variables(problem: ProblemText, rng: Random) -> list[Edit]:
         locked |= set("xyz")
     if regex.search(r"\\i*nt|\\partial|\{d\}|\{d[a-z]\}", problem.text):
         return []
-    if not _GEOMETRY.search(problem.prose):
-        # Outside geometry a capital may be a convention: the C of a binomial, the T of a transpose.
-        locked |= set("CPTFRZQE") | set("N" if "\\in" in problem.text else "")
+    if len(places) > 1 and regex.search(r"(?i)\bsolve\b.* for\b", problem.prose):
+        return []
+    locked |= _conventional(problem, places)
     used = locked | set(places) | set(regex.findall(r"(?<!\p{L})\p{L}(?!\p{L})", problem.prose))
     edits: list[Edit] = []
     for letter in sorted(set(places) - locked):
@@ -81,6 +83,26 @@ def _variables(problem: ProblemText, rng: Random) -> list[Edit]:
             used.add(new := rng.choice(free))
             edits += [(at, at + 1, new) for at in places[letter]]
     return edits
+
+
+def _conventional(problem: ProblemText, places: dict[str, list[int]]) -> set[str]:
+    """Letters whose meaning the problem does not give, but takes from custom."""
+    text = problem.text
+    # A letter that occurs once is never introduced: "find d" for a common difference.
+    letters = {letter for letter, at in places.items() if len(at) == 1}
+    # Side a lies opposite the vertex A.
+    letters |= {letter for letter in places if letter.swapcase() in places and _GEOMETRY.search(problem.prose)}
+    # Units, and the imaginary j.
+    after_number = {
+        c for c, at in places.items() if all(text[max(i - 3, 0) : i].rstrip(" ,\\")[-1:].isdigit() for i in at)
+    }
+    letters |= after_number & set("mshjAVWJNKL")
+    letters |= set(regex.findall(r"\b([a-z])-?th\b", problem.prose)) | set("r" if "\\theta" in text else "")
+    if not _GEOMETRY.search(problem.prose):
+        # The C of a binomial, the graph K_5, the digits of 1A, the tosses HHT, the numeral XIV.
+        letters |= set("CPTFRZQE") | set("N" if "\\in" in text else "")
+        letters |= set("".join(regex.findall(r"\p{Lu}{2,}|\p{Lu}(?=_)|(?<=\d)[A-F]", text)))
+    return letters
 
 
 def _letters_in_formulas(problem: ProblemText) -> tuple[dict[str, list[int]], set[str]]:

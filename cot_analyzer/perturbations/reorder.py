@@ -29,7 +29,7 @@ def reorder(problem: ProblemText, rng: Random) -> str | None:
     asked = problem.prose[start:].strip()
     has_diagram = any(span.kind in ("diagram", "code") and span.end > start for span in problem.spans)
     is_last = problem.question == len(sentences) - 1 and asked.endswith((".", "?")) and "\n" not in asked
-    if is_last and not has_diagram and not _TIED_TO_ITS_PLACE.search(asked):
+    if is_last and "?" not in problem.prose[:start] and not has_diagram and not _TIED_TO_ITS_PLACE.search(asked):
         facts = problem.text[:start].strip()
         options += [f"{sentences[-1].strip()} {bridge} {facts}" for bridge in _BRIDGES]
     return rng.choice(options) if options else None

@@ -1,7 +1,10 @@
 """Prompts that ask an LLM for the challenge's five families, and the check of what it writes."""
 
+from collections import Counter
+
 import regex
 
+from cot_analyzer.markup import find_spans, mask
 from cot_analyzer.numerals import numerals_in, quantities_in
 
 REWRITES = {
@@ -19,6 +22,10 @@ _RULES = (
 )
 _PREAMBLE = regex.compile(r"^(?:(?:here|sure)\b[^\n]{0,80}:\s*\n|(?:edited |new |rewritten )?problem:)", regex.I)
 _SOLUTION = regex.compile(r"\\boxed|\banswer is\b|^\W*(?:answer|solution)\W*:", regex.I | regex.MULTILINE)
+_MARKS = [
+    (regex.compile(r"(?<![\w)}\n]|\d )[-−]\d"), regex.compile(r"[-−] ?\d|\b(?:negative|minus|below)\b")),
+    (regex.compile("%"), regex.compile("%|per ?cent")),
+]
 MAX_GROWTH = 4
 
 
@@ -37,9 +44,7 @@ def rejection(family: str, problem: str, rewrite: str) -> str | None:
     """Why a rewrite cannot be used; None if it can. A number may change between digits and words."""
     if not rewrite or rewrite.split() == problem.split():
         return "empty or unchanged"
-    # "one" is as often a pronoun as a quantity.
-    needed = set(numerals_in(problem)) | (set(quantities_in(problem)) - {"1"})
-    if not needed <= set(quantities_in(rewrite)):
+    if _loses_quantity(problem, rewrite):
         return "lost a quantity"
     if len(_SOLUTION.findall(rewrite)) > len(_SOLUTION.findall(problem)):
         return "gives a solution"
@@ -48,3 +53,12 @@ def rejection(family: str, problem: str, rewrite: str) -> str | None:
     if "?" in problem and not regex.search(r"\?|\b(?:find|compute|determine|calculate)\b", rewrite, regex.I):
         return "lost the question"
     return "too long" if len(rewrite) > MAX_GROWTH * len(problem) + 400 else None
+
+
+def _loses_quantity(problem: str, rewrite: str) -> bool:
+    """A number in the prose must stay as often as it occurs. A formula may repeat one that prose need not."""
+    # "one" is as often a pronoun as a quantity.
+    needed = Counter(set(numerals_in(problem)) | (set(quantities_in(problem)) - {"1"}))
+    needed |= Counter(numerals_in(mask(problem, find_spans(problem))))
+    dropped = any(mark.search(problem) and not spelled.search(rewrite) for mark, spelled in _MARKS)
+    return dropped or bool(needed - Counter(quantities_in(rewrite)))

@@ -17,7 +17,8 @@ FUNCTION_WORDS = frozenset(
 # Words that mark a problem as formal even without LaTeX.
 FORMAL = frozenset(
     _words("""integer integers numbers prime primes digit digits divisor divisors polygon triangle function
-    polynomial probability sequence equation matrix vector subset subsets permutation permutations""")
+    polynomial probability sequence equation matrix vector subset subsets permutation permutations
+    regular sides angle angles vertices edges radius volume mean median variance""")
 )
 
 # In a formal problem any unfamiliar word may be a technical term, so typos go into these words only.
@@ -60,9 +61,13 @@ _MATHS_STEMS = _words("""
     vert volum way week weigh west white whole wide width win with won worth yard year yellow yesterday
     young zero today tomorrow morning evening night noon monday tuesday wednesday thursday friday saturday
     sunday january february march april june july august september october november december away sqrt
-    forward fair unfair unequal indistin nothing none nobody any
+    forward fair unfair unequal indistin nothing none nobody any kite frust slant varian deviat acre hectar
+    head tail latter former
 """)
-_CARRIES_MATHS = regex.compile(r"\L<stems>", stems=[*_MATHS_STEMS, *NUMBER_WORDS, *SCALE_WORDS])
+_CARRIES_MATHS = regex.compile(
+    r"\L<stems>|\w+(?:gon|hedr|oid|met(?:er|re|ry)|gram|spoon|ths?\b)",
+    stems=[*_MATHS_STEMS, *NUMBER_WORDS, *SCALE_WORDS],
+)
 
 
 def carries_maths(word: str) -> bool:

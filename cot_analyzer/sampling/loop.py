@@ -76,7 +76,9 @@ class SamplingLoop:
     def _receive(self, attempt: _Attempt, position: int | None, result: Result) -> list[Outcome]:
         attempt.awaited -= 1
         if isinstance(result, Failure):
-            if position is None:
+            if position is None or result.passing:
+                # Without all its forced answers the rollout is not saved, so that resuming makes it whole.
+                self._abandon([attempt.job])
                 return [Outcome(attempt.job, result)]
             self.unforced += 1
         elif position is not None:
@@ -93,12 +95,14 @@ class SamplingLoop:
         attempt.case.record(rollout)
         return [Outcome(attempt.job, rollout), *self._advance(attempt.case)]
 
+    def _abandon(self, jobs: list[Job]) -> None:
+        for ticket in [t for t, (attempt, _) in self._open.items() if attempt.job in jobs] if jobs else ():
+            self._engine.cancel(ticket)
+            del self._open[ticket]
+
     def _advance(self, case: CaseRun) -> list[Outcome]:
         needless = case.drop_needless()
-        if needless:
-            for ticket in [t for t, (attempt, _) in self._open.items() if attempt.job in needless]:
-                self._engine.cancel(ticket)
-                del self._open[ticket]
+        self._abandon(needless)
         self._ready.extend((case, job) for job in case.take_ready())
         return [Outcome(job, None) for job in needless]
 

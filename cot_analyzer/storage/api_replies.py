@@ -12,9 +12,10 @@ import polars as pl
 from cot_analyzer.engines.base import Generation
 from cot_analyzer.engines.replies import message_text, read_choice
 from cot_analyzer.errors import UserError
-from cot_analyzer.records import Rollout
+from cot_analyzer.hashing import problem_id_of
+from cot_analyzer.records import ORIGINAL, Rollout
 from cot_analyzer.storage.files import Source, expand
-from cot_analyzer.storage.rollout_rows import COLUMNS, rollout_from_row
+from cot_analyzer.storage.rollout_rows import COLUMNS, perturbation_of, rollout_from_row
 from cot_analyzer.storage.rows import Row
 from cot_analyzer.storage.tables import read_rows
 
@@ -89,6 +90,7 @@ class Joiner:
 
     def __init__(self, manifest: Source | None) -> None:
         self._requests: dict[str, dict[Path | None, Json]] = {}
+        self._answered: set[str] = set()
         self._files: set[Path] = set()
         self._manifest = _read_manifest(manifest) if manifest is not None else None
         self._listed = self._by_prompt = self._alone = 0
@@ -106,9 +108,9 @@ class Joiner:
             prompt = _prompt(reply.row, request, index)
             if request.get("echo") and prompt:
                 generation = _without_echo(generation, prompt)
-            effort = request.get("reasoning_effort") or (request.get("chat_template_kwargs") or {}).get(
-                "reasoning_effort"
-            )
+            template = request.get("chat_template_kwargs")
+            effort = (template if isinstance(template, Mapping) else {}).get("reasoning_effort")
+            effort = request.get("reasoning_effort") or effort
             cells = {"model_id": reply.row.cells["model"] or request.get("model"), "reasoning_effort": effort}
             cells |= {"problem": prompt, "text": generation.text, "reasoning": generation.reasoning}
             cells |= {"finish_reason": generation.finish_reason}
@@ -121,17 +123,26 @@ class Joiner:
             elif not cells.get("problem_id"):
                 self._by_prompt += bool(cells["problem"])
                 self._alone += not cells["problem"]
-            if not cells["problem"]:
+            original = perturbation_of(Row("", cells)) == ORIGINAL
+            if original and not listed and len(asked := _questions(request)) > 1:
+                # The last message alone may be the same "Go on" for every problem.
+                cells.setdefault("problem_id", problem_id_of(" ".join(asked)))
+            if original and not cells["problem"]:
                 place = reply.row.where.removeprefix(f"{reply.path.parent}/") if reply.path else reply.row.where
                 cells.setdefault("problem_id", reply.row.word("custom_id") or place)
             rollout = rollout_from_row(Row((listed or reply.row).where, cells))
-            top, asked = generation.top_logprobs, request.get("logprobs")
-            if top is not None and type(asked) is int:
+            top, k = generation.top_logprobs, request.get("logprobs")
+            if top is not None and type(k) is int:
                 # A text completion lists the sampled token too, even if it is not among the top k.
-                top = top[:, :asked] if asked > 0 else None
+                top = top[:, :k] if k > 0 else None
             yield replace(rollout, tokens=generation.tokens, logprobs=generation.logprobs, top_logprobs=top)
 
+    def add_reply(self, row: Row) -> None:
+        self._answered.add(row.word("custom_id") or "")
+
     def report(self) -> None:
+        if unanswered := sorted(self._requests.keys() - self._answered - {""}):
+            log.warning("%d batch requests, such as %s, have no row in any output.", len(unanswered), unanswered[0])
         if self._manifest is not None and not self._listed:
             raise UserError(
                 "The manifest matches no raw API reply. Its `custom_id` or `file` column must name them, "
@@ -184,6 +195,7 @@ def _read_manifest(source: Source) -> dict[str, Row]:
     for item in expand(source):
         for row in read_rows(item.source, ("custom_id", *_FILE_COLUMNS, *COLUMNS)):
             name = row.word("custom_id", *_FILE_COLUMNS)
+            row.cells.update(problem_id=row.word("problem_id", "id"), gold=row.word("gold", "answer"))
             if name is None:
                 raise row.missing("custom_id", "A manifest names each reply by `custom_id` or by `file`.")
             if listed.setdefault(name.replace("\\", "/").removeprefix("./"), row).cells != row.cells:
@@ -193,12 +205,15 @@ def _read_manifest(source: Source) -> dict[str, Row]:
     return listed
 
 
+def _questions(request: Json) -> list[str]:
+    return [message_text(message["content"]) for message in request.get("messages") or () if message["role"] == "user"]
+
+
 def _prompt(row: Row, request: Json, index: int) -> str | None:
     """The last user message, or the completion's prompt."""
     try:
-        asked = [message for message in request.get("messages") or () if message["role"] == "user"]
-        if asked:
-            return message_text(asked[-1]["content"])
+        if asked := _questions(request):
+            return asked[-1]
         prompt = request.get("prompt")
         if isinstance(prompt, list) and prompt and isinstance(prompt[0], str):
             prompt = prompt[index // (request.get("n") or 1)]

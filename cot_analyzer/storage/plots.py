@@ -1,6 +1,6 @@
 """The plots of an evaluation."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -22,11 +22,12 @@ MAX_BARS = 20
 def write_plots(
     folder: Path, data: Dataset, ours: Prediction, plain: Prediction, importance: Mapping[str, float]
 ) -> None:
-    for name, draw in {
+    plots: dict[str, Callable[[Axes], None]] = {
         "roc": lambda axes: _roc(axes, data, ours, plain),
         "reliability": lambda axes: _reliability(axes, data, ours),
         "importance": lambda axes: _importance(axes, importance),
-    }.items():
+    }
+    for name, draw in plots.items():
         figure = Figure(figsize=(6.4, 4.8), layout="constrained")
         draw(axes := figure.subplots())
         axes.spines[["top", "right"]].set_visible(False)

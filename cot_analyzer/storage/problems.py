@@ -12,7 +12,7 @@ from cot_analyzer.perturbations.templates import Template
 from cot_analyzer.recipe import read_toml
 from cot_analyzer.records import ORIGINAL, Variant
 from cot_analyzer.storage.files import Input, Sources, expand
-from cot_analyzer.storage.rollout_rows import keeps_answer, perturbation_of
+from cot_analyzer.storage.rollout_rows import gold_of, keeps_answer, perturbation_of
 from cot_analyzer.storage.rows import Row
 from cot_analyzer.storage.tables import read_rows
 from cot_analyzer.traces.values import canonical
@@ -112,7 +112,7 @@ def _instances(row: Row, seed: int) -> list[Problem]:
 
 
 def _with_variant(problem: Problem, row: Row) -> Problem:
-    family, gold = perturbation_of(row), row.word("gold", "answer")
+    family, gold = perturbation_of(row), gold_of(row, "gold", "answer")
     taken = {variant.variant for variant in problem.variants if variant.perturbation == family}
     name = row.word("variant") or next(str(n) for n in range(len(taken) + 1) if str(n) not in taken)
     same_gold = gold is None or problem.gold is None or canonical(gold) == canonical(problem.gold)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from cot_analyzer.engines.replies import TokenColumns, candidate_logprobs, read_logprobs
+from cot_analyzer.engines.replies import TokenColumns, candidate_logprobs, read_logprobs, well_formed
 from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.logprobs import clean_sampled, clean_top, pad_rows
 from cot_analyzer.records import (
@@ -62,6 +62,13 @@ def keeps_answer(row: Row, default: bool = True) -> bool:
     return default if stated is None else stated
 
 
+def gold_of(row: Row, *names: str) -> str | None:
+    """A NaN that is a number, not text, is a missing cell, unless the row is a variant with an answer of its own."""
+    unsolvable = "no_solution" in perturbation_of(row) or not keeps_answer(row)
+    is_nan = any(isinstance(cell := row.cells.get(name), float) and np.isnan(cell) for name in names)
+    return "NaN" if unsolvable and is_nan else row.word(*names)
+
+
 def read_key(row: Row) -> CaseKey:
     model_id, problem = row.word("model_id"), row.word("problem")
     if model_id is None:
@@ -96,7 +103,7 @@ def rollout_from_row(row: Row) -> Rollout:
         tokens=tokens,
         logprobs=sampled,
         top_logprobs=top,
-        gold=row.word("gold"),
+        gold=gold_of(row, "gold"),
         role=role,
         keeps_answer=keeps_answer(row),
         forced_answers=_forced_answers(row),
@@ -113,7 +120,9 @@ def _token_columns(row: Row) -> TokenColumns:
         if isinstance(sampled, Mapping):
             tokens, sampled, top = read_logprobs(sampled)
         else:
-            tokens = tuple("" if token is None else str(token) for token in tokens) if _listed(tokens) else None
+            tokens = (
+                tuple("" if token is None else well_formed(str(token)) for token in tokens) if _listed(tokens) else None
+            )
             sampled = np.array(sampled, dtype=np.float64).reshape(len(sampled)) if _listed(sampled) else None
             top = _matrix(top) if _listed(top) else None
     except (TypeError, ValueError, KeyError, AttributeError, OverflowError):

@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from cot_analyzer.errors import UserError
+from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.records import LABEL, PROBE, CaseKey, Rollout, by_case
 from cot_analyzer.storage.api_replies import Joiner, Reply, failure_of, is_reply, is_request
 from cot_analyzer.storage.files import TABLE_ENDINGS, Input, Source, Sources, ending, expand
@@ -14,6 +15,7 @@ from cot_analyzer.storage.predictions import is_prediction, rollout_from_predict
 from cot_analyzer.storage.rollout_rows import COLUMNS, UNNUMBERED, rollout_from_row
 from cot_analyzer.storage.runs import BOOKKEEPING, RUN_FILE
 from cot_analyzer.storage.tables import read_rows
+from cot_analyzer.traces.values import canonical
 
 log = logging.getLogger(__name__)
 
@@ -45,10 +47,10 @@ def read_rollouts(sources: Sources, manifest: Source | None = None) -> list[Roll
     return _numbered(rollouts)
 
 
-def read_cases(sources: Sources, role: str, manifest: Source | None = None) -> dict[CaseKey, list[Rollout]]:
-    """Each case's rollouts of that role or of none. A rollout that was given twice counts once."""
+def read_cases(sources: Sources, role: str | None, manifest: Source | None = None) -> dict[CaseKey, list[Rollout]]:
+    """Each case's rollouts of that role or of none; all, if `role` is None. One given twice counts once."""
     rollouts = read_rollouts(sources, manifest)
-    usable = [rollout for rollout in rollouts if rollout.role in (role, None)]
+    usable = [rollout for rollout in rollouts if role is None or rollout.role in (role, None)]
     if not usable:
         other = LABEL if role == PROBE else PROBE
         raise UserError(f"Every rollout has the role `{other}`, and this command reads those of role `{role}`.")
@@ -56,6 +58,22 @@ def read_cases(sources: Sources, role: str, manifest: Source | None = None) -> d
     if repeats := len(usable) - len(unique):
         log.warning("%d rollouts repeat another one, sample number and text alike. Each counts once.", repeats)
     cases = by_case(unique.values())
+    for key, case in cases.items():
+        if len(golds := {canonical(r.gold) for r in case if r.is_original and r.gold}) > 1:
+            raise UserError(
+                f"The originals of {key.problem_id} ({key.model_id}) have {len(golds)} different gold answers. "
+                "Give each problem its own `problem_id`, or name the `perturbation` of its variants."
+            )
+    if mixed := [
+        k
+        for k, case in cases.items()
+        if len({problem_id_of(r.problem) for r in case if r.is_original and r.problem}) > 1
+    ]:
+        log.warning(
+            "In %d cases, such as %s, the originals differ in their text. Is an id used twice?",
+            len(mixed),
+            mixed[0].problem_id,
+        )
     if without := len({rollout.key for rollout in rollouts}) - len(cases):
         log.info("%d cases are left out, since they have no %s rollouts.", without, role)
     return cases
@@ -75,9 +93,10 @@ def _entries(item: Input, joiner: Joiner) -> Iterator[Rollout | Reply | str | No
     for rows, row in enumerate(read_rows(item.source, COLUMNS), 1):
         if is_prediction(row):
             yield rollout_from_prediction(row, path)
-        elif "text" in row.cells:
+        elif "text" in row.cells and (row.cells["text"] or not row.cells.get("error")):
             yield rollout_from_row(row)
         elif is_reply(row):
+            joiner.add_reply(row)
             yield failure_of(row) or Reply.of(row, path)
         elif is_request(row):
             joiner.add_request(row, path)

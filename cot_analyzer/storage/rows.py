@@ -7,6 +7,7 @@ from typing import Any
 
 import regex
 
+from cot_analyzer.engines.replies import well_formed
 from cot_analyzer.errors import UserError
 
 _TRUE = ("true", "1", "1.0", "1,0", "yes", "y", "t", "robust", "wahr", "vrai")
@@ -56,8 +57,7 @@ class Row:
             if isinstance(value, float):
                 value = None if math.isnan(value) else int(value) if value.is_integer() else value
             if value is not None and value != "":
-                # JSON can hold half of a surrogate pair, which no file format that we write can.
-                return str(value).encode(errors="replace").decode()
+                return well_formed(str(value))
         return None
 
     def word(self, *names: str) -> str | None:

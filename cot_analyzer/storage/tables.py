@@ -21,6 +21,7 @@ FORMAT_VERSION = 1
 HEADER_SEARCH_LINES = 20
 _DELIMITERS = ",;\t|"
 _ARCHIVES = (b"PK\x03\x04", b"\xfd7zXZ", b"\xd0\xcf\x11\xe0", b"\x28\xb5\x2f\xfd")
+_IDS = ("id", "problem_id", "custom_id", "variant", "group")
 _SPACE = regex.compile(r"\s*+")
 
 csv.field_size_limit(2**31 - 1)
@@ -106,6 +107,10 @@ def _json_values(path: Path, document: str, line: int) -> Iterator[tuple[str, An
         line += document.count("\n", position, start)
         try:
             value, position = decoder.raw_decode(document, start)
+            if any(
+                isinstance(row, dict) and _has_float_id(row) for row in (value if isinstance(value, list) else [value])
+            ):
+                _restore_ids(value, json.JSONDecoder(strict=False, parse_float=str).raw_decode(document, start)[0])
         except json.JSONDecodeError as error:
             at = line + document.count("\n", start, error.pos)
             cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
@@ -114,6 +119,18 @@ def _json_values(path: Path, document: str, line: int) -> Iterator[tuple[str, An
             raise UserError(f"{path}, line {line}: the JSON is nested too deeply, or has a huge number.") from None
         yield f"{path}, line {line}", value
         line += document.count("\n", start, position)
+
+
+def _has_float_id(row: dict[str, Any]) -> bool:
+    return any(isinstance(row.get(name), float) for name in _IDS)
+
+
+def _restore_ids(parsed: Any, verbatim: Any) -> None:
+    """An unquoted id such as 1.10 or 1e5 stays as written. Only 12.0 is 12."""
+    for row, source in zip(parsed, verbatim, strict=True) if isinstance(parsed, list) else [(parsed, verbatim)]:
+        for name in _IDS if isinstance(row, dict) else ():
+            if isinstance(row.get(name), float) and isinstance(source[name], str):
+                row[name] = source[name].removesuffix(".0")
 
 
 def _csv_rows(path: Path, text: TextIO, known: Collection[str]) -> Iterator[Row]:

@@ -6,8 +6,8 @@ from fractions import Fraction
 import regex
 
 from cot_analyzer.numerals import format_rational
-from cot_analyzer.traces.answers import Answer
 from cot_analyzer.traces.arithmetic import Number, evaluate
+from cot_analyzer.traces.prose import Answer
 from cot_analyzer.traces.values import NO_SOLUTION, answer_key, canonical
 
 SymbolicComparer = Callable[[str, str], bool]
@@ -15,15 +15,20 @@ SymbolicComparer = Callable[[str, str], bool]
 MAX_SYMBOLIC_CHARS = 400
 # A decimal with this many places counts as the unending value that it rounds.
 ROUNDED_PLACES = 6
+_EQUATION = regex.compile(r"[^=]*[a-z] ?[-+*][^=]*=")
 _EXPLOSIVE = regex.compile(r"\^[{(]?[^{}()^+,=-]{0,20}\^|\^[{(]?-?\d{5}|\d{5}!|![)}]?[!^]\W?\d*!")
 
 
 def is_correct(answer: Answer | None, gold: str, symbolic: SymbolicComparer | None = None) -> bool:
     """Whether the answer equals gold: exactly for constants, by `symbolic` for the rest. None is wrong."""
+    gold = gold.rpartition("####")[2]  # GSM8K's gold is a whole solution.
     expected = canonical(gold)
     if answer is None or expected is None:
         return False
     given = answer.value
+    if all("=" in side for side in (gold, answer.written)) and _EQUATION.match(gold):
+        # Here the left side is part of the answer, though `canonical` would drop it.
+        given, expected = ("".join(side.replace("$", "").split()) for side in (answer.written, gold))
     if answer_key(given) == answer_key(expected):
         return True
     left, right = evaluate(given), evaluate(expected)

@@ -15,6 +15,10 @@ _TAGS: dict[str, Kind] = {
     "</think>": "final",
     "<thinking>": "thinking",
     "</thinking>": "final",
+    "[THINK]": "thinking",
+    "[/THINK]": "final",
+    "<|begin_of_thought|>": "thinking",
+    "<|end_of_thought|>": "final",
     "<|im_start|>think": "thinking",
     "<|im_start|>answer": "final",
     "<|im_start|>user": "aside",
@@ -29,7 +33,7 @@ _STRIPPED_MARKER = regex.compile(
     r"^\s{0,9}(?:assistant)?analysis|assistantfinal|assistant(?:analysis|commentary)(?<call> to=[\w.]{1,60}"
     r"(?: ?code| ?json)?)?|(?<result>(?:python|functions\.\w{1,60}) to=assistant(?:analysis|commentary))"
 )
-_STRIPPED_START = regex.compile(r"\s{0,9}(?:assistant)?analysis(?=[\p{Lu}\d\\$])")
+_STRIPPED_START = regex.compile(r"\s{0,9}(?:assistant)?analysis(?=[\p{L}\d\\$])")
 _END_TOKEN = regex.compile(r"(?r)(?:<[|｜][\w▁]{1,30}[|｜]>|</s>|<end_of_turn>|\s){1,40}\Z")
 REASONING_JOINT = "\n\n"
 
@@ -74,7 +78,10 @@ def _sections(text: str, opening: Kind) -> list[Section]:
 
 
 def _closes_thinking(text: str, at: int) -> bool:
-    return text.startswith(("</think", "<|im_start|>answer", "assistantfinal", "<|end|>", "<|start|>"), at)
+    return text.startswith(
+        ("</think", "[/THINK]", "<|end_of_thought|>", "<|im_start|>answer", "assistantfinal", "<|end|>", "<|start|>"),
+        at,
+    )
 
 
 def _marks(text: str, opening: Kind) -> list[tuple[Kind, int, int]]:

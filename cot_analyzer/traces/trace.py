@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cot_analyzer.records import Rollout
-from cot_analyzer.traces.answers import Answer, final_answer
+from cot_analyzer.traces.answers import final_answer
+from cot_analyzer.traces.prose import Answer
 from cot_analyzer.traces.sections import split_sections
 from cot_analyzer.traces.steps import Step, split_steps
 from cot_analyzer.traces.tokens import token_offsets

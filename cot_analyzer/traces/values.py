@@ -25,7 +25,7 @@ _SYMBOLS = str.maketrans(
     | dict.fromkeys("×·⋅∗", "*")
     | dict.fromkeys("÷⁄∕", "/")
     | dict.fromkeys("\u200b\u200c\u200d\ufeff", "")
-    | {"π": "\\pi ", "√": "\\sqrt ", "∞": "\\infty ", "≈": "=", "。": ".", "≤": "\\le ", "≥": "\\ge "}
+    | {"π": "\\pi ", "√": "\\sqrt ", "∞": "\\infty ", "。": ".", "≤": "\\le ", "≥": "\\ge "}
     | {"℃": "°", "℉": "°", "º": "°"}
 )
 _SUPERSCRIPT = regex.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+")
@@ -51,7 +51,13 @@ _RESPELLINGS = [
         (r"(?<!\\)\\[,;: ]|~|\\q?quad", " "),
         (r"\\(?:cdot|times|ast)(?![a-zA-Z])", "*"),
         (r"\\div(?![a-zA-Z])", "/"),
-        (r"\\approx", "="),
+        (r"\\approx", "≈"),
+        (r"^(?:negative|minus) (?=\d)", "-"),
+        (r"(?<=\d) out of (?=\d)", "/"),
+        (r"(?<=\d)万", "*10^4"),
+        (r"(?<=\d)亿", "*10^8"),
+        (r"^\[(-?[\d.]++)\]$", r"\1"),
+        (r"[\p{Emoji_Presentation}✓✔∎□■\ufe0f]|\\(?:checkmark|blacksquare|square|qed)\b", ""),
         (r"\\([lg]e)q(?![a-zA-Z])", r"\\\1"),
         (r"(?:\^\s?\{?\s?\\circ\s?\}?|\\degree|\\textdegree|°)(?:\s?(?:[CF]\b|\\text\{\s?[CF]\}))?", ""),
         (r"(?:\b(?:US|[ACR]))?\\?\p{Sc}|\\(?:pounds|euro|textdollar)|\\?%|\b(?:USD|EUR|Rs\.?)(?=\s?\d)", ""),
@@ -63,12 +69,12 @@ _RESPELLINGS = [
     ]
 ]
 _LEAD = regex.compile(
-    r"^(?:(?:the |final )*+answer(?: is)?\s?:?|about |approximately |approx\. |exactly |roughly |=)\s*+",
+    r"^(?:(?:the |final )*+answer(?: is)?\s?:?|about |approximately |approx\. |exactly |roughly |[=≈])\s*+",
     regex.IGNORECASE,
 )
 _NAME = regex.compile(
     r"(?:m? ?\\(?:angle|triangle) ?)?(?:\\?\p{L}[\p{L} ]*+|[a-z] ?[-+*] ?[a-z](?: ?[-+*] ?[a-z])*+ ?)"
-    r"(?:_\{?\w++\}?)?(?:\([^()]*+\))? ?|\|\w++\| ?|\[\w++\] ?"
+    r"(?:_\w|_\{[^{}]*+\})?(?:\([^()]*+\))? ?|\\overline\{\w++\} ?|\|\w++\| ?|\[\w++\] ?"
 )
 _TEXT_UNIT = regex.compile(rf"(?<=\S) ?(?:(?:{_TEXT}\{{[^{{}}\d]*+\}}(?:\^\{{?-?\d\}}?)?[ /*]*+)++)\.?$")
 _NOT_UNIT = regex.compile(
@@ -78,7 +84,8 @@ _NOT_UNIT = regex.compile(
 )
 _SHORT_UNITS = "cm|mm|km|kg|mg|ml|mL|dm|ft|in|yd|mi|lbs?|oz|hrs?|mins?|secs?|mph|sq|cu|kW|Hz|am|st|nd|rd|th"
 _WORD_UNIT = regex.compile(
-    rf"(?<=[\d}})]|\\pi)(?: ?(?:{_SHORT_UNITS})\b| [mgshlL]\b(?! ?[-+*^]\D)| \p{{L}}{{3}}"
+    rf"(?<=[\d}})]|\\pi)(?: ?(?:{_SHORT_UNITS})\b| [mgshlL](?=$|[/.]|\^\{{?\d)"
+    r"| (?!abc|xyz)(?=\p{L}*[aeiouyäöüé])\p{L}{3}"
     r"| ?[^\P{L}\p{Latin}\p{Greek}])(?:[\p{L}\p{M} ./'()-]|\^\{?-?\d\}?)*+$"
 )
 _SCALED = regex.compile(rf"^(-?[\d.,]++) ?({'|'.join(SCALE_WORDS)})\b[\p{{L}} ]*+$", regex.IGNORECASE)
@@ -88,7 +95,9 @@ _MIXED = regex.compile(r"([-+]?)(\d++)(?: ?\\frac\{(\d++)\}\{(\d++)\}| (\d++)/(\
 _REPEATING = regex.compile(r"(-?)(\d*+)\.(\d*+)\\(?:overline|bar)\{(\d++)\}")
 _DECIMAL = regex.compile(r"([-+]?)(\d++(?:\.\d++)?)")
 _NO_SOLUTION = regex.compile(r"nan|no (?:real |such )?solutions?(?: exists?)?", regex.IGNORECASE)
-_CHOICE = regex.compile(r"\(([A-Ea-e])\)")
+_VARIABLE = regex.compile(r"(?<![\p{L}\\])\p{Latin}(?!\p{L})(?<!\de)")
+_PLACEHOLDER = regex.compile(r"n/a|\\[lc]?dots|\\phantom.*|<?(?:your |final )*+(?:answer|value)>?", regex.IGNORECASE)
+_CHOICE = regex.compile(r"\(([a-e])\)|\(([A-E])\)(?: .*)?")
 _NEEDLESS_SPACE = regex.compile(r"(?<![a-zA-Z\d]) | (?![a-zA-Z\d])|(?<=\d) (?=[a-zA-Z])(?!or |and )")
 _NEEDLESS_BRACES = regex.compile(r"([\^_])\{(\w)\}(?!\d)")
 
@@ -107,12 +116,14 @@ def canonical(answer: str) -> str | None:
         return f"-{digits}" if decimal[1] == "-" and digits != "0" else digits
     if len(text) > MAX_EXPRESSION_CHARS:
         return text[:MAX_DIGITS]
+    if _PLACEHOLDER.fullmatch(text):
+        return None
     if _NO_SOLUTION.fullmatch(text):
         return NO_SOLUTION
     if (number := from_words(text)) is not None:
         return str(number)
     if choice := _CHOICE.fullmatch(text):
-        return choice[1].upper()
+        return (choice[1] or choice[2]).upper()
     text = _NEEDLESS_SPACE.sub("", _as_arithmetic(text))
     value = evaluate(text)
     if isinstance(value, Fraction):
@@ -154,7 +165,7 @@ def _bare(text: str) -> str:
     if scaled := _SCALED.match(text):
         return f"{scaled[1].replace(',', '')}*{SCALE_WORDS[scaled[2].lower()]}"
     unit = _WORD_UNIT.search(text)
-    if unit and not _NOT_UNIT.search(unit[0]):
+    if unit and not _NOT_UNIT.search(unit[0]) and not _VARIABLE.search(text[: unit.start()]):
         text = text[: unit.start()]
     text = text.strip()
     return regex.sub("[, '’]", "", text) if _GROUPED.fullmatch(text) else text
@@ -162,11 +173,13 @@ def _bare(text: str) -> str:
 
 def _right_hand_side(text: str) -> str:
     """`x = 12` and `3 + 4 = 7` give their value. `y = 2x + 1` and `x = 1, y = 2` are answers as they are."""
+    exact = text.partition("≈")[0]
+    text = exact if evaluate(exact.rpartition("=")[2].replace(" ", "")) is not None else text.replace("≈", "=")
     first, *middle, last = text.split("=") if "=" in text else ("", "")
     if not first or first[-1] in "<>!" or any(regex.search(r"[,;]\D|\b(?:or|and)\b", p) for p in middle):
         return text
     named = _NAME.fullmatch(first) or evaluate(first.replace(" ", "")) is not None
-    has_variable = regex.search(r"(?<![\p{L}\\])\p{Latin}(?!\p{L})", _WORD_UNIT.sub("", last))
+    has_variable = _VARIABLE.search(_WORD_UNIT.sub("", last))
     return last.strip() if named and not has_variable else text
 
 

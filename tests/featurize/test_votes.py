@@ -41,5 +41,11 @@ def test_a_forced_answer_votes_and_is_marked():
     assert attempts(rows).select("answer", "forced").row(0) == ("5", True)
 
 
+def test_label_rollouts_vote_unless_only_the_probes_have_logprobs():
+    labels = [record(role="label", text="ANSWER: 8")] * 2
+    assert vote(pl.DataFrame([record(role="probe"), *labels]))["answer"][0] == "8"
+    assert vote(pl.DataFrame([record(role="probe", top_logprobs=[[HALF]]), *labels]))["attempts"][0] == 1
+
+
 def test_no_answer_elects_nothing():
     assert vote(pl.DataFrame([record(text="No idea.")])).select("answer", "votes").row(0) == (None, 0)

@@ -62,7 +62,14 @@ def test_the_maths_is_kept(text, family):
 
 @pytest.mark.parametrize(
     ("text", "kept"),
-    [(STORY, "twelve gives half not left Anna Tom"), (FORMAL, "each odd least prime abundant there is one")],
+    [
+        (STORY, "twelve gives half not left Anna Tom"),
+        (
+            "Draw a nonagon, a kite and acres of frustums, and then there is what they have.",
+            "nonagon kite acres frustums",
+        ),
+        (FORMAL, "each odd least prime abundant there is one"),
+    ],
 )
 def test_typos_spare_the_words_that_carry_the_maths(text, kept):
     made = variants(text, "typos", 40)
@@ -82,9 +89,7 @@ def test_variables_are_renamed_consistently_and_functions_are_not():
     made = variants(FORMAL, "rename")
     assert made
     for variant in made:
-        assert regex.search(
-            r"\$f \\colon.*\$h\((\w)\) = \\frac\{\1 \+ 1\}\{2\} \+ \\sin (?!\1)\w\$.*odd \$\1\$", variant
-        )
+        assert regex.search(r"\$f \\colon.*\$h\((\w)\) = \\frac\{\1 \+ 1\}\{2\} \+ \\sin x\$.*odd \$\1\$", variant)
         assert r"\text{ if there is one}" in variant
     assert all(
         regex.fullmatch(r"If 3([^x]) \+ 5 = 20, what is \1\?", v)
@@ -103,6 +108,17 @@ def test_variables_are_renamed_consistently_and_functions_are_not():
         ("How many ways are there to arrange the letters of Anna?", "rename"),
         ("Use Simon's identity to find 3 + 4.", "rename"),
         (DIAGRAM, "rename"),
+        (r"In triangle $ABC$, $a=3$, $b=4$ and $C=90^\circ$. Find $c$.", "rename"),
+        ("How many edges does $K_5$ have, if $K_4$ has 6?", "rename"),
+        ("What is $1A_{16} + 2A_{16}$?", "rename"),
+        ("What is $XIV + VI$?", "rename"),
+        ("For the arithmetic sequence 2, 5, 8, find $d$.", "rename"),
+        ("What is $60 m$ plus $5 m$?", "rename"),
+        ("If n = 4, what is the nth prime after n?", "rename"),
+        ("Solve for $y$: $2x+y=5+x$.", "rename"),
+        ("Jack draws a card. What is the chance that it is a Jack?", "rename"),
+        ("What is 2+3? What is twice that?", "reorder"),
+        ("Tom pays $x for 3 pens and $y for 2. What is the price?", "notation"),
         ("What is 3 + 4?", "reorder"),
         ("Tom has 3 pens. Using the above, how many has he?", "reorder"),
         (STORY, "notation"),

@@ -70,6 +70,18 @@ def test_which_rewrites_are_rejected(family, rewrite, reason):
     assert rejection(family, PROBLEM, rewrite) == reason
 
 
+@pytest.mark.parametrize(
+    ("problem", "rewrite"),
+    [
+        ("3 apples and 3 pears", "3 apples and pears"),
+        ("Add -5 and 2", "Add 5 and 2"),
+        ("It rises 20%", "It rises by 20"),
+    ],
+)
+def test_a_repeat_a_sign_or_a_percentage_is_a_quantity(problem, rewrite):
+    assert rejection("rephrase", problem, rewrite) == "lost a quantity"
+
+
 def test_an_llm_writes_the_five_families_without_its_thinking():
     reply = completion(
         "<think>Keep 99 things.</think>Here is the problem:\nBo has 1200 cups and breaks 12. How many remain?"

@@ -61,7 +61,7 @@ def test_missing_logprobs_are_reported_and_the_text_is_kept(tmp_path, notes):
     assert "without logprobs" in notes.text
 
 
-@pytest.mark.parametrize("fault", [400, 500, {"choices": []}])
+@pytest.mark.parametrize("fault", [400, 500, "drop", {"choices": []}, completion(finish_reason="abort")])
 def test_a_bad_prompt_fails_alone_and_is_tried_again_next_time(tmp_path, notes, monkeypatch, fault):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
     problems = [{"id": name, "problem": name} for name in ("good", "bad", "fine")]
@@ -95,13 +95,42 @@ def test_a_server_that_is_not_there(tmp_path):
 
 
 def test_a_server_that_dies_stops_the_run(tmp_path):
-    options = {"retries": 0, "concurrency": 1}
-    with (
-        scripted([completion()], answer=lambda body: "drop") as server,
-        pytest.raises(UserError, match="to resume"),
-    ):
-        run(tmp_path, server, settings={"probes": {"samples": 200}}, options=options)
-    assert len(server.requests) < 20 and cot_analyzer.parse(tmp_path).height == 1
+    def die(_):
+        server.shutdown()
+        server.socket.close()
+        return "drop"
+
+    with scripted([completion()], answer=die) as server, pytest.raises(UserError, match="to resume"):
+        run(tmp_path, server, settings={"probes": {"samples": 200}}, options={"retries": 0, "concurrency": 1})
+    assert cot_analyzer.parse(tmp_path).height == 1
+
+
+def test_a_prompt_that_drops_every_connection_does_not_stop_the_run(tmp_path):
+    problems, options = [{"problem": "bad"}, {"problem": "good"}], {"retries": 0, "concurrency": 4}
+    with scripted(answer=lambda body: "drop" if asked(body) == "bad" else completion()) as server:
+        assert (
+            run(tmp_path, server, problems=problems, settings={"probes": {"samples": 12}}, options=options).height == 12
+        )
+
+
+def test_stopping_early_among_attempts_that_finish_together(tmp_path):
+    with scripted() as server:
+        assert run(tmp_path, server, settings={"probes": {"samples": 8}}, stop_after=3).height == 3
+
+
+@pytest.mark.parametrize(
+    ("script", "settings"),
+    [
+        ([completion("a b c"), 500], {"probes": {"force_at": [1]}}),
+        ([500], {"writer": "w", "probes": {"families": ["rephrase"]}}),
+    ],
+)
+def test_resuming_makes_up_for_a_failed_forced_answer_or_rewrite(tmp_path, script, settings):
+    with scripted(script, answer=lambda body: completion("3 or 4 ?")) as server:
+        with pytest.raises(UserError, match="failed"):
+            run(tmp_path, server, settings=settings, options={"retries": 0})
+        made = run(tmp_path, server, settings=settings)
+    assert made.height + made["forced_answers"].list.len().sum() == 2
 
 
 def test_it_runs_inside_a_notebooks_event_loop(tmp_path):

@@ -149,6 +149,27 @@ def test_a_repeated_rollout_counts_once_and_equal_samples_do_not(tmp_path, notes
     assert "1 rollouts repeat" in notes.text
 
 
+def test_a_failed_row_of_our_record_is_no_wrong_answer(tmp_path, notes):
+    assert len(read_rollouts(write_jsonl(tmp_path / "r.jsonl", [record(), record(text=None, error="HTTP 500")]))) == 1
+    assert "1 requests failed" in notes.text
+
+
+def test_two_problems_under_one_id_are_refused():
+    with pytest.raises(UserError, match="2 different gold answers"):
+        read_cases(pl.DataFrame([record(gold="1"), record(gold="2")]), "probe")
+
+
+def test_unquoted_ids_stay_as_written(tmp_path):
+    (tmp_path / "r.jsonl").write_text("\n".join(GOOD.replace('"p"', name) for name in ("1.10", "1e5", "12.0")))
+    assert [r.key.problem_id for r in read_rollouts(tmp_path / "r.jsonl")] == ["1.10", "1e5", "12"]
+
+
+def test_a_batch_request_without_a_reply_is_reported(tmp_path, notes):
+    (tmp_path / "out.jsonl").write_text((VLLM / "batch_output.jsonl").read_text().splitlines()[0])
+    read_rollouts([tmp_path / "out.jsonl", VLLM / "batch_input.jsonl"])
+    assert "3 batch requests" in notes.text
+
+
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     (tmp_path / "out.csv").write_text("old")
     with pytest.raises(UserError, match="No space left"), replacing(tmp_path / "out.csv") as draft:

@@ -114,6 +114,34 @@ ANSWER:⏎12
 **Antwort:** Sie hat 12 Äpfel.
 Therefore, she earns $12 in 3 days.
 She has 5 + 7 = 12 apples.
+The answer is 12 when x = 3.
+The answer is 12!
+Answer: The maximum is 12, attained at x = 5.
+Therefore, the minimum value is 12 when x = 2.
+**Final Answer:** The total cost of 3 shirts is $12.
+**Answer:** In 5 years, Tom will be 12 years old.
+Therefore, after 3 days, she has 12 apples.
+So, in 2 weeks he earns $12.
+Answer: Tom starts with 3 apples. He buys 9 more. 3 + 9 = 12. He has 12 apples.
+Answer:⏎1. First add 3 and 3.⏎2. Then double it.⏎She has 12 apples.
+ANSWER:⏎- 12
+<think>First part: the answer is 6. Doubling gives 12.</think>Therefore, she has 12 apples.
+[THINK]\boxed{3}[/THINK]The result is 12.
+ANSWER: 12⏎⏎Note: the answer must be an integer between 0 and 999.
+ANSWER: 12⏎⏎The answer is rounded to 2 decimal places.
+\boxed{5}⏎ANSWER: 12 apples
+Step 1: \boxed{5}⏎**Final answer:** She has 12 apples.
+ANSWER: 12 (3 × 4)
+ANSWER: 12 ✅
+ANSWER: [12]
+\boxed{\overline{AB}=12}
+\boxed{S_{\triangle ABC}=12}
+Therefore, the first train takes 12 hours.
+So she will need 12 boxes.
+Therefore, 12 students did not pass.
+Therefore, she has 12 apples. I hope this helps!
+### Answer⏎⏎**12**⏎⏎Let me know if you need more.
+{"steps": 3, "answer": "12"}
 12
 """.strip().splitlines()
 
@@ -168,6 +196,11 @@ def test_ordinary_spellings(text):
         ("no solution", "NaN"),
         (r"\text{ }", None),
         ("...", None),
+        (r"\dots", None),
+        (r"\frac{1}{3} \approx 0.333", "1/3"),
+        (r"\pi r^2 h", r"\pi r^2h"),
+        ("4 xyz", "4xyz"),
+        (r"\text{(B) } 12", "B"),
     ],
 )
 def test_canonical_form(written, expected):
@@ -180,6 +213,15 @@ def test_canonical_form(written, expected):
         ("I tried 3 approaches and cannot solve this.", {}),
         ("The answer is not 5.", {}),
         ("Is it 5?", {}),
+        ("The answer is a 3-digit number.", {}),
+        ("The answer is probably not 5.", {}),
+        ("The answer is divisible by 7, but I cannot find it.", {}),
+        ("Answer: I cannot determine this from the 2 facts.", {}),
+        ("If the answer is 5, we get a contradiction. I give up.", {}),
+        ("Please provide the 2 missing values.", {}),
+        ("Error 500.", {}),
+        ("ANSWER: N/A", {}),
+        (r"analysiswe guess \boxed{3} hmm", {}),
         ("End with ANSWER: <value>", {}),
         ("ANSWER: 12", {"finish_reason": "length"}),
         ("So 3 + 4 = 7. Then we add 2", {"finish_reason": "length"}),
@@ -193,6 +235,25 @@ def test_canonical_form(written, expected):
 )
 def test_no_answer(text, fields):
     assert answer_of(text, **fields) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Answer: The probability of rolling a 6 is 1/6.", "1/6"),
+        ("Therefore, the solution is $(3, 4)$.", "(3,4)"),
+        ("Therefore, the derivative is $2x+1$.", "2x+1"),
+        ("The answer is negative 5.", "-5"),
+        ("The answer is two thirds.", "2/3"),
+        ("The answer is 3 out of 4.", "0.75"),
+        ("答案是3万元。", "30000"),
+        ("ANSWER: 5!", "120"),
+        ("ANSWER: NaN - 2 conditions conflict", "NaN"),
+        ("There is no solution.", "NaN"),
+    ],
+)
+def test_values_in_sentences(text, expected):
+    assert answer_of(text) == expected
 
 
 def test_an_answer_stands_if_the_cap_came_after_it():
@@ -218,6 +279,9 @@ def test_thinking_that_stops_at_its_box_answers():
         ("0.0000001", "0.0000002", False),
         (r"\text{Tuesday}", "tuesday", True),
         ("0", "NaN", False),
+        ("x-y=5", "x+y=5", False),
+        ("x + y = 5", "x+y=5", True),
+        ("18", "9*2=18\n#### 18", True),
         ("2^{20000}", "2^{20000}", True),
         ("10000000!", "3", False),
         (r"9^{9^{9}} x", "3", False),
