@@ -25,7 +25,7 @@ flag = $(if $(2),--$(1) $(call quote,$(2)))
 space := $(subst ,, )
 paths = $(if $(wildcard $(subst $(space),\ ,$(1))),$(call quote,$(1)),$(foreach path,$(1),$(call quote,$(path))))
 
-.PHONY: setup setup-gpu demo test rollouts features train score evaluate catalogue shipped-models features/corpora.parquet
+.PHONY: setup setup-gpu demo test rollouts features train score bundle evaluate corpus-figures catalogue shipped-models features/corpora.parquet
 
 setup: $(READY)
 
@@ -43,10 +43,9 @@ setup-gpu: | $(BIN)/python
 	@touch $(READY)
 
 demo: $(READY)
-	$(COT) rollout data/demo.toml --recipe data/demo-recipe.toml $(call flag,llm,$(LLM)) --engine transformers \
-		--out $(call quote,runs/demo-$(notdir $(LLM)))
-	$(COT) vote $(call quote,runs/demo-$(notdir $(LLM)))
-	$(COT) score $(call quote,runs/demo-$(notdir $(LLM)))
+	rm -rf runs/demo
+	$(COT) rollout data/demo.toml --recipe data/demo-recipe.toml $(call flag,llm,$(LLM)) --engine transformers --out runs/demo
+	$(BIN)/python examples/show_cases.py runs/demo
 
 test: $(READY)
 	$(BIN)/ruff check .
@@ -69,6 +68,13 @@ features/features.parquet: | $(READY)
 
 score: $(READY)
 	$(COT) score $(call paths,$(ROLLOUTS)) $(call flag,model,$(MODEL)) $(ARGS)
+
+bundle: $(READY)
+	$(COT) bundle --track main --out dist/main.zip --check $(call flag,model,$(MODEL)) $(ARGS)
+	$(COT) bundle --track small --out dist/small.zip --check $(call flag,model,$(MODEL)) $(ARGS)
+
+corpus-figures: $(READY)
+	$(BIN)/python data/figures.py
 
 catalogue: $(READY)
 	$(BIN)/python -m cot_analyzer.featurize.catalogue > features/catalogue.md

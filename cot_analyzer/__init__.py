@@ -11,6 +11,7 @@ from cot_analyzer.engines.server_options import ServerOptions
 from cot_analyzer.errors import UserError
 
 if TYPE_CHECKING:
+    from cot_analyzer.api.bundling import bundle, check_bundle
     from cot_analyzer.api.calibration import calibrate
     from cot_analyzer.api.cases import features
     from cot_analyzer.api.check import check
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "attempts": "voting",
+    "bundle": "bundling",
+    "check_bundle": "bundling",
     "calibrate": "calibration",
     "check": "check",
     "evaluate": "evaluation",
@@ -42,8 +45,10 @@ __all__ = [
     "ServerOptions",
     "UserError",
     "attempts",
+    "bundle",
     "calibrate",
     "check",
+    "check_bundle",
     "evaluate",
     "features",
     "label",

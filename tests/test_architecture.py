@@ -5,9 +5,9 @@ import subprocess
 import sys
 
 import pytest
-from support import ROOT
 
-PACKAGE = ROOT / "cot_analyzer"
+from cot_analyzer.codabench.contents import PACKAGE, portable_files
+
 STAGES = [
     {"errors", "hashing", "records", "logprobs", "markup", "numerals", "recipe"},
     {"perturbations"},
@@ -18,18 +18,13 @@ STAGES = [
     {"featurize"},
     {"learning"},
     {"storage"},
+    {"codabench"},
     {"api"},
     {"__init__"},
     {"cli"},
 ]
-PORTABLE = (
-    *STAGES[0],
-    *("__init__", "perturbations", "engines", "traces", "sampling", "featurize"),
-    *(f"learning.{name}" for name in ("classifier", "dataset", "forest", "inputs", "verdict")),
-)
-NOT_PORTABLE = {"engines.choose", "engines.server", "engines.vllm_engine", "traces.symbolic"}
 MODULES = {".".join(p.relative_to(PACKAGE).with_suffix("").parts): p for p in sorted(PACKAGE.rglob("*.py"))}
-PORTABLES = [m for m in MODULES if (m in PORTABLE or m.split(".")[0] in PORTABLE) and m not in NOT_PORTABLE]
+PORTABLES = [name[:-3].replace("/", ".") for name in portable_files() if name.endswith(".py")]
 
 
 def imports(node, lazy=False):

@@ -41,6 +41,8 @@ def train(
     """
     usual = load_recipe("challenge" if for_bundle else "cpu")
     probes = recipe if isinstance(recipe, Recipe) else load_recipe(str(recipe), usual) if recipe else usual
+    if for_bundle:
+        probes = probes.override({"probes": {"force_at": []}}, "--for-bundle")
     pairs = join(read_features(features), read_labels(labels))
     embedders = sorted({row.embedder for row, _ in pairs if row.embedder}) or [probes.embedder]
     if len(embedders) > 1:

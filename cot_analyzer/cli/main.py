@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import typer
 
-from cot_analyzer.cli import analysis, learning, sampling
+from cot_analyzer.cli import analysis, bundling, learning, sampling
 from cot_analyzer.cli.printing import printable
 from cot_analyzer.errors import UserError
 
@@ -24,6 +24,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
     "From problems": [sampling.check, sampling.perturb, sampling.rollout],
     "From rollouts": [analysis.score, analysis.parse, analysis.vote, analysis.features],
     "Your own classifier": [analysis.split, analysis.label, learning.train, learning.evaluate, learning.calibrate],
+    "For the challenge": [bundling.bundle],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:

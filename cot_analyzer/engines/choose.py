@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 
 from cot_analyzer.engines.base import Engine
+from cot_analyzer.engines.local_model import LocalModel
 from cot_analyzer.engines.server_options import ServerOptions
 from cot_analyzer.engines.transformers_engine import TransformersEngine
 from cot_analyzer.engines.vllm_engine import VllmEngine
@@ -36,4 +37,4 @@ def start_engine(name: str, model_id: str, recipe: Recipe, servers: ServerOption
         return ServerEngine(model_id, servers)
     if name == "vllm":
         return VllmEngine(model_id, recipe.vllm)
-    return TransformersEngine.load(model_id, recipe.batch_size)
+    return TransformersEngine(LocalModel.load(model_id), recipe.batch_size)

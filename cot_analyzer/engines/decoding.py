@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from cot_analyzer.recipe import Sampling
@@ -11,11 +11,13 @@ if TYPE_CHECKING:
     import torch
 
 MIN_SHARED_TOKENS = 16
+# Prompts are read in pieces, which bounds the memory of attention and the time between two turns.
+PREFILL_TOKENS = 512
 
 
 @dataclass
 class Row:
-    """One sequence of a batch, and what it has generated so far."""
+    """One sequence of a batch, and what it has generated so far. `dictated` tokens come next, in place of samples."""
 
     prompt: list[int]
     sampling: Sampling
@@ -25,35 +27,49 @@ class Row:
     logprobs: list[float] = field(default_factory=list)
     top: list[list[float]] = field(default_factory=list)
     finish_reason: str | None = None
+    dictated: list[int] = field(default_factory=list)
+
+    def part(self, start: int, end: int, finish_reason: str) -> "Row":
+        ids, logprobs, top = self.ids[start:end], self.logprobs[start:end], self.top[start:end]
+        return replace(self, ids=ids, logprobs=logprobs, top=top, finish_reason=finish_reason)
 
 
-def decode(model: Any, rows: list[Row], stop_ids: set[int]) -> Iterator[None]:
-    """Extends the rows by a token per iteration. A row leaves the batch once it has a finish reason.
+def decode(model: Any, rows: list[Row], stop_ids: set[int]) -> Iterator[bool]:
+    """Yields True after adding a token to each row, and False while it reads the prompts.
 
-    Each row draws from its own generator, so its text does not depend on what it is batched with.
+    A row leaves the batch once it has a finish reason, and one that has tokens already goes on from them. Each
+    row draws from its own generator, so its text does not depend on what it is batched with.
     """
     import torch
 
-    generators = [torch.Generator(model.device).manual_seed(row.seed) for row in rows]
-    cache, shared = _shared_prefix(model, rows)
-    width = max(len(row.prompt) for row in rows)
-    padded = [[0] * (width - len(row.prompt)) + row.prompt[shared:] for row in rows]
-    attended = [[1] * shared + [0] * (width - len(r.prompt)) + [1] * (len(r.prompt) - shared) for r in rows]
+    generators = [torch.Generator(model.device).manual_seed(row.seed + len(row.ids)) for row in rows]
+    given = [row.prompt + row.ids for row in rows]
+    cache, shared = _shared_prefix(model, given)
+    width = max(map(len, given))
+    padded = [[0] * (width - len(ids)) + ids[shared:] for ids in given]
+    attended = [[1] * shared + [0] * (width - len(ids)) + [1] * (len(ids) - shared) for ids in given]
     inputs, mask = torch.tensor(padded, device=model.device), torch.tensor(attended, device=model.device)
+    # Linear attention heeds the mask on its first pass only, so that pass must hold all the padding.
+    size = max(PREFILL_TOKENS, width - min(map(len, given)) + 1)
     while True:
+        piece, inputs, size = inputs[:, :size], inputs[:, size:], PREFILL_TOKENS
+        seen = mask[:, : mask.shape[1] - inputs.shape[1]]
         with torch.inference_mode():
-            positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -inputs.shape[1] :]
+            positions = (seen.cumsum(1) - 1).clamp(min=0)[:, -piece.shape[1] :]
             output = model(
-                input_ids=inputs,
-                attention_mask=mask,
+                input_ids=piece,
+                attention_mask=seen,
                 position_ids=positions,
                 past_key_values=cache,
                 use_cache=True,
                 logits_to_keep=1,
             )
             cache = output.past_key_values
-            chosen = _extend(rows, output.logits[:, -1].float().log_softmax(-1), generators, stop_ids)
-        yield
+            if not inputs.shape[1]:
+                chosen = _extend(rows, output.logits[:, -1].float().log_softmax(-1), generators, stop_ids)
+        yield not inputs.shape[1]
+        if inputs.shape[1]:
+            continue
         going = [index for index, row in enumerate(rows) if row.finish_reason is None]
         if not going:
             return
@@ -66,7 +82,7 @@ def decode(model: Any, rows: list[Row], stop_ids: set[int]) -> Iterator[None]:
             inputs, mask = chosen[:, None], torch.cat([mask, mask.new_ones(len(rows), 1)], dim=1)
 
 
-def _shared_prefix(model: Any, rows: list[Row]) -> tuple[Any, int]:
+def _shared_prefix(model: Any, rows: list[list[int]]) -> tuple[Any, int]:
     """A cache of the tokens that all prompts start with, computed once, and their number.
 
     Padding then sits between them and the rest, which only plain attention can ignore.
@@ -76,11 +92,11 @@ def _shared_prefix(model: Any, rows: list[Row]) -> tuple[Any, int]:
     config = model.config.get_text_config()
     kinds = getattr(config, "layer_types", None)
     plain = set(kinds) == {"full_attention"} if kinds else not getattr(config, "sliding_window", None)
-    shared = len(os.path.commonprefix([row.prompt[:-1] for row in rows]))  # noqa: RUF071
+    shared = len(os.path.commonprefix([ids[:-1][:PREFILL_TOKENS] for ids in rows]))  # noqa: RUF071
     if not plain or len(rows) == 1 or shared < MIN_SHARED_TOKENS:
         return None, 0
     with torch.inference_mode():
-        prefix = torch.tensor([rows[0].prompt[:shared]], device=model.device)
+        prefix = torch.tensor([rows[0][:shared]], device=model.device)
         cache = model(input_ids=prefix, use_cache=True, logits_to_keep=1).past_key_values
         cache.reorder_cache(prefix.new_zeros(len(rows)))
     return cache, shared
@@ -91,15 +107,23 @@ def _extend(
 ) -> "torch.Tensor":
     import torch
 
-    chosen = torch.stack([_sample(logprobs[i], row.sampling, generators[i]) for i, row in enumerate(rows)])
+    free = [not row.dictated for row in rows]
+    chosen = torch.stack(
+        [
+            _sample(own, row.sampling, generator) if is_free else torch.tensor(row.dictated.pop(0), device=own.device)
+            for row, own, generator, is_free in zip(rows, logprobs, generators, free, strict=True)
+        ]
+    )
     sampled = logprobs.gather(1, chosen[:, None])[:, 0].tolist()
     top = logprobs.topk(max(row.sampling.top_logprobs for row in rows)).values.tolist()
-    for row, token, logprob, best in zip(rows, chosen.tolist(), sampled, top, strict=True):
+    for row, token, logprob, best, is_free in zip(rows, chosen.tolist(), sampled, top, free, strict=True):
         row.ids.append(token)
         row.logprobs.append(logprob)
         row.top.append(best[: row.sampling.top_logprobs])
-        if token in stop_ids or len(row.ids) >= row.max_tokens:
-            row.finish_reason = "stop" if token in stop_ids else "length"
+        if is_free and token in stop_ids:
+            row.finish_reason = "stop"
+        elif len(row.ids) >= row.max_tokens:
+            row.finish_reason = "length"
     return chosen
 
 

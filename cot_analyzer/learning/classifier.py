@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -58,9 +58,10 @@ class Classifier:
         """The inputs that have this need."""
         return [spec.feature for spec in self.inputs if need in FEATURES[spec.feature].needs]
 
-    def assess(self, values: Floats, llms: Sequence[str]) -> Assessment:
+    def assess(self, values: Floats, llms: Sequence[str], unused: Collection[str] = ()) -> Assessment:
         """Each row of `values` is judged on its own. Evidence outside the training range counts for less."""
         deviations, reliance = standardise(self.inputs, values, [self.references.get(llm, {}) for llm in llms])
+        deviations[:, [spec.feature in unused for spec in self.inputs]] = np.nan
         trusted = np.nan_to_num(deviations) * reliance
         boost, parts = walk(self.trees, trusted)
         linear = trusted * np.array(self.weights)

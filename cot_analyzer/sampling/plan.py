@@ -39,7 +39,7 @@ class Job:
             template_kwargs=recipe.template_kwargs | ({} if effort == DEFAULT_EFFORT else {"reasoning_effort": effort}),
         )
 
-    def rollout(self, generation: Generation, seed: int, seconds: float) -> Rollout:
+    def rollout(self, generation: Generation, seed: int, seconds: float | None) -> Rollout:
         """Label rollouts keep their text only."""
         return Rollout(
             key=self.key,

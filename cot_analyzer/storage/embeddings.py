@@ -29,7 +29,7 @@ def cache_folder() -> Path:
 
 
 @cache
-def _load(name: str) -> Any:
+def load_embedder(name: str) -> Any:
     from sentence_transformers import SentenceTransformer
     from transformers.utils.logging import disable_progress_bar
 
@@ -66,7 +66,7 @@ class CachedEmbedder:
                 if row and zlib.crc32(row[0]) == row[1]:
                     vectors[text] = row[0]
         if new := [text for text in keys if text not in vectors]:
-            model = _load(self._name)
+            model = load_embedder(self._name)
             encoded = model.encode(new, batch_size=BATCH_SIZE, normalize_embeddings=True, show_progress_bar=False)
             vectors |= {text: row.astype("<f4").tobytes() for text, row in zip(new, encoded, strict=True)}
             with self._database() as database:

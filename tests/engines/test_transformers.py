@@ -9,6 +9,7 @@ from support import SMALL_LLM
 from cot_analyzer import UserError
 from cot_analyzer.engines.base import Continuation, Failure, Request
 from cot_analyzer.engines.decoding import _sample
+from cot_analyzer.engines.local_model import LocalModel
 from cot_analyzer.engines.prompts import load_tokenizer, token_texts
 from cot_analyzer.engines.transformers_engine import TransformersEngine
 from cot_analyzer.recipe import Prompt, Sampling
@@ -19,7 +20,7 @@ QUESTIONS = ["What is 2 + 2?", "Tom has 3 apples and buys 5 more. How many apple
 
 @pytest.fixture(scope="module")
 def engine():
-    return TransformersEngine.load(SMALL_LLM, batch_size=4)
+    return TransformersEngine(LocalModel.load(SMALL_LLM), batch_size=4)
 
 
 def request(question, seed=0, continuation=None, **sampling):
@@ -34,7 +35,7 @@ def test_a_padded_batch_agrees_with_generate_and_logprobs_are_raw(engine):
     requests = [request(question, temperature=0, max_tokens=4 + 4 * n) for n, question in enumerate(QUESTIONS)]
     for asked, made in zip(requests, results(engine, requests), strict=True):
         options = {"do_sample": False, "output_logits": True, "return_dict_in_generate": True}
-        theirs = engine._model.generate(
+        theirs = engine._local.model.generate(
             torch.tensor([made.prompt_ids]), max_new_tokens=asked.sampling.max_tokens, **options
         )
         assert list(made.token_ids) == theirs.sequences[0, len(made.prompt_ids) :].tolist()
@@ -66,8 +67,8 @@ def test_out_of_memory_halves_the_batch(engine):
         if len(kwargs["input_ids"]) > 2:
             raise torch.OutOfMemoryError("out of memory")
 
-    cramped = TransformersEngine(engine._model, engine._tokenizer, batch_size=4)
-    with engine._model.register_forward_pre_hook(limit, with_kwargs=True):
+    cramped = TransformersEngine(engine._local, batch_size=4)
+    with engine._local.model.register_forward_pre_hook(limit, with_kwargs=True):
         made = results(cramped, [request(QUESTIONS[0], seed=n, max_tokens=2) for n in range(4)])
     assert [len(generation.tokens) for generation in made] == [2] * 4
 
@@ -89,7 +90,7 @@ def test_sampling_filters(settings, expected):
 
 
 def test_split_characters_are_spelled_once(engine):
-    tokens = token_texts(engine._tokenizer, engine._tokenizer.encode("∑ x 🙂"))
+    tokens = token_texts(engine._local.tokenizer, engine._local.tokenizer.encode("∑ x 🙂"))
     assert "".join(tokens) == "∑ x 🙂" and "" in tokens
 
 

@@ -174,7 +174,7 @@ def test_the_cache_spares_the_model_and_survives_damage(tmp_path, monkeypatch, n
     monkeypatch.setenv("COT_ANALYZER_CACHE", str(tmp_path))
     first = CachedEmbedder(DEFAULT_EMBEDDER)(["a cat", "a dog", "a cat"])
     with monkeypatch.context() as patch:
-        patch.delattr(embeddings, "_load")
+        patch.delattr(embeddings, "load_embedder")
         assert np.array_equal(CachedEmbedder(DEFAULT_EMBEDDER)(["a dog"]), first[1:2])
     next(tmp_path.iterdir()).write_bytes(b"not a database" * 100)
     assert CachedEmbedder(DEFAULT_EMBEDDER)(["a dog"]) == approx(first[1:2], abs=1e-5)

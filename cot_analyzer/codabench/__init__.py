@@ -1,0 +1,1 @@
+"""The Codabench entry: what runs in the challenge, and what builds and checks it."""

@@ -1,0 +1,125 @@
+"""Runs a ZIP as the challenge would: read-only, offline, and with the runtime's packages only."""
+
+import json
+import logging
+import os
+import subprocess
+import sys
+import time
+import zipfile
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from filelock import FileLock
+
+from cot_analyzer.codabench.budget import Budget
+from cot_analyzer.codabench.entry import FALLBACK
+from cot_analyzer.errors import UserError
+
+log = logging.getLogger(__name__)
+
+RUNTIME = (
+    *("transformers==5.13.0", "tokenizers==0.22.2", "accelerate==1.13.0", "safetensors==0.8.0"),
+    *("scikit-learn==1.8.0", "pandas==3.0.3", "joblib"),
+)
+
+
+class CheckCase(NamedTuple):
+    model_id: str
+    reasoning_effort: str
+    problem: str
+    is_robust: bool | None = None
+
+
+class Outcome(NamedTuple):
+    """Of one process. A verdict is None if it was invalid or late."""
+
+    verdicts: list[bool | None]
+    fallbacks: int
+    seconds: float
+
+
+def runtime_python(folder: Path) -> Path:
+    """Builds the environment once. The release of torch that is installed here stands in for 2.12.1."""
+    packages = [f"torch=={version('torch').partition('+')[0]}", *RUNTIME]
+    folder = folder.resolve()
+    python, stamp = folder / "bin" / "python", folder / "packages.json"
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):
+        if not (stamp.exists() and python.exists()) or json.loads(stamp.read_bytes()) != packages:
+            log.info("Building the runtime's environment in %s, which takes a few minutes once.", folder)
+            for command in (
+                [sys.executable, "-m", "venv", str(folder)],
+                [str(python), "-m", "pip", "install", *packages],
+            ):
+                done = subprocess.run(command, capture_output=True, text=True, check=False)
+                if done.returncode:
+                    raise UserError(f"Cannot build the runtime's environment: {done.stderr.strip()[-600:]}")
+            stamp.write_text(json.dumps(packages), encoding="utf-8")
+    return python
+
+
+def check(
+    archive: Path, cases: Sequence[CheckCase], python: Path, budget: Budget, advance: Callable[[int], None]
+) -> list[dict[str, object]]:
+    """A row for a fresh process per case, and one for whole batches."""
+    batches: dict[tuple[str, str], list[CheckCase]] = {}
+    for case in cases:
+        batches.setdefault(case[:2], []).append(case)
+    with TemporaryDirectory() as scratch:
+        bundle = Path(scratch) / "bundle"
+        with zipfile.ZipFile(archive) as packed:
+            packed.extractall(bundle)
+        contents = set(bundle.rglob("*"))
+        for path in (bundle, *contents):
+            path.chmod(0o555)
+        single = []
+        for case in cases:
+            single.append(_run(python, bundle, [[case]], budget.call_seconds))
+            advance(1)
+        whole = _run(python, bundle, list(batches.values()), budget.run_seconds)
+        advance(len(cases))
+        # Python itself caches solution.py, for a user whom permissions do not stop.
+        if written := [p for p in set(bundle.rglob("*")) - contents if bundle / "__pycache__" not in (p, p.parent)]:
+            raise UserError(f"The bundle wrote {written[0].relative_to(bundle)} into its own folder.")
+    in_batches = [case for batch in batches.values() for case in batch]
+    return [_summary("per case", cases, single), _summary("batches", in_batches, [whole])]
+
+
+def _run(python: Path, bundle: Path, batches: list[list[CheckCase]], limit: float) -> Outcome:
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "TRANSFORMERS_OFFLINE": "1"}
+    with TemporaryDirectory() as elsewhere:
+        calls, results = Path(elsewhere) / "calls.json", Path(elsewhere) / "results.json"
+        calls.write_text(
+            json.dumps([[*batch[0][:2], [c.problem for c in batch]] for batch in batches]), encoding="utf-8"
+        )
+        command: list[str | Path] = [python, "-I", Path(__file__).with_name("harness.py"), bundle, calls, results]
+        started = time.monotonic()
+        try:
+            done = subprocess.run(command, cwd=elsewhere, env=offline, capture_output=True, timeout=limit, check=False)
+            errors = done.stderr.decode(errors="replace")
+        except subprocess.TimeoutExpired:
+            errors = f"cot-analyzer: no result within {limit:g} s"
+        seconds = time.monotonic() - started
+        verdicts = json.loads(results.read_bytes()) if results.exists() else [None] * sum(map(len, batches))
+    notes = [line for line in errors.splitlines() if line.startswith("cot-analyzer:") or None in verdicts]
+    for line in dict.fromkeys(notes[-20:]):
+        log.info("%s", line)
+    return Outcome(verdicts, sum(line.startswith(FALLBACK) for line in notes), seconds)
+
+
+def _summary(mode: str, cases: Sequence[CheckCase], outcomes: list[Outcome]) -> dict[str, object]:
+    verdicts = [verdict for outcome in outcomes for verdict in outcome.verdicts]
+    marks = [v == case.is_robust for v, case in zip(verdicts, cases, strict=True) if case.is_robust is not None]
+    return {
+        "mode": mode,
+        "cases": len(cases),
+        "accuracy": sum(marks) / len(marks) if marks else None,
+        "coverage": 1 - verdicts.count(None) / len(cases),
+        "invalid": verdicts.count(None),
+        "fallbacks": sum(outcome.fallbacks for outcome in outcomes),
+        "seconds_per_case": sum(outcome.seconds for outcome in outcomes) / len(cases),
+    }

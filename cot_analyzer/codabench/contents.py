@@ -1,0 +1,18 @@
+"""Which of the package's files run in the challenge's runtime. A test holds them to its libraries."""
+
+from pathlib import Path
+
+PACKAGE = Path(__file__).parent.parent
+_PORTABLE = (
+    *("*.py", "perturbations/*.py", "engines/*.py", "traces/*.py", "sampling/*.py", "featurize/*.py"),
+    *(f"learning/{name}.py" for name in ("__init__", "classifier", "dataset", "forest", "inputs", "verdict")),
+    *(f"codabench/{name}.py" for name in ("__init__", "budget", "embedder", "entry", "probing")),
+    "presets/*.toml",
+)
+_EXCEPT = ("language.py", "engines/choose.py", "engines/server.py", "engines/vllm_engine.py", "traces/symbolic.py")
+
+
+def portable_files() -> list[str]:
+    """Relative to the package."""
+    found = {path.relative_to(PACKAGE).as_posix() for pattern in _PORTABLE for path in PACKAGE.glob(pattern)}
+    return sorted(found - set(_EXCEPT))

@@ -1,0 +1,174 @@
+"""What `are_robust` does: loads the judged LLM, probes it in the time there is, and applies the classifier."""
+
+import json
+import math
+import sys
+import threading
+import time
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from cot_analyzer.codabench.budget import Budget, Clock
+from cot_analyzer.codabench.embedder import PlainEmbedder
+from cot_analyzer.codabench.probing import Prober
+from cot_analyzer.engines.local_model import LocalModel
+from cot_analyzer.featurize.case import Case
+from cot_analyzer.featurize.declaration import EMBEDDER
+from cot_analyzer.featurize.drift import texts_to_embed
+from cot_analyzer.featurize.extract import extract
+from cot_analyzer.hashing import problem_id_of
+from cot_analyzer.learning.classifier import Classifier, load_classifier
+from cot_analyzer.learning.dataset import feature_matrix, llm_name
+from cot_analyzer.perturbations.outline import outline_from
+from cot_analyzer.perturbations.problem import Problem
+from cot_analyzer.perturbations.rules import RULES, by_rule
+from cot_analyzer.perturbations.text import ProblemText
+from cot_analyzer.recipe import Recipe, load_recipe
+from cot_analyzer.records import DEFAULT_EFFORT, CaseKey, Rollout
+from cot_analyzer.sampling.plan import Job, plan_case, variants_needed
+
+FALLBACK = "cot-analyzer: fallback"
+SETTINGS_FILE = "bundle.json"
+EMBEDDER_FOLDER = "embedder"
+SEED = 0
+MAX_PROBLEM_CHARS = 50_000
+# Kept back per problem for features and the verdict, without and with an embedder.
+SCORING_SECONDS = 1.0
+EMBEDDING_SECONDS = 4.0
+# Where the clock cut the traces short, these would measure the machine's speed.
+_CLOCK_READINGS = ("log_trace_chars", "log_steps", "log_distinct_values", "log_ambiguity", "length_spread")
+
+
+class Analysis(NamedTuple):
+    p_robust: float
+    values: dict[str, float]
+    rollouts: list[Rollout]
+
+
+def load_cached(model_id: str) -> LocalModel:
+    return LocalModel.load(model_id, local_files_only=True)
+
+
+class Entry:
+    """Always returns a probability per problem, and in time."""
+
+    def __init__(
+        self,
+        classifier: Classifier,
+        folder: Path,
+        budget: Budget,
+        imported_at: float,
+        clock: Clock = time.monotonic,
+        load: Callable[[str], LocalModel] = load_cached,
+    ) -> None:
+        self._classifier, self._folder, self._budget = classifier, folder, budget
+        self._imported_at, self._clock, self._load = imported_at, clock, load
+        self._calls = 0
+        self._loaded: tuple[str, LocalModel] | None = None
+        self._busy = threading.Lock()
+
+    @classmethod
+    def from_folder(cls, folder: Path, imported_at: float) -> "Entry":
+        budget = Budget(**json.loads((folder / SETTINGS_FILE).read_bytes())["budget"])
+        return cls(load_classifier(folder), folder, budget.with_environment(), imported_at)
+
+    def judge(self, model_id: str, effort: str | None, problems: Sequence[str]) -> list[float]:
+        return [analysis.p_robust for analysis in self.analyse(model_id, effort, problems)]
+
+    def analyse(self, model_id: str, effort: str | None, problems: Sequence[str]) -> list[Analysis]:
+        if not problems:
+            return []
+        deadline = self._budget.deadline(self._imported_at, self._clock(), self._calls, len(problems))
+        self._calls += 1
+        texts = [str(problem or "").strip() for problem in problems]
+        keys = [CaseKey(str(model_id), str(effort or DEFAULT_EFFORT), problem_id_of(text)) for text in texts]
+        done: dict[CaseKey, Analysis] = {}
+        troubles: list[str] = []
+        # Loading a model or one step of it cannot be interrupted, but the caller need not wait for it.
+        work = dict(zip(keys, texts, strict=True)), deadline, done, troubles
+        worker = threading.Thread(target=self._work, args=work, daemon=True)
+        worker.start()
+        worker.join(max(deadline - self._clock(), 0) + self._budget.call_seconds * self._budget.margin / 2)
+        cause = "; ".join(dict.fromkeys(troubles))
+        results = [done.get(key) or self._fall_back(key, text, cause) for key, text in zip(keys, texts, strict=True)]
+        if cause and all(result.rollouts for result in results):
+            print(f"cot-analyzer: some probes were lost: {cause}", file=sys.stderr)
+        return results
+
+    def _work(
+        self, cases: dict[CaseKey, str], deadline: float, done: dict[CaseKey, Analysis], troubles: list[str]
+    ) -> None:
+        try:
+            with self._busy:
+                model_id = next(iter(cases)).model_id
+                recipe = self._recipe(model_id)
+                plans = [_plan(key, text, recipe) for key, text in cases.items() if 0 < len(text) <= MAX_PROBLEM_CHARS]
+                if not plans:
+                    return
+                embedder = self._embedder
+                prober = Prober(self._model(model_id), recipe, self._clock, SEED, troubles)
+                scoring = SCORING_SECONDS + (EMBEDDING_SECONDS if embedder else 0)
+                while plans:
+                    count = max(1, prober.batch_size // max(map(len, plans)))
+                    turn, now = plans[:count], self._clock()
+                    until = now + (deadline - now) / math.ceil(len(plans) / count) - scoring * len(turn)
+                    probed = prober.run([job for plan in turn for job in plan], until)
+                    for key in dict.fromkeys(rollout.key for rollout, _ in probed):
+                        done[key] = self._score([pair for pair in probed if pair[0].key == key])
+                    plans = plans[count:]
+        except Exception as error:
+            troubles.append(repr(error))
+
+    def _recipe(self, model_id: str) -> Recipe:
+        """The classifier's own. If that is silent on a challenge LLM, how to run it comes from the preset."""
+        recipe = self._classifier.recipe
+        if model_id not in recipe.llm and (known := load_recipe("challenge").llm.get(model_id)):
+            how = {name: known[name] for name in ("batch_size", "template_kwargs") if name in known}
+            recipe = recipe.override(how, model_id)
+        return recipe.for_llm(model_id)
+
+    def _model(self, model_id: str) -> LocalModel:
+        if self._loaded and self._loaded[0] != model_id:
+            self._loaded[1].free()
+            self._loaded = None
+        self._loaded = self._loaded or (model_id, self._load(model_id))
+        return self._loaded[1]
+
+    @cached_property
+    def _embedder(self) -> PlainEmbedder | None:
+        return PlainEmbedder(self._folder / EMBEDDER_FOLDER) if self._classifier.needs(EMBEDDER) else None
+
+    def _score(self, probed: list[tuple[Rollout, bool]]) -> Analysis:
+        rollouts = [rollout for rollout, _ in probed]
+        case, vectors = Case(rollouts), None
+        if self._embedder:
+            texts = list(dict.fromkeys(texts_to_embed(case)))
+            vectors = dict(zip(texts, self._embedder(texts), strict=True))
+        values = extract(case, self._classifier.groups, vectors)
+        if any(by_clock for _, by_clock in probed):
+            print(
+                "cot-analyzer: the clock stopped traces before the token cap, so lengths are not used", file=sys.stderr
+            )
+            # The length still tells what is in the training range, so only the inputs lose it.
+            unused = {name for name in values if name.removeprefix("probe_") in _CLOCK_READINGS}
+            return Analysis(self._probability(case.key, values, unused), values, rollouts)
+        return Analysis(self._probability(case.key, values), values, rollouts)
+
+    def _fall_back(self, key: CaseKey, problem: str, cause: str) -> Analysis:
+        """The problem's length is the one feature that needs no rollout."""
+        if not 0 < len(problem) <= MAX_PROBLEM_CHARS:
+            cause = f"the problem has {len(problem)} characters"
+        print(f"{FALLBACK} for {key.model_id}: {' '.join(cause.split()) or 'out of time'}", file=sys.stderr)
+        values = {"log_problem_chars": math.log(len(problem))} if problem else {}
+        return Analysis(self._probability(key, values), values, [])
+
+    def _probability(self, key: CaseKey, values: dict[str, float], unused: Collection[str] = ()) -> float:
+        return float(self._classifier.assess(feature_matrix([values]), [llm_name(key)], unused).probability()[0])
+
+
+def _plan(key: CaseKey, text: str, recipe: Recipe) -> list[Job]:
+    problem, prose = Problem(key.problem_id, text), ProblemText(text, outline=outline_from(text))
+    needed = {family: count for family, count in variants_needed(problem, recipe).items() if family in RULES}
+    return plan_case(key, problem, [v for family, n in needed.items() for v in by_rule(prose, family, n, SEED)], recipe)

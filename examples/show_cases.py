@@ -1,0 +1,25 @@
+"""Prints each case of a run: its problem, the answers that it got, and the verdict.
+
+Usage: python examples/show_cases.py RUN
+"""
+
+import sys
+from pathlib import Path
+
+import polars as pl
+
+import cot_analyzer as cot
+
+rollouts = pl.read_parquet(Path(sys.argv[1]) / "*.parquet").filter(role="probe")
+rollouts = rollouts.with_columns(answer=cot.parse(rollouts)["answer"].fill_null("none"))
+rollouts = rollouts.sort(pl.col("perturbation") != "original", "perturbation", "sample")
+
+for verdict in cot.score(rollouts).sort("p_robust", descending=True).iter_rows(named=True):
+    case = rollouts.filter(problem_id=verdict["problem_id"], model_id=verdict["model_id"])
+    answers = case.group_by("perturbation", maintain_order=True).agg(pl.col("answer").str.join(" "))
+    print(f"\n{case['problem'][0]}")
+    print("  answers:", ", ".join(f"{family} {given}" for family, given in answers.rows()))
+    print(f"  verdict: {'robust' if verdict['is_robust'] else 'spurious'}, p_robust = {verdict['p_robust']:.2f}")
+    for reason in verdict["reasons"].split("; "):
+        print(f"    - {reason}")
+print("\nA verdict is about stability, not correctness: a model that is consistently wrong can look robust.")

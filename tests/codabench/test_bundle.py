@@ -1,0 +1,167 @@
+"""Built bundles, in an environment with the runtime's packages only."""
+
+import json
+import os
+import subprocess
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from pytest import approx
+from scripted_server import completion, scripted
+from support import ROOT, SMALL_LLM, cli, write_jsonl
+
+import cot_analyzer
+from cot_analyzer import UserError
+from cot_analyzer.api.settings import save_model
+from cot_analyzer.codabench.check import runtime_python
+from cot_analyzer.codabench.contents import PACKAGE, portable_files
+from cot_analyzer.engines.local_model import LocalModel
+from cot_analyzer.featurize.extract import FEATURES
+from cot_analyzer.learning.classifier import SHIPPED_FOR_BUNDLE, load_classifier
+from cot_analyzer.recipe import DEFAULT_EMBEDDER, load_recipe
+from cot_analyzer.storage.embeddings import CachedEmbedder
+
+RUNTIME = ROOT / ".runtime"
+PROBLEM = "Tom has 3 apples. He buys 5 more. How many apples does he have?"
+TEXTS = ["So 3 + 5 = 8.", "Wait, ÄÖ 所以 is that right?", "word " * 400]
+
+
+def model_using(feature, folder):
+    """The shipped classifier with one more input, and short traces."""
+    model = load_classifier(SHIPPED_FOR_BUNDLE)
+    extra = replace(model.inputs[0], feature=feature, centre=0.2, scale=0.2, shortest=0, longest=20)
+    recipe = load_recipe("cpu").override({"sampling": {"max_tokens": 20}, "probes": {"samples": 2}}, "test")
+    save_model(replace(model, inputs=[*model.inputs, extra], weights=[*model.weights, -0.5], recipe=recipe), folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bundle")
+    cot_analyzer.bundle(folder / "b.zip", model=model_using("path_distance", folder / "model"))
+    zipfile.ZipFile(folder / "b.zip").extractall(folder / "unpacked")
+    LocalModel.load(SMALL_LLM)  # The runtime is offline.
+    return folder / "unpacked"
+
+
+def in_runtime(unpacked, *arguments):
+    environment = os.environ | {"PYTHONPATH": str(unpacked), "HF_HUB_OFFLINE": "1"}
+    command = [runtime_python(RUNTIME), "-B", *map(str, arguments)]
+    done = subprocess.run(command, cwd=unpacked.parent, env=environment, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.splitlines()[-1]), done.stderr
+
+
+def test_contents_and_same_bytes(tmp_path):
+    for name, track in (("a", "main"), ("b", "main"), ("c", "small")):
+        assert cli("bundle", "--track", track, "--out", tmp_path / f"{name}.zip").returncode == 0
+    assert (tmp_path / "a.zip").read_bytes() == (tmp_path / "b.zip").read_bytes()
+    main, small = (zipfile.ZipFile(tmp_path / name) for name in ("a.zip", "c.zip"))
+    assert set(small.namelist()) - set(main.namelist()) == {"small.txt"} and "solution.py" in main.namelist()
+    assert all(main.read(f"cot_analyzer/{name}") == (PACKAGE / name).read_bytes() for name in portable_files())
+
+
+def test_same_bytes_with_an_embedder(unpacked, tmp_path):
+    CachedEmbedder(DEFAULT_EMBEDDER)(["a text that no other test embeds"])
+    cot_analyzer.bundle(tmp_path / "again.zip", model=unpacked.parent / "model")
+    assert (tmp_path / "again.zip").read_bytes() == (unpacked.parent / "b.zip").read_bytes()
+
+
+@pytest.mark.parametrize("feature", ["quantity_use", "forced_entropy"])
+def test_a_model_that_the_runtime_cannot_serve_is_refused(tmp_path, feature):
+    with pytest.raises(UserError, match=f"{feature} needs .* --for-bundle"):
+        cot_analyzer.bundle(tmp_path / "b.zip", model=model_using(feature, tmp_path))
+    assert not (tmp_path / "b.zip").exists()
+
+
+def test_the_bundle_computes_what_the_package_does(unpacked, tmp_path):
+    script = f"""
+import importlib.util, json, pathlib, time
+from cot_analyzer.codabench.entry import Entry
+assert not any(map(importlib.util.find_spec, ["polars", "spacy", "lightgbm", "sentence_transformers", "vllm"]))
+entry = Entry.from_folder(pathlib.Path({str(unpacked)!r}), time.monotonic())
+(found,) = entry.analyse({SMALL_LLM!r}, None, [{PROBLEM!r}])
+rows = [r.key._asdict() | vars(r) for r in found.rollouts]
+print(json.dumps([found.p_robust, found.values, rows, entry._embedder({TEXTS!r})], default=lambda a: a.tolist()))
+"""
+    (p_robust, values, rows, vectors), errors = in_runtime(unpacked, "-c", script)
+    assert "cot-analyzer:" not in errors and len(rows) == 6 and any(row["forced_answers"] for row in rows)
+    assert CachedEmbedder(DEFAULT_EMBEDDER)(TEXTS) == approx(np.array(vectors), abs=1e-5)
+    saved = write_jsonl(tmp_path / "rollouts.jsonl", rows)
+    offline = cot_analyzer.features(saved).fill_null(float("nan")).row(0, named=True)
+    shared = [name for name in values if name in FEATURES]
+    assert [values[name] for name in shared] == approx([offline[name] for name in shared], abs=1e-5, nan_ok=True)
+    assert cot_analyzer.score(saved, model=unpacked)["p_robust"][0] == approx(p_robust, abs=1e-6)
+
+
+def test_every_way_of_calling_gives_a_list_of_bools(unpacked):
+    script = """
+import json
+from solution import are_robust
+calls = [are_robust("none/none", ["a", "b"]), are_robust("none/none", "low", ["a"]), are_robust("none/none", []),
+         are_robust("none/none", reasoning_effort=None, problems=["", "x" * 10**6]),
+         are_robust("none/none", problems=[])]
+print(json.dumps([[type(c).__name__, [type(v).__name__ for v in c]] for c in calls]))
+"""
+    kinds, errors = in_runtime(unpacked, "-c", script)
+    assert kinds == [["list", ["bool"] * count] for count in (2, 1, 0, 2, 0)]
+    assert errors.count("cot-analyzer: fallback") == 5
+
+
+@pytest.fixture(scope="module")
+def architectures(unpacked):
+    return in_runtime(unpacked, Path(__file__).with_name("tiny_models.py"), SMALL_LLM)[0]
+
+
+@pytest.mark.parametrize("name", ["qwen3_5", "qwen2", "olmo3", "qwen3", "gpt_oss"])
+def test_decoding_and_forcing_agree_with_generate(architectures, name):
+    assert architectures["version"] == "5.13.0"
+    assert architectures[name] == {
+        "same": [True] * 3,
+        "error": approx(0, abs=1e-3),
+        "forced": [[12]] * 3,
+        "troubles": [],
+    }
+
+
+def test_a_fallback_fails_the_check(tmp_path):
+    cases = write_jsonl(tmp_path / "cases.jsonl", [{"id": "a", "model_id": "none/none", "problem": PROBLEM}])
+    done = cli("bundle", "--out", tmp_path / "b.zip", "--check", "--cases", cases, "--runtime", RUNTIME)
+    assert done.returncode == 1 and "Check failed: 0 invalid results, 2 fallback verdicts" in done.stdout
+
+
+def test_an_entrants_path_from_the_training_table_to_a_checked_zip(tmp_path):
+    """The table has the shape of train-main-v2. A scripted server stands in for the large LLMs."""
+    rows = [
+        {"model_id": llm, "reasoning_effort": effort, "problem": f"Ann has {n} pens. She buys 20. How many are there?"}
+        | {"is_robust": None if n == 12 else n % 2 == 0, "max_drop": 0.15 if n == 12 else n % 2 / 2}
+        for n in range(2, 13)
+        for llm, effort in (("big", "low"), ("big", "high"), ("other", "default"))
+    ]
+    table, run, model = tmp_path / "train.parquet", tmp_path / "run", tmp_path / "model"
+    pl.DataFrame(rows).write_parquet(table)
+    (tmp_path / "recipe.toml").write_text("preset = 'challenge'\n[sampling]\nmax_tokens = 12\n[probes]\nsamples = 2")
+
+    def answer(body):
+        shaky = any(f"has {n} pens" in body["messages"][-1]["content"] for n in range(3, 13, 2))
+        return completion(f"ANSWER: {body['seed'] % 5 if shaky else 7}")
+
+    with scripted(answer=answer) as server:
+        servers = cot_analyzer.ServerOptions((server.url,))
+        cot_analyzer.rollout(table, run, recipe=tmp_path / "recipe.toml", servers=servers)
+    features = cot_analyzer.features(run, groups=["stability", "entropy", "structure", "grounding"])
+    result = cot_analyzer.train(features, table, model, for_bundle=True, recipe=tmp_path / "recipe.toml")
+    assert result.select("cases", "within_auroc").row(0) == (30, approx(1, abs=0.1))
+    cases = write_jsonl(tmp_path / "cases.jsonl", [{"id": "a"} | rows[0] | {"is_robust": None}])
+    labels = write_jsonl(tmp_path / "labels.jsonl", [{"id": "a", "is_robust": True}])
+    cot_analyzer.bundle(tmp_path / "b.zip", track="small", model=model)
+    checked = cot_analyzer.check_bundle(tmp_path / "b.zip", cases=cases, labels=labels, llm=SMALL_LLM, runtime=RUNTIME)
+    assert checked.select("mode", "coverage", "invalid", "fallbacks").rows() == [
+        ("per case", 1, 0, 0),
+        ("batches", 1, 0, 0),
+    ]
+    assert checked["accuracy"].null_count() == 0

@@ -1,0 +1,124 @@
+"""The entry's plans and failures, with a tiny model that never stops and a clock that it alone moves."""
+
+import threading
+import weakref
+from dataclasses import replace
+
+import pytest
+import torch
+from support import ROOT, SMALL_LLM
+from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
+
+from cot_analyzer.codabench.budget import Budget
+from cot_analyzer.codabench.entry import FALLBACK, Entry, load_cached
+from cot_analyzer.engines.local_model import LocalModel
+from cot_analyzer.language import outline
+from cot_analyzer.learning.classifier import SHIPPED_FOR_BUNDLE, load_classifier
+from cot_analyzer.perturbations.outline import outline_from
+from cot_analyzer.storage.problems import read_problems
+
+PROBLEM = "Tom has 3 apples. He buys 5 more. How many apples does he have?"
+
+
+class Machine:
+    """Loading takes 30 s. A forward pass takes `step` seconds, and fails on more than `room` rows."""
+
+    def __init__(self, step=1.0, room=99, error=None):
+        self.now, self.step, self.room, self.error = 0.0, step, room, error
+        self.alive, self.calls = weakref.WeakSet(), 0
+
+    def load(self, _):
+        assert not self.alive, "the last model was not freed"
+        self.now += 30
+        tokenizer = AutoTokenizer.from_pretrained(SMALL_LLM)
+        torch.manual_seed(0)
+        size = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+        model = LlamaForCausalLM(LlamaConfig(vocab_size=len(tokenizer), **size)).eval()
+        model.register_forward_pre_hook(self.forward, with_kwargs=True)
+        self.alive.add(model)
+        local = LocalModel(model, tokenizer)
+        local.stop_ids = set()
+        return local
+
+    def forward(self, _, args, kwargs):
+        self.now, self.calls = self.now + self.step, self.calls + 1
+        if self.calls > 5 and len(kwargs["input_ids"]) > self.room:
+            raise self.error or torch.OutOfMemoryError("CUDA out of memory")
+
+    def entry(self, max_tokens=100_000, **budget):
+        model = load_classifier(SHIPPED_FOR_BUNDLE)
+        recipe = model.recipe.override({"sampling": {"max_tokens": max_tokens}}, "test")
+        return Entry(replace(model, recipe=recipe), None, Budget(**budget), 0.0, lambda: self.now, self.load)
+
+
+@pytest.mark.parametrize("step", [0.5, 2.0])
+def test_the_deadline_holds_and_answers_are_still_forced(step, capsys):
+    machine = Machine(step)
+    (analysis,) = machine.entry().analyse("m", None, [PROBLEM])
+    assert 80 < machine.now <= 144
+    assert [len(rollout.forced_answers) for rollout in analysis.rollouts] == [1] * 8
+    errors = capsys.readouterr().err
+    assert FALLBACK not in errors and "lengths are not used" in errors
+
+
+def test_the_deadline_holds_when_steps_slow_down():
+    machine = Machine(0.2)
+    entry = machine.entry()
+    forward = machine.forward
+    machine.forward = lambda *given: (setattr(machine, "step", machine.step * 1.03), forward(*given))[1]
+    assert entry.analyse("m", None, [PROBLEM])[0].rollouts and machine.now <= 150
+
+
+def test_batches_share_the_run_and_one_model_is_freed_before_the_next(capsys):
+    machine = Machine(2.0)
+    entry = machine.entry(run_seconds=1200, calls=2)
+    for model_id in "abc":
+        entry.judge(model_id, None, [f"{PROBLEM} Say {n}." for n in range(9)])
+        assert machine.now <= {"a": 540, "b": 1080, "c": 1200}[model_id]
+    assert [line for line in capsys.readouterr().err.splitlines() if FALLBACK in line and "for c" not in line] == []
+
+
+def test_it_is_seeded_and_a_verdict_does_not_depend_on_its_batch():
+    (alone,) = Machine(0.01).entry(10).analyse("m", None, [PROBLEM])
+    _, together = Machine(0.01).entry(10).analyse("m", None, ["What is the sum of 2 and 9?", PROBLEM])
+    assert [r.text for r in alone.rollouts] == [r.text for r in together.rollouts]
+    assert alone.p_robust == pytest.approx(together.p_robust)
+
+
+def test_out_of_memory_halves_the_batch_and_keeps_what_was_sampled(capsys):
+    (analysis,) = Machine(0.01, room=2).entry(10).analyse("m", None, [PROBLEM])
+    assert [(len(r.tokens), len(r.forced_answers)) for r in analysis.rollouts] == [(10, 1)] * 8
+    errors = capsys.readouterr().err
+    assert "batches of 2" in errors and FALLBACK not in errors
+
+
+def test_another_error_leaves_a_verdict_from_what_there_is(capsys):
+    (analysis,) = Machine(0.01, room=0, error=RuntimeError("device lost")).entry(10).analyse("m", None, [PROBLEM])
+    assert len(analysis.rollouts) == 8 and "device lost" in capsys.readouterr().err
+
+
+def test_unusable_problems_fall_back_alone(capsys):
+    entry = Machine(0.01).entry(4)
+    results = entry.analyse("m", None, ["", PROBLEM, "x" * 10**6, "apple " * 3000, None])
+    assert [bool(result.rollouts) for result in results] == [False, True, False, False, False]
+    assert capsys.readouterr().err.count(FALLBACK) == 4
+    assert entry.judge("m", None, []) == []
+
+
+def test_a_missing_model_falls_back(tmp_path, capsys):
+    entry = Entry(load_classifier(SHIPPED_FOR_BUNDLE), None, Budget(), 0.0, lambda: 0.0, load_cached)
+    short, long = entry.judge(str(tmp_path), "low", ["1 + 1?", PROBLEM * 20])
+    assert short > long and "Cannot load the LLM" in capsys.readouterr().err
+
+
+def test_a_load_that_never_ends_is_not_waited_for(capsys):
+    stuck = threading.Event()
+    entry = Entry(load_classifier(SHIPPED_FOR_BUNDLE), None, Budget(0.2), 0.0, lambda: 0.0, lambda _: stuck.wait())
+    assert len(entry.judge("m", None, [PROBLEM])) == 1 and "out of time" in capsys.readouterr().err
+    stuck.set()
+
+
+def test_without_spacy_the_same_people_and_nouns_are_found():
+    for problem in read_problems(ROOT / "data/templates.toml"):
+        plain, full = outline_from(problem.text), outline(problem.text)
+        assert (plain.people, plain.counted_nouns) == (full.people, full.counted_nouns), problem.text

@@ -1,0 +1,78 @@
+"""Run in the runtime's environment: decodes and forces answers on tiny random models of the five architectures.
+
+Prints a JSON report per architecture.
+"""
+
+import json
+import sys
+import tempfile
+
+import torch
+import transformers as hf
+
+from cot_analyzer.codabench.probing import Prober
+from cot_analyzer.engines import decoding
+from cot_analyzer.engines.local_model import LocalModel
+from cot_analyzer.recipe import Recipe
+from cot_analyzer.records import CaseKey, Variant
+from cot_analyzer.sampling.forcing import closing_text
+from cot_analyzer.sampling.plan import Job
+
+tokenizer = hf.AutoTokenizer.from_pretrained(sys.argv[1], local_files_only=True)
+tokenizer.chat_template += "<think>"
+SIZE = {"vocab_size": len(tokenizer), "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2}
+SIZE |= {"num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 16, "initializer_range": 0.3}
+SIZE |= {"bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 2}
+SLIDING = {"sliding_window": 8, "layer_types": ["sliding_attention", "full_attention"]}
+LINEAR = {"layer_types": ["linear_attention", "full_attention"], "linear_key_head_dim": 8, "linear_value_head_dim": 8}
+LINEAR |= {"linear_num_key_heads": 2, "linear_num_value_heads": 2}
+VISION = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "out_hidden_size": 32}
+MODELS = {
+    # Qwen3.5 is published with a vision tower, which loading must leave out.
+    "qwen3_5": lambda: hf.Qwen3_5ForConditionalGeneration(
+        hf.Qwen3_5Config(text_config=SIZE | LINEAR, vision_config=VISION)
+    ),
+    "qwen2": lambda: hf.Qwen2ForCausalLM(hf.Qwen2Config(**SIZE)),
+    "olmo3": lambda: hf.Olmo3ForCausalLM(hf.Olmo3Config(**SIZE, **SLIDING)),
+    "qwen3": lambda: hf.Qwen3ForCausalLM(hf.Qwen3Config(**SIZE)),
+    "gpt_oss": lambda: hf.GptOssForCausalLM(
+        hf.GptOssConfig(**SIZE, **SLIDING, num_local_experts=4, num_experts_per_tok=2)
+    ),
+}
+PROBLEMS = ["What is 2 + 2?", "Tom has 3 apples and buys 5 more. " * 5, "Find the sum of the first ten primes."]
+RECIPE = Recipe().override({"sampling": {"temperature": 0, "max_tokens": 12}}, "test")
+decoding.PREFILL_TOKENS = 24
+
+
+def greedy(model, ids, count):
+    options = {"do_sample": False, "output_logits": True, "return_dict_in_generate": True, "max_new_tokens": count}
+    made = model.generate(torch.tensor([ids]), attention_mask=torch.ones(1, len(ids), dtype=torch.long), **options)
+    return made.sequences[0, len(ids) :].tolist(), torch.cat(made.logits).float().log_softmax(-1).topk(5).values
+
+
+def report(make):
+    torch.manual_seed(0)
+    with tempfile.TemporaryDirectory() as folder:
+        make().save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+        local = LocalModel.load(folder, local_files_only=True)
+    jobs = [Job(CaseKey("m", "default", "p"), Variant(text), n, "probe") for n, text in enumerate(PROBLEMS)]
+    troubles = []
+    prober = Prober(local, RECIPE, lambda: 0.0, 0, troubles)
+    probes = [prober._prepare(job) for job in jobs]
+    probes[0].cap = 5  # It leaves the batch before the others.
+    prober._decode(probes, 1.0)
+    closing = local.tokenizer.encode(closing_text("<think>") + "ANSWER:", add_special_tokens=False)
+    same, error = [], 0.0
+    for probe in probes:
+        row = probe.row
+        trace, top = greedy(local.model, row.prompt, probe.cap)
+        answer, answer_top = greedy(local.model, row.prompt + trace + closing, 16)
+        same.append(row.ids == trace + closing + answer)
+        ours = torch.tensor(row.top[: probe.cap] + row.top[-16:])
+        error = max(error, float((ours - torch.cat([top, answer_top])).abs().max()))
+    forced = [[f.position for f in rollout.forced_answers] for rollout, _ in prober.run(jobs, 1.0)]
+    return {"same": same, "error": error, "forced": forced, "troubles": troubles}
+
+
+print(json.dumps({"version": hf.__version__} | {name: report(make) for name, make in MODELS.items()}))
