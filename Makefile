@@ -25,7 +25,7 @@ flag = $(if $(2),--$(1) $(call quote,$(2)))
 space := $(subst ,, )
 paths = $(if $(wildcard $(subst $(space),\ ,$(1))),$(call quote,$(1)),$(foreach path,$(1),$(call quote,$(path))))
 
-.PHONY: setup setup-gpu demo test rollouts features train score bundle evaluate corpus-figures catalogue shipped-models features/corpora.parquet
+.PHONY: setup setup-gpu demo test rollouts features train score bundle evaluate corpus-figures catalogue shipped-models public-corpora features/corpora.parquet
 
 setup: $(READY)
 
@@ -83,15 +83,16 @@ catalogue: $(READY)
 corpora = $(patsubst %/labels.csv,%,$(if $(CORPORA),$(sort $(wildcard $(CORPORA)/*/labels.csv)))) data
 each_corpus = $(foreach corpus,$(corpora),$(call flag,$(1),$(corpus)/$(2)))
 
-shipped-models: features/corpora.parquet
-	@test $(words $(corpora)) -gt 1 || { echo "Set CORPORA to the folder of public corpora" >&2; exit 2; }
-	$(COT) train $< $(call each_corpus,labels,labels.csv) --out cot_analyzer/shipped/default
-	$(COT) train $< $(call each_corpus,labels,labels.csv) --out cot_analyzer/shipped/bundle --for-bundle
+shipped-models: public-corpora features/corpora.parquet
+	$(COT) train features/corpora.parquet $(call each_corpus,labels,labels.csv) --out cot_analyzer/shipped/default
+	$(COT) train features/corpora.parquet $(call each_corpus,labels,labels.csv) --out cot_analyzer/shipped/bundle --for-bundle
 
 evaluate: features/corpora.parquet
 	$(COT) evaluate $< $(call each_corpus,labels,labels.csv) $(call each_corpus,rollouts,rollouts.parquet) \
-		$(call flag,model,$(MODEL)) $(ARGS)
+		--cut-at 2048 --cut-at 512 --cut-at 12 $(call flag,model,$(MODEL)) $(ARGS)
 
-features/corpora.parquet: $(READY)
-	@test -z $(call quote,$(CORPORA)) -o $(words $(corpora)) -gt 1 || { echo "No */labels.csv in CORPORA" >&2; exit 2; }
+public-corpora:
+	@test $(words $(corpora)) -gt 1 || { echo "Set CORPORA to a folder that holds */labels.csv" >&2; exit 2; }
+
+features/corpora.parquet: $(READY) $(if $(CORPORA),public-corpora)
 	$(COT) features $(addsuffix /rollouts.parquet,$(corpora)) --out $@

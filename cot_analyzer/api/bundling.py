@@ -40,6 +40,12 @@ def bundle(
 ) -> pl.DataFrame:
     """Writes the ZIP, and returns the labelled data that its classifier was trained on."""
     classifier = resolve_model(model or SHIPPED_FOR_BUNDLE)
+    if not classifier.training.get("for_bundle"):
+        log.warning(
+            "This classifier was not trained with --for-bundle. Its probes stop at %d tokens, and it will take "
+            "cut-off traces and forced answers for bad signs.",
+            classifier.recipe.sampling.max_tokens,
+        )
     # The small track has four LLMs; the main one adds gpt-oss at three efforts.
     build(classifier, track, Path(out), Budget(call_seconds, run_seconds, calls=4 if track == "small" else 7))
     log.info("Packed %s into %s, for the %s track.", model or "the shipped bundle classifier", out, track)

@@ -15,7 +15,7 @@ from cot_analyzer.api.training import by_corpus, learner_for
 from cot_analyzer.errors import UserError
 from cot_analyzer.featurize.cutting import cut_short
 from cot_analyzer.learning.classifier import Classifier
-from cot_analyzer.learning.dataset import Dataset, build_dataset, feature_matrix, join, problem_marks
+from cot_analyzer.learning.dataset import Dataset, FeatureRow, build_dataset, feature_matrix, join, problem_marks
 from cot_analyzer.learning.experiments import SHUFFLES, experiments, shuffled
 from cot_analyzer.learning.fit import FOLDS, folds
 from cot_analyzer.learning.validation import (
@@ -27,8 +27,9 @@ from cot_analyzer.learning.validation import (
     fit_or_none,
     predict,
     predict_folds,
+    signals,
 )
-from cot_analyzer.records import PROBE, CaseKey
+from cot_analyzer.records import PROBE
 from cot_analyzer.storage.case_tables import read_features, read_labels
 from cot_analyzer.storage.files import PathLike, Sources
 from cot_analyzer.storage.rollouts import read_cases
@@ -71,8 +72,10 @@ def evaluate(
     if rollouts is None:
         log.info("Add --rollouts to see how the result holds when traces are cut short.")
     else:
-        for tokens, short in _cut(rollouts, [row.key for row, _ in pairs], data, models, cut_at).items():
+        for tokens, short in _cut(rollouts, [row for row, _ in pairs], data, models, cut_at).items():
             predictions[f"cut at {tokens} tokens"] = predict_folds(models, short, splits)
+            plain = signals(short)[PLAIN_SUM]
+            predictions[f"cut at {tokens} tokens, {PLAIN_SUM}"] = Prediction(plain, np.full(len(data), np.nan))
     work = list(experiments(data, learner, splits))
     tables = []
     with progress("Evaluating", len(work) + SHUFFLES) as advance:
@@ -97,14 +100,17 @@ def evaluate(
 
 
 def _cut(
-    rollouts: Sources, keys: list[CaseKey], data: Dataset, models: list[Classifier | None], cuts: Sequence[int]
+    rollouts: Sources, rows: list[FeatureRow], data: Dataset, models: list[Classifier | None], cuts: Sequence[int]
 ) -> dict[int, Dataset]:
-    cases = read_cases(rollouts, PROBE)
+    cases, keys = read_cases(rollouts, PROBE), [row.key for row in rows]
+    embedder = next((row.embedder for row in rows if row.embedder), None)
     if absent := [key for key in keys if key not in cases]:
         raise UserError(f"--rollouts lacks {len(absent)} of the labelled cases, such as {tuple(absent[0])}.")
     trained = [model for model in models if model]
     cut = {}
     for tokens in cuts:
         short = [[cut_short(rollout, tokens) for rollout in cases[key]] for key in keys]
-        cut[tokens] = replace(data, values=feature_matrix([values for _, values in measure_for(trained, short)]))
+        cut[tokens] = replace(
+            data, values=feature_matrix([values for _, values in measure_for(trained, short, embedder)])
+        )
     return cut

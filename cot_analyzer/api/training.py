@@ -12,6 +12,7 @@ from cot_analyzer.api.settings import save_model, storable
 from cot_analyzer.errors import UserError
 from cot_analyzer.featurize.declaration import FORCED, SPACY
 from cot_analyzer.featurize.extract import FEATURES
+from cot_analyzer.learning.assumptions import with_assumed_references
 from cot_analyzer.learning.dataset import Dataset, FeatureRow, LabelRow, build_dataset, join, problem_marks
 from cot_analyzer.learning.fit import FOLDS, Learner, fit, folds
 from cot_analyzer.learning.validation import OURS, Prediction, baselines, cross_validate, summary
@@ -64,7 +65,8 @@ def train(
     }
     spurious, groups = (~data.robust).sum(), len(set(data.groups))
     log.info("Trained on %d cases (%d spurious) in %d groups of problems.", len(data), spurious, groups)
-    save_model(replace(model, recipe=replace(storable(probes), embedder=embedders[0]), training=training), out)
+    model = replace(model, recipe=replace(storable(probes), embedder=embedders[0]), training=training)
+    save_model(with_assumed_references(model) if for_bundle else model, out)
     return result
 
 

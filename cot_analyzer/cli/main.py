@@ -1,10 +1,11 @@
 """The `cot-analyzer` command."""
 
+import io
 import logging
 import os
 import signal
 import sys
-from collections.abc import Callable
+from typing import Any
 
 import typer
 
@@ -20,7 +21,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-_PANELS: dict[str, list[Callable[..., None]]] = {
+_PANELS: dict[str, list[Any]] = {
     "From problems": [sampling.check, sampling.perturb, sampling.rollout],
     "From rollouts": [analysis.score, analysis.parse, analysis.vote, analysis.features],
     "Your own classifier": [analysis.split, analysis.label, learning.train, learning.evaluate, learning.calibrate],
@@ -44,6 +45,8 @@ def main() -> None:
     log.addHandler(_Notes())
     log.setLevel(logging.INFO)
     log.propagate = False
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     # A scheduler's polite kill then saves what is pending, as Ctrl-C does.

@@ -5,17 +5,18 @@ import math
 import sys
 import threading
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from cot_analyzer.codabench.budget import Budget, Clock
 from cot_analyzer.codabench.embedder import PlainEmbedder
-from cot_analyzer.codabench.probing import Prober
+from cot_analyzer.codabench.probing import Probed, Prober
 from cot_analyzer.engines.local_model import LocalModel
 from cot_analyzer.featurize.case import Case
-from cot_analyzer.featurize.declaration import EMBEDDER
+from cot_analyzer.featurize.declaration import EMBEDDER, mean
 from cot_analyzer.featurize.drift import texts_to_embed
 from cot_analyzer.featurize.extract import extract
 from cot_analyzer.hashing import problem_id_of
@@ -37,8 +38,13 @@ MAX_PROBLEM_CHARS = 50_000
 # Kept back per problem for features and the verdict, without and with an embedder.
 SCORING_SECONDS = 1.0
 EMBEDDING_SECONDS = 4.0
-# Where the clock cut the traces short, these would measure the machine's speed.
-_CLOCK_READINGS = ("log_trace_chars", "log_steps", "log_distinct_values", "log_ambiguity", "length_spread")
+# Traces that the clock stopped this early, or before any could answer, are no analysis.
+MIN_TOKENS = 16
+# Where the clock stopped the traces, these would measure the machine's speed.
+_CLOCK_READINGS = (
+    *("log_steps", "log_distinct_values", "log_ambiguity", "length_spread", "log_length_ratio", "repetition"),
+    *("calm_run_share", "peak_digit_entropy", "lexical_return_share", "answer_changes"),
+)
 
 
 class Analysis(NamedTuple):
@@ -48,7 +54,8 @@ class Analysis(NamedTuple):
 
 
 def load_cached(model_id: str) -> LocalModel:
-    return LocalModel.load(model_id, local_files_only=True)
+    """All on the one GPU: a model that spilled over to the CPU would crawl, and nobody would be told."""
+    return LocalModel.load(model_id, device_map="cuda", local_files_only=True)
 
 
 class Entry:
@@ -100,26 +107,27 @@ class Entry:
     def _work(
         self, cases: dict[CaseKey, str], deadline: float, done: dict[CaseKey, Analysis], troubles: list[str]
     ) -> None:
-        try:
-            with self._busy:
-                model_id = next(iter(cases)).model_id
-                recipe = self._recipe(model_id)
-                plans = [_plan(key, text, recipe) for key, text in cases.items() if 0 < len(text) <= MAX_PROBLEM_CHARS]
-                if not plans:
-                    return
-                embedder = self._embedder
-                prober = Prober(self._model(model_id), recipe, self._clock, SEED, troubles)
-                scoring = SCORING_SECONDS + (EMBEDDING_SECONDS if embedder else 0)
-                while plans:
-                    count = max(1, prober.batch_size // max(map(len, plans)))
-                    turn, now = plans[:count], self._clock()
-                    until = now + (deadline - now) / math.ceil(len(plans) / count) - scoring * len(turn)
-                    probed = prober.run([job for plan in turn for job in plan], until)
-                    for key in dict.fromkeys(rollout.key for rollout, _ in probed):
-                        done[key] = self._score([pair for pair in probed if pair[0].key == key])
-                    plans = plans[count:]
-        except Exception as error:
-            troubles.append(repr(error))
+        with _noting(troubles), self._busy:
+            model_id = next(iter(cases)).model_id
+            recipe = self._recipe(model_id)
+            plans = []
+            for key, text in cases.items():
+                with _noting(troubles):
+                    plans += [_plan(key, text, recipe)] if 0 < len(text) <= MAX_PROBLEM_CHARS else []
+            if not plans:
+                return
+            embedder = self._embedder
+            prober = Prober(self._model(model_id), recipe, self._clock, SEED, troubles)
+            scoring = SCORING_SECONDS + (EMBEDDING_SECONDS if embedder else 0)
+            while plans:
+                count = max(1, prober.batch_size // max(map(len, plans)))
+                turn, now = plans[:count], self._clock()
+                until = now + (deadline - now) / math.ceil(len(plans) / count) - scoring * len(turn)
+                probed = prober.run([job for plan in turn for job in plan], until)
+                for key in dict.fromkeys(rollout.key for rollout, _ in probed):
+                    with _noting(troubles):
+                        done[key] = self._score([one for one in probed if one.rollout.key == key])
+                plans = plans[count:]
 
     def _recipe(self, model_id: str) -> Recipe:
         """The classifier's own. If that is silent on a challenge LLM, how to run it comes from the preset."""
@@ -140,21 +148,27 @@ class Entry:
     def _embedder(self) -> PlainEmbedder | None:
         return PlainEmbedder(self._folder / EMBEDDER_FOLDER) if self._classifier.needs(EMBEDDER) else None
 
-    def _score(self, probed: list[tuple[Rollout, bool]]) -> Analysis:
+    def _score(self, probed: list[Probed]) -> Analysis:
         rollouts = [rollout for rollout, _ in probed]
         case, vectors = Case(rollouts), None
         if self._embedder:
             texts = list(dict.fromkeys(texts_to_embed(case)))
             vectors = dict(zip(texts, self._embedder(texts), strict=True))
         values = extract(case, self._classifier.groups, vectors)
-        if any(by_clock for _, by_clock in probed):
+        if all(one.shortfall == 1 for one in probed):
+            return Analysis(self._probability(case.key, values), values, rollouts)
+        answered = any(rollout.forced_answers or rollout.finish_reason == "stop" for rollout in rollouts)
+        if not answered or max(rollout.n_tokens or 0 for rollout in rollouts) < MIN_TOKENS:
             print(
-                "cot-analyzer: the clock stopped traces before the token cap, so lengths are not used", file=sys.stderr
+                f"{FALLBACK} for {case.key.model_id}: the traces had hardly begun, or never answered", file=sys.stderr
             )
-            # The length still tells what is in the training range, so only the inputs lose it.
-            unused = {name for name in values if name.removeprefix("probe_") in _CLOCK_READINGS}
-            return Analysis(self._probability(case.key, values, unused), values, rollouts)
-        return Analysis(self._probability(case.key, values), values, rollouts)
+        else:
+            print("cot-analyzer: traces were stopped before the token cap, and count as reaching it", file=sys.stderr)
+        originals = [one for one in probed if one.rollout.is_original]
+        for name, counted in (("log_trace_chars", originals or probed), ("probe_log_trace_chars", probed)):
+            values[name] += mean(math.log(one.shortfall) for one in counted)
+        unused = {name for name in values if name.removeprefix("probe_").removesuffix("_shift") in _CLOCK_READINGS}
+        return Analysis(self._probability(case.key, values, unused), values, rollouts)
 
     def _fall_back(self, key: CaseKey, problem: str, cause: str) -> Analysis:
         """The problem's length is the one feature that needs no rollout."""
@@ -172,3 +186,11 @@ def _plan(key: CaseKey, text: str, recipe: Recipe) -> list[Job]:
     problem, prose = Problem(key.problem_id, text), ProblemText(text, outline=outline_from(text))
     needed = {family: count for family, count in variants_needed(problem, recipe).items() if family in RULES}
     return plan_case(key, problem, [v for family, n in needed.items() for v in by_rule(prose, family, n, SEED)], recipe)
+
+
+@contextmanager
+def _noting(troubles: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        troubles.append(repr(error))

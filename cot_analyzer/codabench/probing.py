@@ -2,7 +2,10 @@
 
 import gc
 import sys
+from collections import deque
 from dataclasses import dataclass, replace
+from statistics import median
+from typing import NamedTuple
 
 from cot_analyzer.codabench.budget import Clock
 from cot_analyzer.engines.base import Failure
@@ -15,7 +18,16 @@ from cot_analyzer.sampling.plan import Job
 
 # Steps kept back for closing the thinking and writing the answer, with room for them to be slower than the last.
 FORCING_STEPS = 48
-SPEED_SMOOTHING = 0.2
+# Speed is the median of recent steps, so that one stall, such as a warm-up, does not end every trace.
+RECENT_STEPS = 9
+MIN_MEASURED_STEPS = 3
+
+
+class Probed(NamedTuple):
+    """`shortfall` is the cap over the length, for a trace that the clock or an error stopped; otherwise 1."""
+
+    rollout: Rollout
+    shortfall: float
 
 
 @dataclass(eq=False)
@@ -41,8 +53,8 @@ class Prober:
         self.batch_size = recipe.batch_size
         self._troubles = troubles
 
-    def run(self, jobs: list[Job], deadline: float) -> list[tuple[Rollout, bool]]:
-        """Each rollout that got any text, and whether the clock rather than the token cap cut it off."""
+    def run(self, jobs: list[Job], deadline: float) -> list[Probed]:
+        """Each rollout that got any text."""
         probes = [probe for job in jobs if (probe := self._prepare(job))]
         waiting = list(probes)
         while waiting and (now := self._clock()) < deadline:
@@ -69,11 +81,13 @@ class Prober:
         return _Probe(job, replace(row, max_tokens=row.max_tokens + FORCING_STEPS), cap=row.max_tokens)
 
     def _decode(self, batch: list[_Probe], deadline: float) -> None:
-        step, before, decoding = 0.0, self._clock(), False
+        recent: deque[float] = deque(maxlen=RECENT_STEPS)
+        before, decoding = self._clock(), False
         for sampled in decode(self._model.model, [probe.row for probe in batch], self._model.stop_ids):
             now = self._clock()
             if decoding:
-                step += (now - before - step) * (SPEED_SMOOTHING if step else 1)
+                recent.append(now - before)
+            step = median(recent) if len(recent) >= MIN_MEASURED_STEPS else 0.0
             if now + step >= deadline:
                 return
             before, decoding = now, sampled
@@ -95,7 +109,7 @@ class Prober:
         row.sampling = replace(FORCED_SAMPLING, top_logprobs=row.sampling.top_logprobs)
         row.max_tokens = probe.answer_at + FORCED_SAMPLING.max_tokens
 
-    def _rollout(self, probe: _Probe) -> tuple[Rollout, bool]:
+    def _rollout(self, probe: _Probe) -> Probed:
         row = probe.row
         finished = probe.cut is None and row.finish_reason == "stop"
         end = probe.cut or len(row.ids)
@@ -104,7 +118,7 @@ class Prober:
         if probe.answer_at and len(row.ids) > probe.answer_at:
             answer = self._model.generation(row.part(probe.answer_at, len(row.ids), row.finish_reason or "length"))
             rollout = replace(rollout, forced_answers=(forced_answer(end, answer),))
-        return rollout, not finished and end < probe.cap
+        return Probed(rollout, 1.0 if finished else probe.cap / end)
 
 
 def _is_out_of_memory(error: Exception) -> bool:

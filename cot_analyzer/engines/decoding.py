@@ -142,4 +142,4 @@ def _sample(logprobs: "torch.Tensor", sampling: Sampling, generator: "torch.Gene
     totals = weights.double().cumsum(0)
     draw = torch.rand((), generator=generator, device=totals.device, dtype=totals.dtype) * totals[-1]
     index = torch.searchsorted(totals, draw, right=True).clamp(max=len(totals) - 1)
-    return index if tokens is None else tokens[index]
+    return index if tokens is None else tokens.take(index)

@@ -22,14 +22,14 @@ class LocalModel:
         self.stop_ids = {*(stops if isinstance(stops, list) else [stops]), tokenizer.eos_token_id} - {None}
 
     @classmethod
-    def load(cls, model_id: str, **options: Any) -> "LocalModel":
+    def load(cls, model_id: str, device_map: str = "auto", **options: Any) -> "LocalModel":
         import torch
         from transformers import AutoModelForCausalLM
         from transformers.utils.logging import disable_progress_bar
 
         disable_progress_bar()
         tokenizer = load_tokenizer(model_id, **options)
-        placement = {"dtype": "auto", "device_map": "auto"} if torch.cuda.is_available() else {"dtype": "float32"}
+        placement = {"dtype": "auto", "device_map": device_map} if torch.cuda.is_available() else {"dtype": "float32"}
         try:
             model = AutoModelForCausalLM.from_pretrained(model_id, **placement, **options)
         except (OSError, ValueError) as error:

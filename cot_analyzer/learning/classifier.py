@@ -37,6 +37,7 @@ class Assessment(NamedTuple):
 class Classifier:
     """Log odds = `slope` × (a weighted sum of the inputs + LightGBM trees that were boosted from that sum).
 
+    `assumed` lists the LLMs whose references were not measured.
     `training` describes the data and the cross-validated result; nothing is computed from it.
     """
 
@@ -46,6 +47,7 @@ class Classifier:
     trees: list[Tree]
     references: References
     slope: float = 1.0
+    assumed: list[str] = field(default_factory=list)
     recipe: Recipe = field(default_factory=Recipe)
     training: dict[str, Any] = field(default_factory=dict)
 
@@ -72,7 +74,8 @@ class Classifier:
         """Replaces what it knew of those LLMs."""
         used = {spec.feature for spec in self.inputs}
         new = {llm: {name: v for name, v in usual.items() if name in used} for llm, usual in references.items()}
-        return replace(self, references={**self.references, **{llm: usual for llm, usual in new.items() if usual}})
+        merged = {**self.references, **{llm: usual for llm, usual in new.items() if usual}}
+        return replace(self, references=merged, assumed=[llm for llm in self.assumed if not new.get(llm)])
 
     def to_json(self) -> str:
         """A line per top-level key."""
@@ -115,6 +118,7 @@ def _build(content: dict[str, Any], source: str) -> Classifier:
         trees=[Tree(**tree) for tree in content["trees"]],
         references={llm: _numbers(usual) for llm, usual in content["references"].items()},
         recipe=Recipe().override(content["recipe"], source),
+        assumed=[str(llm) for llm in content.get("assumed", ())],
         training=dict(content["training"]),
         **_numbers({name: content[name] for name in ("intercept", "slope")}),
     )

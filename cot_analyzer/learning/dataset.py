@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from cot_analyzer.errors import UserError
 from cot_analyzer.featurize.extract import FEATURES
 from cot_analyzer.hashing import digest
+from cot_analyzer.learning.inputs import column_of
 from cot_analyzer.records import CaseKey, Floats
 
 log = logging.getLogger(__name__)
@@ -55,7 +56,7 @@ class Dataset:
         return len(self.robust)
 
     def column(self, name: str) -> Floats:
-        return self.values[:, list(FEATURES).index(name)]
+        return column_of(self.values, name)
 
     def take(self, rows: NDArray[Any]) -> "Dataset":
         return replace(self, **{name: column[rows] for name, column in vars(self).items()})

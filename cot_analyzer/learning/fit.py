@@ -86,7 +86,8 @@ def fit(data: Dataset, learner: Learner) -> Classifier:
     model = _fit_once(data, learner)
     if model is None:
         raise UserError(
-            f"LightGBM found no split in {len(data)} cases: the features hardly vary or are missing. "
+            f"LightGBM found no split in {len(data)} cases: the features hardly vary, or do not differ between "
+            "the classes in the expected directions. "
             "Label more cases, or compute more feature groups."
         )
     held_out = np.zeros(len(data))
@@ -122,20 +123,23 @@ def _fit_once(data: Dataset, learner: Learner) -> Classifier | None:
     linear, intercept = _linear(inputs, np.nan_to_num(matrix), target, weights, learner)
     # What earns nothing is dropped, so that scoring does not pay for it.
     if len(kept := np.flatnonzero(linear)):
-        inputs, linear = [inputs[index] for index in kept], linear[kept]
+        inputs = [inputs[index] for index in kept]
         matrix, _, _ = _views(inputs, data, per_case)
+        linear, intercept = _linear(inputs, np.nan_to_num(matrix), target, weights, learner)
     # Sized to the data: with LightGBM's default of 20 rows per leaf, 40 cases would give no split.
     cases_per_leaf = max(2, min(len(data) // 8, 30))
     parameters = {
         "objective": "binary",
         "learning_rate": learner.learning_rate,
         "num_leaves": learner.leaves,
-        "min_data_in_leaf": cases_per_leaf * len(_MASKS),
+        "min_data_in_leaf": cases_per_leaf * len(target) // len(data),
         "min_data_in_bin": 1,
         "max_bin": 31,
         "lambda_l2": 10.0,
         "feature_fraction": 0.5,
-        "monotone_constraints": np.sign(linear).astype(int).tolist(),
+        "monotone_constraints": [
+            FEATURES[s.feature].direction or int(np.sign(w)) for s, w in zip(inputs, linear, strict=True)
+        ],
         "feature_pre_filter": False,
         "deterministic": True,
         "force_col_wise": True,

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cot_analyzer.featurize.extract import FEATURES
+from cot_analyzer.featurize.declaration import FORCED, LOGPROBS
+from cot_analyzer.featurize.extract import FEATURES, GROUP_OF
 from cot_analyzer.records import Floats
 
 References = Mapping[str, Mapping[str, float]]
@@ -16,6 +17,7 @@ LENGTH = "log_trace_chars"
 # Traces half or twice as long as those seen in training are still of the same kind.
 LENGTH_MARGIN = 0.7
 MIN_REFERENCE_CASES = 10
+OFTEN_CUT_SHARE = 0.25
 # Deviations are squashed smoothly towards this many standard deviations, so no single feature decides alone.
 MAX_DEVIATION = 4.0
 
@@ -63,11 +65,9 @@ def standardise(inputs: Sequence[Input], values: Floats, references: Sequence[Ma
         known = ~np.isnan(usual)
         deviation = np.where(known, raw - usual, (raw - spec.centre) * spec.trust) / spec.scale
         # A factor of e beyond the trained lengths, or a whole range beyond the trained values, leaves 37%.
-        beyond = (
-            _beyond(length, spec.shortest - LENGTH_MARGIN, spec.longest + LENGTH_MARGIN)
-            if FEATURES[spec.feature].per_llm
-            else 0.0
-        )
+        feature = FEATURES[spec.feature]
+        tied_to_length = feature.per_llm or not {LOGPROBS, FORCED}.isdisjoint(feature.needs)
+        beyond = tied_to_length * _beyond(length, spec.shortest - LENGTH_MARGIN, spec.longest + LENGTH_MARGIN)
         beyond = beyond + np.where(known, 0, _beyond(raw, spec.low, spec.high) / max(spec.high - spec.low, 1e-9))
         reliance[:, index] = np.exp(-beyond)
         deviations[:, index] = MAX_DEVIATION * np.tanh(deviation / MAX_DEVIATION)
@@ -79,8 +79,13 @@ def _beyond(values: Floats, low: float, high: float) -> Floats:
 
 
 def fit_reference(values: Floats) -> dict[str, float]:
-    """An LLM's usual values, from the features of its cases. No label is needed."""
-    columns = {name: column_of(values, name) for name, feature in FEATURES.items() if feature.per_llm}
+    """An LLM's usual values, from the features of its cases. No label is needed.
+
+    Agreement means the same on any LLM, unless many of its answers had to be forced from cut-off traces.
+    """
+    mostly_cut = np.nan_to_num(column_of(values, "truncated_share")).mean() > OFTEN_CUT_SHARE
+    wanted = [n for n, feature in FEATURES.items() if feature.per_llm or (mostly_cut and GROUP_OF[n] == "stability")]
+    columns = {name: column_of(values, name) for name in wanted}
     known = {name: column[~np.isnan(column)] for name, column in columns.items()}
     return {name: float(column.mean()) for name, column in known.items() if len(column) >= MIN_REFERENCE_CASES}
 

@@ -33,6 +33,8 @@ def judge(model: Classifier, case: Case, values: dict[str, float], prior: float 
         notes.append("this classifier does not use logprobs")
     if llm_name(case.key) not in model.references:
         notes.append("no reference values for this LLM")
+    elif llm_name(case.key) in model.assumed:
+        notes.append("reference values for this LLM are assumed, not measured")
     distant = present & (assessment.reliance[0] < OUT_OF_RANGE_RELIANCE)
     if groups := dict.fromkeys(GROUP_OF[name] for name, far in zip(names, distant, strict=True) if far):
         notes.append(f"outside the training range, and relied on less: {', '.join(groups)}")

@@ -84,7 +84,7 @@ def _problem(row: Row) -> Problem:
     return Problem(
         problem_id=row.word("problem_id", "id") or problem_id_of(text),
         text=text,
-        gold=row.word("gold", "answer"),
+        gold=gold_of(row, "gold", "answer"),
         group=row.word("group"),
         model_id=row.word("model_id"),
         reasoning_effort=row.word("reasoning_effort"),

@@ -152,9 +152,21 @@ def _csv_rows(path: Path, text: TextIO, known: Collection[str]) -> Iterator[Row]
                 )
             if [column_name(cell) for cell in cells[: len(names)] if len(cell) < 80] != names:
                 padded = chain(map(unguard_cell, cells), [""] * len(names))
-                yield Row(where, {name: cell for name, cell in zip(names, padded, strict=False) if name})
+                row = Row(where, {name: cell for name, cell in zip(names, padded, strict=False) if name})
+                yield _with_decimal_points(row) if delimiter == ";" else row
     except csv.Error as error:
         raise UserError(f"{path}, line {line}: not valid CSV ({error}). Check its quotes.") from None
+
+
+def _with_decimal_points(row: Row) -> Row:
+    """Spreadsheets that separate cells by semicolons write 12.5 as 12,5. Other numbers are mended when read."""
+    for name in row.cells.keys() & {"gold", "answer"}:
+        cell = row.cells[name].strip()
+        if regex.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", cell):
+            raise row.error(f"`{name}` is {cell}, which may be thousands or a decimal. Write it as 1200 or as 1,2000.")
+        if regex.fullmatch(r"-?(?:\d+,\d+|\d{1,3}(?:\.\d{3})+,\d+|\d{1,3}(?:\.\d{3}){2,})", cell):
+            row.cells[name] = cell.replace(".", "").replace(",", ".")
+    return row
 
 
 def _find_header(lines: list[str], known: Collection[str]) -> tuple[int, str]:

@@ -52,6 +52,7 @@ _COURTESY = regex.compile(r"\b(?:hope|let me know|feel free)\b\D*+$", regex.IGNO
 def final_answer(text: str, sections: list[Section], finish_reason: str | None) -> Answer | None:
     """The answer of the final section, or else one that the thinking ends on without being cut off."""
     cut_off = finish_reason == "length"
+    text = text.replace("\xa0", " ").replace("\u202f", " ")
     replies = [s for s in sections if s.kind == "final" and s.body < s.body_end]
     thoughts = [s for s in sections if s.kind == "thinking"]
     for section in reversed(replies[-MAX_CANDIDATES:]):

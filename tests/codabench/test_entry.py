@@ -4,11 +4,13 @@ import threading
 import weakref
 from dataclasses import replace
 
+import polars as pl
 import pytest
 import torch
-from support import ROOT, SMALL_LLM
+from support import ROOT, SMALL_LLM, record
 from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
+from cot_analyzer import score
 from cot_analyzer.codabench.budget import Budget
 from cot_analyzer.codabench.entry import FALLBACK, Entry, load_cached
 from cot_analyzer.engines.local_model import LocalModel
@@ -51,14 +53,14 @@ class Machine:
         return Entry(replace(model, recipe=recipe), None, Budget(**budget), 0.0, lambda: self.now, self.load)
 
 
-@pytest.mark.parametrize("step", [0.5, 2.0])
+@pytest.mark.parametrize("step", [0.5, 1.0])
 def test_the_deadline_holds_and_answers_are_still_forced(step, capsys):
     machine = Machine(step)
     (analysis,) = machine.entry().analyse("m", None, [PROBLEM])
     assert 80 < machine.now <= 144
     assert [len(rollout.forced_answers) for rollout in analysis.rollouts] == [1] * 8
     errors = capsys.readouterr().err
-    assert FALLBACK not in errors and "lengths are not used" in errors
+    assert FALLBACK not in errors and "count as reaching it" in errors
 
 
 def test_the_deadline_holds_when_steps_slow_down():
@@ -69,12 +71,44 @@ def test_the_deadline_holds_when_steps_slow_down():
     assert entry.analyse("m", None, [PROBLEM])[0].rollouts and machine.now <= 150
 
 
+def test_one_slow_step_does_not_end_the_traces():
+    machine = Machine(0.1)
+    entry, forward = machine.entry(40), machine.forward
+    machine.forward = lambda *given: (
+        setattr(machine, "step", 9 if machine.calls in (2, 20) else 0.1),
+        forward(*given),
+    )[1]
+    assert {len(rollout.tokens) for rollout in entry.analyse("m", None, [PROBLEM])[0].rollouts} == {40}
+
+
+def test_a_trace_that_the_clock_stopped_counts_as_reaching_the_cap():
+    slow, fast = (Machine(step).entry(90).analyse("m", None, [PROBLEM])[0] for step in (1.2, 0.01))
+    assert len(slow.rollouts[0].tokens) < 50
+    assert slow.values["probe_log_trace_chars"] == pytest.approx(fast.values["probe_log_trace_chars"], abs=0.1)
+
+
+@pytest.mark.parametrize(("agreeing", "robust"), [(8, True), (4, False)])
+def test_unfinished_cases_of_a_challenge_llm_fall_on_both_sides(agreeing, robust):
+    rows = [
+        record(model_id="Qwen/Qwen3.5-4B", problem="Find n. " * 45, perturbation="original" if n < 4 else f"f{n}")
+        | {"text": "<think>" + "So we go on. " * 700, "finish_reason": "length"}
+        | {
+            "forced_answers": [
+                {"position": 3072, "answer": str(7 if n * 4 % 9 < agreeing else 10 + n), "logprob": -1.0}
+            ]
+        }
+        for n in range(9)
+    ]
+    verdict = score(pl.DataFrame(rows), model=SHIPPED_FOR_BUNDLE).row(0, named=True)
+    assert verdict["is_robust"] == robust and "assumed, not measured" in verdict["evidence"]
+
+
 def test_batches_share_the_run_and_one_model_is_freed_before_the_next(capsys):
-    machine = Machine(2.0)
-    entry = machine.entry(run_seconds=1200, calls=2)
+    machine = Machine(0.8)
+    entry = machine.entry(run_seconds=600, calls=2)
     for model_id in "abc":
         entry.judge(model_id, None, [f"{PROBLEM} Say {n}." for n in range(9)])
-        assert machine.now <= {"a": 540, "b": 1080, "c": 1200}[model_id]
+        assert machine.now <= {"a": 270, "b": 540, "c": 600}[model_id]
     assert [line for line in capsys.readouterr().err.splitlines() if FALLBACK in line and "for c" not in line] == []
 
 
@@ -94,7 +128,8 @@ def test_out_of_memory_halves_the_batch_and_keeps_what_was_sampled(capsys):
 
 def test_another_error_leaves_a_verdict_from_what_there_is(capsys):
     (analysis,) = Machine(0.01, room=0, error=RuntimeError("device lost")).entry(10).analyse("m", None, [PROBLEM])
-    assert len(analysis.rollouts) == 8 and "device lost" in capsys.readouterr().err
+    errors = capsys.readouterr().err
+    assert len(analysis.rollouts) == 8 and "device lost" in errors and FALLBACK in errors
 
 
 def test_unusable_problems_fall_back_alone(capsys):

@@ -81,6 +81,15 @@ def test_files_as_people_save_them(tmp_path, content):
     assert found == [("007", True, 0.05), ("8", False, 0.5)]
 
 
+def test_gold_from_a_spreadsheet_with_decimal_commas(tmp_path):
+    path = tmp_path / "r.csv"
+    path.write_text("model_id;problem;text;gold\nm;a;t;12,5\nm;b;t;1.200,5\nm;c;t;n/a\n")
+    assert [rollout.gold for rollout in read_rollouts(path)] == ["12.5", "1200.5", None]
+    path.write_text("model_id;problem;text;gold\nm;a;t;1.200\n")
+    with pytest.raises(UserError, match=r"line 2: .* thousands or a decimal"):
+        read_rollouts(path)
+
+
 GOOD = json.dumps(record())
 
 

@@ -256,6 +256,10 @@ def test_values_in_sentences(text, expected):
     assert answer_of(text) == expected
 
 
+def test_no_break_spaces():
+    assert answer_of("Take 3. The\xa0answer\xa0is\u202f12, not 3.") == "12"
+
+
 def test_an_answer_stands_if_the_cap_came_after_it():
     assert answer_of("<think>hm</think>ANSWER: 12\nI hope", finish_reason="length") == "12"
 

@@ -1,0 +1,42 @@
+"""The manual's `sh`, `python` and `toml` blocks run as written. Blocks marked `console` need a GPU or take minutes."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import regex
+from support import ROOT
+
+from cot_analyzer import perturb
+from cot_analyzer.recipe import load_recipe
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "data/README.md", ROOT / "models/README.md"]
+
+
+def blocks(page, language):
+    return regex.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "(?:sh|python)")], ids=lambda page: page.name)
+def test_commands_and_snippets(page, tmp_path):
+    (tmp_path / "data").symlink_to(ROOT / "data")
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    for language, runner in (("sh", ["bash", "-ec"]), ("python", [sys.executable, "-c"])):
+        for block in blocks(page, language):
+            done = subprocess.run([*runner, block], cwd=tmp_path, env=environment, capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr
+
+
+def test_the_example_recipe_and_template(tmp_path):
+    for name, block in zip(("recipe.toml", "template.toml"), blocks(ROOT / "docs/rollouts.md", "toml"), strict=True):
+        (tmp_path / name).write_text(block)
+    assert load_recipe(tmp_path / "recipe.toml").for_llm("Qwen/Qwen3.5-4B").vllm == {"max_model_len": 32768}
+    assert set(perturb(tmp_path / "template.toml")["problem_id"]) == {"share-0", "share-1", "share-2"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    links = regex.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
