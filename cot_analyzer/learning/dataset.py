@@ -47,7 +47,6 @@ class Dataset:
 
     values: Floats
     robust: NDArray[np.bool_]
-    max_drop: Floats
     llms: NDArray[np.str_]
     groups: NDArray[np.str_]
     sources: NDArray[np.str_]
@@ -123,7 +122,6 @@ def build_dataset(pairs: Sequence[tuple[FeatureRow, LabelRow]]) -> Dataset:
     return Dataset(
         values=feature_matrix([row.values for row, _ in pairs]),
         robust=robust,
-        max_drop=np.array([label.max_drop for _, label in pairs], dtype=np.float64),
         llms=np.array([llm_name(row.key) for row, _ in pairs]),
         groups=groups,
         sources=np.array([label.source for _, label in pairs]),

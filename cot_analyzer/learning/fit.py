@@ -31,14 +31,23 @@ _MASKS: dict[tuple[str, ...], float] = {
     (VARIANTS, SAMPLES, FORCED): 0.1,
 }
 UNKNOWN_LLM_SHARE = 0.25
-# Log odds per unit with which the linear score starts: the plain sum, and the five-part score beside it.
-_SIGNALS = {"majority_share": 2.0, "log_trace_chars": -1.0, "log_problem_chars": -1.0, "five_part_score": -2.0}
+# Log odds per unit with which the linear score starts: the plain sum, and signals that proved their worth beside it.
+_SIGNALS = {
+    "majority_share": 2.0,
+    "log_trace_chars": -1.0,
+    "log_problem_chars": -1.0,
+    "log_ambiguity": -0.3,
+    "five_part_score": -2.0,
+    "entropy_at_digits": -4.0,
+    "calm_run_share": 2.0,
+}
+MIN_RIDGE = 10.0
 START = _SIGNALS | {f"probe_{name}": weight for name, weight in _SIGNALS.items()}
 
 
 @dataclass(frozen=True)
 class Learner:
-    """A weight is pulled towards `start` by `ridge`.
+    """A weight is pulled towards `start` by `ridge` per case.
 
     A feature without a start enters only if its correlation with what is unexplained exceeds `entry`
     standard errors, or twice that if its direction is unknown.
@@ -46,7 +55,7 @@ class Learner:
 
     features: Collection[str] = tuple(FEATURES)
     start: Mapping[str, float] = field(default_factory=lambda: START)
-    ridge: float = 30.0
+    ridge: float = 0.125
     entry: float = 1.0
     rounds: int = 30
     learning_rate: float = 0.02
@@ -167,11 +176,12 @@ def _linear(
     """A feature of unknown direction, and the intercept, enter once with each sign."""
     design = np.column_stack([matrix, np.ones(len(matrix))])
     errors = np.sqrt(weights @ design**2) / 2
+    ridge = max(MIN_RIDGE, learner.ridge * len(target) / (2 * len(_MASKS)))
     terms = [(len(inputs), sign, 0.0, 1.0, 0.0) for sign in (1, -1)]
     for index, spec in enumerate(inputs):
         direction, start = FEATURES[spec.feature].direction, abs(learner.start.get(spec.feature, 0)) * spec.scale
         lasso = 0 if start else learner.entry * errors[index] * (1 if direction else 2)
-        terms += [(index, sign, start, learner.ridge, lasso) for sign in ([direction] if direction else [1, -1])]
+        terms += [(index, sign, start, ridge, lasso) for sign in ([direction] if direction else [1, -1])]
     columns, signs, *penalties = map(np.array, zip(*terms, strict=True))
     sizes = _logistic(design[:, columns] * signs, target, weights, *penalties)
     # Rounded, so that the last bits of an embedding cannot change a saved model.
