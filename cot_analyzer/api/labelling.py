@@ -58,7 +58,8 @@ def split(
     cases = {key: assign_roles(case, seed, originals, per_family) for key, case in by_case(given).items()}
     probes = [sum(rollout.role == PROBE for rollout in case) for case in cases.values()]
     log.info("%d probe and %d label rollouts in %d cases.", sum(probes), len(given) - sum(probes), len(cases))
-    if not all(probes):
-        log.warning("%d cases got no probe: none of their families has two rollouts to share out.", probes.count(0))
+    unsplit = {rollout.key for rollout in given if rollout.role is None}
+    if lacking := sum(key in unsplit and not count for key, count in zip(cases, probes, strict=True)):
+        log.warning("%d cases got no probe: none of their families has two rollouts to share out.", lacking)
     queues = {key: iter(case) for key, case in cases.items()}
     return rollout_frame([next(queues[rollout.key]) for rollout in given])
