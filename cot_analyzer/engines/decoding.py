@@ -1,5 +1,6 @@
 """A batched decoding loop for transformers that keeps the top k logprobs and drops the logits."""
 
+import inspect
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -56,17 +57,9 @@ def decode(model: Any, rows: list[Row], stop_ids: set[int]) -> Iterator[bool]:
         seen = mask[:, : mask.shape[1] - inputs.shape[1]]
         with torch.inference_mode():
             positions = (seen.cumsum(1) - 1).clamp(min=0)[:, -piece.shape[1] :]
-            output = model(
-                input_ids=piece,
-                attention_mask=seen,
-                position_ids=positions,
-                past_key_values=cache,
-                use_cache=True,
-                logits_to_keep=1,
-            )
-            cache = output.past_key_values
+            logits, cache = _forward(model, cache, input_ids=piece, attention_mask=seen, position_ids=positions)
             if not inputs.shape[1]:
-                chosen = _extend(rows, output.logits[:, -1].float().log_softmax(-1), generators, stop_ids)
+                chosen = _extend(rows, logits.float().log_softmax(-1), generators, stop_ids)
         yield not inputs.shape[1]
         if inputs.shape[1]:
             continue
@@ -80,6 +73,13 @@ def decode(model: Any, rows: list[Row], stop_ids: set[int]) -> Iterator[bool]:
                 chosen, mask = chosen[keep], mask[keep]
                 rows, generators = [rows[i] for i in going], [generators[i] for i in going]
             inputs, mask = chosen[:, None], torch.cat([mask, mask.new_ones(len(rows), 1)], dim=1)
+
+
+def _forward(model: Any, cache: Any, **inputs: "torch.Tensor") -> "tuple[torch.Tensor, Any]":
+    """The last position's logits, and the cache, which newer releases of transformers call by another name."""
+    name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
+    output = model(**inputs, **{name: cache}, use_cache=True, logits_to_keep=1)
+    return output.logits[:, -1], getattr(output, name)
 
 
 def _shared_prefix(model: Any, rows: list[list[int]]) -> tuple[Any, int]:
@@ -97,7 +97,7 @@ def _shared_prefix(model: Any, rows: list[list[int]]) -> tuple[Any, int]:
         return None, 0
     with torch.inference_mode():
         prefix = torch.tensor([rows[0][:shared]], device=model.device)
-        cache = model(input_ids=prefix, use_cache=True, logits_to_keep=1).past_key_values
+        _, cache = _forward(model, None, input_ids=prefix)
         cache.reorder_cache(prefix.new_zeros(len(rows)))
     return cache, shared
 

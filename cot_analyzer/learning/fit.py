@@ -42,6 +42,8 @@ _SIGNALS = {
     "calm_run_share": 2.0,
 }
 MIN_RIDGE = 10.0
+# In log odds per standard deviation.
+MIN_WEIGHT = 0.025
 START = _SIGNALS | {f"probe_{name}": weight for name, weight in _SIGNALS.items()}
 
 
@@ -131,7 +133,7 @@ def _fit_once(data: Dataset, learner: Learner) -> Classifier | None:
     matrix, target, weights = _views(inputs, data, per_case)
     linear, intercept = _linear(inputs, np.nan_to_num(matrix), target, weights, learner)
     # What earns nothing is dropped, so that scoring does not pay for it.
-    if len(kept := np.flatnonzero(linear)):
+    if len(kept := np.flatnonzero(np.abs(linear) >= MIN_WEIGHT)):
         inputs = [inputs[index] for index in kept]
         matrix, _, _ = _views(inputs, data, per_case)
         linear, intercept = _linear(inputs, np.nan_to_num(matrix), target, weights, learner)

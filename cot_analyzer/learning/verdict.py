@@ -38,15 +38,16 @@ def judge(model: Classifier, case: Case, values: dict[str, float], prior: float 
     distant = present & (assessment.reliance[0] < OUT_OF_RANGE_RELIANCE)
     if groups := dict.fromkeys(GROUP_OF[name] for name, far in zip(names, distant, strict=True) if far):
         notes.append(f"outside the training range, and relied on less: {', '.join(groups)}")
-    reasons = _reasons(names, assessment.contributions[0] * present, values, p_robust >= 0.5)
+    reasons = _reasons(model, assessment.contributions[0] * present, values, p_robust >= 0.5)
     return Verdict(p_robust, p_robust >= 0.5, "; ".join(reasons), "; ".join(notes))
 
 
-def _reasons(names: list[str], contributions: Floats, values: dict[str, float], robust: bool) -> list[str]:
+def _reasons(model: Classifier, contributions: Floats, values: dict[str, float], robust: bool) -> list[str]:
     """The groups that moved the verdict most, each through its strongest feature.
 
     Features of one group largely say the same thing, so the three strongest overall would be one reason thrice.
     """
+    names = [spec.feature for spec in model.inputs]
     groups: dict[str, list[int]] = {}
     for index, name in enumerate(names):
         groups.setdefault(GROUP_OF[name], []).append(index)
@@ -55,7 +56,10 @@ def _reasons(names: list[str], contributions: Floats, values: dict[str, float], 
     reasons = []
     for group in sorted(ranked, key=lambda group: (totals[group] > 0) != robust):
         if abs(total := totals[group]) >= MIN_REASON_LOG_ODDS:
-            name = names[max(groups[group], key=lambda index: contributions[index] * total)]
+            strongest = max(groups[group], key=lambda index: contributions[index] * total)
+            feature = FEATURES[names[strongest]]
+            higher = total * (feature.direction or model.weights[strongest]) > 0
+            usual = f", {'more' if higher else 'less'} than usual" if feature.per_llm else ""
             side = "robust" if total > 0 else "spurious"
-            reasons.append(f"{FEATURES[name].describe(values[name], values)} (points to {side})")
+            reasons.append(f"{feature.describe(values[feature.name], values)}{usual} (points to {side})")
     return reasons or ["nothing in the evidence stands out"]
