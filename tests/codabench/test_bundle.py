@@ -50,7 +50,7 @@ def unpacked(tmp_path_factory):
 
 def in_runtime(unpacked, *arguments):
     environment = os.environ | {"PYTHONPATH": str(unpacked), "HF_HUB_OFFLINE": "1"}
-    command = [runtime_python(RUNTIME), "-B", *map(str, arguments)]
+    command = [runtime_python(RUNTIME), *map(str, arguments)]
     done = subprocess.run(command, cwd=unpacked.parent, env=environment, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout.splitlines()[-1]), done.stderr

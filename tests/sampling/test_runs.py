@@ -298,7 +298,8 @@ def test_rewrites_are_checked_counted_and_kept_for_resuming(tmp_path, notes):
 def test_presets_ask_for_logprobs_and_forced_answers(name):
     preset = load_recipe(name)
     for each in (preset, *map(preset.for_llm, preset.llm)):
-        assert each.sampling.top_logprobs == 5 and each.probes.force_at[0] < each.sampling.max_tokens
+        assert each.sampling.top_logprobs == 5 and each.probes.force_at_cap
+        assert all(position < each.sampling.max_tokens for position in each.probes.force_at)
 
 
 @pytest.mark.parametrize(
