@@ -72,7 +72,7 @@ CLEAN = "model_id,problem_id,is_robust,max_drop\nm,007,true,0.05\nm,8,false,0.5\
         CLEAN.replace("model_id,problem_id", " Model ID , Problem-ID").encode(),
         ("My labels\n\n" + CLEAN.replace("\nm,8", "\n,,,\n\nm,8")).encode(),
         CLEAN.replace("true", "Robust").replace("false", "0").replace("0.05", "5%").encode(),
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
     ],
 )
 def test_files_as_people_save_them(tmp_path, content):
