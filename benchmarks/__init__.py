@@ -1,0 +1,1 @@
+"""Speed ratios against peers (`python -m benchmarks`) and a long fuzzing run (`python -m benchmarks.fuzz`)."""
