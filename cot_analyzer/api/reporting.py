@@ -1,0 +1,142 @@
+"""`report`: rollouts to one HTML page."""
+
+import logging
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from cot_analyzer.api.measuring import MIN_PARALLEL_WORK, ROLLOUT_WORK, measure_cases, needs_of
+from cot_analyzer.api.parallel import local_cores, map_locally
+from cot_analyzer.api.progress import progress
+from cot_analyzer.api.settings import resolve_model
+from cot_analyzer.errors import UserError
+from cot_analyzer.learning.classifier import Classifier
+from cot_analyzer.learning.dataset import FeatureRow, LabelRow, join, problem_marks
+from cot_analyzer.learning.verdict import Verdict, judge_all
+from cot_analyzer.pages import budget
+from cot_analyzer.pages.case import CasePage, Label, Order, case_page
+from cot_analyzer.pages.document import document
+from cot_analyzer.records import PROBE, CaseKey, Rollout
+from cot_analyzer.storage.atomic import replacing
+from cot_analyzer.storage.case_tables import FINGERPRINTS, provenance, read_labels
+from cot_analyzer.storage.files import PathLike, Source, Sources, expand
+from cot_analyzer.storage.rollouts import Cases, open_cases
+
+log = logging.getLogger(__name__)
+
+ENDINGS = (".html", ".htm")
+MEGABYTE = 1_000_000
+
+
+def report(
+    rollouts: Sources,
+    out: PathLike,
+    *,
+    model: PathLike | None = None,
+    manifest: Source | None = None,
+    labels: Sources | None = None,
+    prior: float = 0.5,
+    embedder: str | None = None,
+    problems: Collection[str] | None = None,
+    title: str = "Robustness report",
+    max_mb: float = 20,
+    jobs: int | None = None,
+) -> pl.DataFrame:
+    """Writes a self-contained page to `out`, and returns the verdicts as `score` does.
+
+    `problems` keeps only the cases with those ids. Traces are shortened to keep the page within `max_mb` megabytes.
+    """
+    # The inputs are gone through twice.
+    rollouts = list(rollouts) if isinstance(rollouts, Iterator) else rollouts
+    labels = list(labels) if isinstance(labels, Iterator) else labels
+    path = Path(out)
+    _check_output(path, [rollouts, labels, manifest])
+    if not 0 < prior < 1:
+        raise UserError(f"--prior is {prior}; it must lie between 0 and 1.")
+    if not 0 < max_mb < math.inf:
+        raise UserError(f"--max-mb is {max_mb}; give the page's size in megabytes, above 0.")
+    classifier = resolve_model(model)
+    known = None if labels is None else read_labels(labels)
+    with open_cases(rollouts, PROBE, manifest) as cases:
+        # All cases are matched, so that choosing a problem without a label is no mistake.
+        labelled = {} if known is None else _match(cases, known)
+        if problems:
+            _keep(cases, {problems} if isinstance(problems, str) else set(problems))
+        measured = measure_cases(cases, *needs_of([classifier], embedder), jobs)
+        verdicts = dict(zip(measured, judge_all(classifier, measured, prior), strict=True))
+        marks = {key: _label(classifier, cases[key], *labelled[key]) for key in cases if key in labelled}
+        pages = _pages(cases, verdicts, marks, int(max_mb * MEGABYTE), jobs)
+    name = "the shipped classifier" if model is None else f"the classifier “{Path(model).resolve().name}”"
+    page = document(pages, title, name, prior)
+    with replacing(path) as draft:
+        draft.write_bytes(page)
+    _tell(path, pages, len(page) / MEGABYTE, max_mb)
+    return pl.DataFrame([page.key._asdict() | page.verdict._asdict() for page in pages])
+
+
+def _check_output(path: Path, inputs: Sequence[Sources | None]) -> None:
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Give --out a file, such as {path / 'report.html'}.")
+    if path.suffix.lower() not in ENDINGS:
+        raise UserError(f"Cannot write a report to {path}. Give a file that ends in .html.")
+    if blocker := next((parent for parent in path.parents if parent.is_file()), None):
+        raise UserError(f"Cannot write {path}: {blocker} is a file, not a folder. Choose another --out.")
+    # An earlier report in a run's folder is no input: only files that were named are.
+    named = [item.path for given in inputs if given is not None for item in expand(given) if item.named]
+    if any(file and file.resolve() == path.resolve() for file in named):
+        raise UserError(f"{path} is one of the inputs, and would be lost. Choose another --out.")
+
+
+def _keep(cases: Cases, problems: set[str]) -> None:
+    if unknown := problems - {key.problem_id for key in cases}:
+        example = next(iter(cases)).problem_id
+        raise UserError(f"No case has the problem_id {min(unknown)}. --problem takes an id such as {example}.")
+    cases.cards = {key: cards for key, cards in cases.cards.items() if key.problem_id in problems}
+
+
+def _pages(
+    cases: Cases, verdicts: Mapping[CaseKey, Verdict], labels: Mapping[CaseKey, Label], size: int, jobs: int | None
+) -> list[CasePage]:
+    lengths = [[card.size for card in cards] for cards in cases.cards.values()]
+    allowed = budget.allowances([budget.need(own) for own in lengths], size)
+    orders = (Order(cases[key], verdicts[key], labels.get(key), own) for key, own in zip(cases, allowed, strict=True))
+    work = sum(length + ROLLOUT_WORK for own in lengths for length in own)
+    cores = min(jobs or (local_cores() if work >= MIN_PARALLEL_WORK else 1), len(cases))
+    pages = []
+    with progress("Drawing cases", len(cases)) as advance:
+        for page in map_locally(case_page, orders, cores):
+            pages.append(page)
+            advance(1)
+    return pages
+
+
+def _match(cases: Cases, labels: Sequence[LabelRow]) -> dict[CaseKey, tuple[FeatureRow, LabelRow]]:
+    rows = [
+        FeatureRow(key, {}, next((card.problem for card in cards if card.problem), None))
+        for key, cards in cases.cards.items()
+    ]
+    return {row.key: (row, label) for row, label in join(rows, labels)}
+
+
+def _label(classifier: Classifier, rollouts: Sequence[Rollout], row: FeatureRow, label: LabelRow) -> Label:
+    group = next((rollout.group for rollout in rollouts if rollout.group), None)
+    marks = problem_marks(FeatureRow(row.key, {}, row.problem_hash, group))
+    trained_on = classifier.training.get("problems", ())
+    return Label(
+        is_robust=bool(label.is_robust),
+        seen=any(mark in trained_on for mark in marks),
+        leaky=not label.fingerprints.isdisjoint(str(provenance(rollouts)[FINGERPRINTS]).split()),
+    )
+
+
+def _tell(path: Path, pages: Sequence[CasePage], size: float, max_mb: float) -> None:
+    robust = sum(page.verdict.is_robust for page in pages)
+    log.info(
+        "Wrote %s (%.2f MB): %d robust, %d spurious. Open it in a browser.", path, size, robust, len(pages) - robust
+    )
+    if shortened := sum(page.shortened for page in pages):
+        log.info("Traces are shortened in %d of the cases. For more, raise --max-mb or choose a --problem.", shortened)
+    if size > max_mb:
+        log.warning("The page is over --max-mb %g even without traces. Report fewer cases at a time.", max_mb)

@@ -1,0 +1,1 @@
+"""Cases and their verdicts to one HTML page."""

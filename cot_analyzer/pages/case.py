@@ -1,0 +1,164 @@
+"""One case as the page holds it: a summary for the overview, and a compressed view that is opened on demand."""
+
+import base64
+import gzip
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import regex
+
+from cot_analyzer.hashing import digest
+from cot_analyzer.learning.verdict import Verdict
+from cot_analyzer.pages import budget
+from cot_analyzer.pages.differences import difference
+from cot_analyzer.pages.gaps import gaps
+from cot_analyzer.pages.lineup import Entry, Lineup
+from cot_analyzer.pages.plots import drift_plot, uncertainty_plot
+from cot_analyzer.pages.shading import LEVELS, shading_of
+from cot_analyzer.pages.steps import shown_steps, weight
+from cot_analyzer.pages.templating import encode, render
+from cot_analyzer.records import CaseKey, Rollout
+
+MAX_PROBLEM_CHARS = 10_000
+MAX_DIFFERENCE_CHARS = 2_000
+MIN_DIFFERENCE_CHARS = 200
+MAX_VARIANTS = 100
+# With more variants than this, the grid has a row per family.
+MAX_GRID_ROWS = 14
+MAX_GRID_COLUMNS = 64
+# Fewer traces are shown rather than stumps of all.
+MIN_TRACE_CHARS = 1_500
+SHRINK_MARGIN = 0.9
+
+
+class Label(NamedTuple):
+    """`seen`: the classifier was trained on this problem. `leaky`: the label came from the very rollouts judged."""
+
+    is_robust: bool
+    seen: bool = False
+    leaky: bool = False
+
+
+class Order(NamedTuple):
+    """All that a case's page depends on. `allowed` is in bytes."""
+
+    rollouts: Sequence[Rollout]
+    verdict: Verdict
+    label: Label | None
+    allowed: int
+
+
+class CasePage(NamedTuple):
+    """`view` is base64 of gzipped JSON, which no text in a trace can break out of."""
+
+    key: CaseKey
+    anchor: str
+    problem: str | None
+    verdict: Verdict
+    label: Label | None
+    statuses: list[str]
+    gaps: list[str]
+    shortened: bool
+    has_maths: bool
+    view: str
+
+
+class _Written(NamedTuple):
+    html: str
+    whole: bool
+    shaded: bool
+
+
+def anchor_of(key: CaseKey) -> str:
+    """The same in every report, so that a link outlives a rebuild."""
+    name = regex.sub(r"[^A-Za-z0-9]+", "-", key.problem_id)[:40].strip("-")
+    return f"{name or 'case'}-{digest(*key, length=10)}"
+
+
+def case_page(order: Order) -> CasePage:
+    """Shortens traces until the view fits in its allowance, or until none is left."""
+    lineup = Lineup(order.rollouts)
+    fixed = _without_traces(lineup, order)
+    weights = [min(weight(entry), budget.MAX_TRACE_CHARS) for entry in lineup.by_interest]
+    room = min(sum(weights), int(order.allowed * budget.MAX_CHARS_PER_BYTE))
+    while True:
+        kept = weights if room >= sum(weights) else weights[: room // MIN_TRACE_CHARS]
+        rooms = zip(lineup.by_interest, budget.fair_shares(kept, room), strict=False)
+        traces = {entry.number: _trace(entry, own) for entry, own in rooms}
+        content = _content(fixed, traces)
+        view = base64.b64encode(gzip.compress(encode(content), 6, mtime=0)).decode()
+        if len(view) <= order.allowed or not traces:
+            break
+        room = int(room * SHRINK_MARGIN * order.allowed / len(view))
+    return CasePage(
+        key=lineup.case.key,
+        anchor=fixed["anchor"],
+        problem=lineup.case.problem,
+        verdict=order.verdict,
+        label=order.label,
+        statuses=[entry.status for entry in lineup.entries if entry.status != "apart"],
+        gaps=[gap.name for gap in fixed["gaps"]],
+        shortened=sum(trace.whole for trace in traces.values()) < len(weights),
+        has_maths="<math" in content,
+        view=view,
+    )
+
+
+def _without_traces(lineup: Lineup, order: Order) -> dict[str, Any]:
+    """What the templates are given, however much room the traces get."""
+    grid = _grid(lineup)
+    variants = [entries[0] for entries in _variants(lineup) if not entries[0].rollout.is_original]
+    original = lineup.case.problem if lineup.case.has_original else None
+    limit = min(max(order.allowed // 2 // max(len(variants), 1), MIN_DIFFERENCE_CHARS), MAX_DIFFERENCE_CHARS)
+    return {
+        "lineup": lineup,
+        "anchor": anchor_of(lineup.case.key),
+        "verdict": order.verdict,
+        "label": order.label,
+        "gaps": gaps(lineup),
+        "grid": grid,
+        "by_sample": all(entry.rollout.sample == n for _, row in grid for n, entry in enumerate(row)),
+        "differences": [(e, difference(original, e.rollout.problem, limit)) for e in variants[:MAX_VARIANTS]],
+        "more_variants": len(variants[MAX_VARIANTS:]),
+        "uncertainty": uncertainty_plot(lineup),
+        "drift": drift_plot(lineup),
+        "levels": LEVELS,
+        "max_rows": MAX_VARIANTS,
+        "max_columns": MAX_GRID_COLUMNS,
+        "max_problem": MAX_PROBLEM_CHARS,
+    }
+
+
+def _content(fixed: dict[str, Any], traces: dict[int, _Written]) -> str:
+    body = render(
+        "case.html",
+        **fixed,
+        kept=traces.keys(),
+        shortened=sum(not trace.whole for trace in traces.values()),
+        shaded=any(trace.shaded for trace in traces.values()),
+        has_formulas=any("<math" in trace.html for trace in traces.values()),
+    )
+    return json.dumps({"case": body, "traces": {n: trace.html for n, trace in traces.items()}}, ensure_ascii=False)
+
+
+def _variants(lineup: Lineup) -> list[list[Entry]]:
+    variants: dict[tuple[str, str], list[Entry]] = {}
+    for entry in lineup.entries:
+        variants.setdefault(entry.rollout.slot[:2], []).append(entry)
+    return list(variants.values())
+
+
+def _grid(lineup: Lineup) -> list[tuple[str, list[Entry]]]:
+    variants = _variants(lineup)
+    if len(variants) > MAX_GRID_ROWS:
+        return list(lineup.families.items())
+    return [(lineup.variant_name(entries[0]), entries) for entries in variants]
+
+
+def _trace(entry: Entry, room: int) -> _Written:
+    shading = shading_of(entry.trace, entry.bits)
+    steps = shown_steps(entry, shading, room)
+    whole = len(steps) == len(entry.trace.steps) and not any(step.cut for step in steps)
+    html = render("trace.html", entry=entry, steps=steps, whole=whole, shaded=bool(shading))
+    return _Written(html, whole, bool(shading))

@@ -1,0 +1,140 @@
+"""The step where a trace leaves the reasoning of the original's samples.
+
+Wording varies between any two samples, so numbers are followed instead. A number is *new* if neither the original
+problem nor any of those samples has it.
+"""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import regex
+
+from cot_analyzer.numerals import numerals_in, quantities_in
+from cot_analyzer.pages.text import clip
+from cot_analyzer.traces.trace import Trace
+
+MAX_NUMBER_CHARS = 24
+# A table or a program with more numbers than this has any given one by chance.
+MAX_STEP_NUMBERS = 12
+MIN_WORDS = 4
+NEW_WORD_SHARE = 0.6
+_TERM = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|\p{Thai}{1,3}|\p{L}++|\d++")
+_LIST_NUMBER = regex.compile(r"^[\s#*]*+(?:\d{1,2}[.)]\s|step \d{1,2})", regex.IGNORECASE)
+
+
+class Departure(NamedTuple):
+    """`rejoins` is true for a trace that still ends with the original's answer."""
+
+    step: int
+    why: str
+    rejoins: bool = False
+
+
+class Path:
+    """What each step of a trace says."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self._texts = [_LIST_NUMBER.sub("", trace.step_text(step)) for step in trace.steps]
+
+    @cached_property
+    def numbers(self) -> list[set[str]]:
+        return [set(numerals_in(text)) for text in self._texts]
+
+    @cached_property
+    def words(self) -> list[set[str]]:
+        return [words_of(text) for text in self._texts]
+
+    def inputs(self, index: int) -> set[str]:
+        """The numbers that a step may have used. A tool's result is made from those in its call."""
+        is_result = index > 0 and self.trace.steps[index].role == "tool result"
+        numbers = self.numbers[index] | (self.numbers[index - 1] if is_result else set())
+        return numbers if len(numbers) <= MAX_STEP_NUMBERS else set()
+
+
+class Route:
+    """What the samples that give the original's answer have in them."""
+
+    def __init__(self, paths: Sequence[Path], problem: str | None, answer: str | None) -> None:
+        self._paths = paths
+        self._name = "the original" if answer is None else f"the original’s route to {clip(answer, MAX_NUMBER_CHARS)}"
+        self._numbers = set(quantities_in(problem or "")).union(*(step for path in paths for step in path.numbers))
+        self._results = {value for path in paths for step in path.trace.steps for value in step.values}
+
+    def departure(self, path: Path, agrees: bool) -> Departure | None:
+        """None for a trace that keeps to the route, or whose departure cannot be placed."""
+        trace = path.trace
+        if not trace.steps:
+            return None
+        if agrees:
+            return self._new_result(path, 0, rejoins=True)
+        if trace.outcome and (source := self._source(path, trace.outcome.value)):
+            return source
+        if trace.answer and trace.answer.value in self._results:
+            shown = clip(trace.answer.value, MAX_NUMBER_CHARS)
+            return Departure(_step_at(trace, trace.answer.start), f"Stops at {shown}, a mere step on {self._name}.")
+        shared = [n for n, step in enumerate(trace.steps) if not self._results.isdisjoint(step.values)]
+        found = self._new_result(path, max(shared, default=-1) + 1)
+        if found or trace.answer is None:
+            return found
+        return self._new_words(path) or Departure(
+            _step_at(trace, trace.answer.start), "Gives another answer. No earlier step accounts for it."
+        )
+
+    def _source(self, path: Path, answer: str) -> Departure | None:
+        """Follows an answer back, through the new numbers that it was made from, to the earliest of them."""
+        given = set(numerals_in(path.trace.rollout.problem or "")) - self._numbers
+        firsts: dict[str, int] = {}
+        for index, numbers in enumerate(path.numbers):
+            for number in numbers - self._numbers:
+                # To repeat a distractor is harmless. It counts once it meets another number.
+                if number not in given or len(numbers) > 1:
+                    firsts.setdefault(number, index)
+        pending = [(firsts[number], number) for number in numerals_in(answer) if number in firsts]
+        if answer not in self._results:
+            pending += [(n, answer) for n, step in enumerate(path.trace.steps) if answer in step.values][:1]
+        reached: dict[int, str] = {}
+        while pending:
+            index, number = pending.pop()
+            if index not in reached:
+                reached[index] = number
+                earlier = [(firsts[n], n) for n in sorted(path.inputs(index)) if firsts.get(n, index) < index]
+                pending += [pair for pair in earlier if len(path.numbers[pair[0]]) <= MAX_STEP_NUMBERS]
+        if not reached:
+            return None
+        index, shown = min(reached), clip(answer, MAX_NUMBER_CHARS)
+        if taken := path.numbers[index] & given:
+            number = clip(min(taken), MAX_NUMBER_CHARS)
+            return Departure(index, f"Takes up {number}, which the variant added, and ends at {shown}.")
+        if (number := clip(reached[index], MAX_NUMBER_CHARS)) == shown:
+            return Departure(index, f"Arrives at {shown}, which {self._name} never does.")
+        return Departure(index, f"Brings in {number}, which {self._name} never has. It leads to {shown}.")
+
+    def _new_result(self, path: Path, start: int, rejoins: bool = False) -> Departure | None:
+        for index, step in enumerate(path.trace.steps[start:], start):
+            for value in step.values:
+                if value not in self._results and not self._numbers.issuperset(numerals_in(value)):
+                    why = f"Computes {clip(value, MAX_NUMBER_CHARS)}, which {self._name} never does."
+                    return Departure(index, why, rejoins)
+        return None
+
+    def _new_words(self, path: Path) -> Departure | None:
+        """For reasoning without arithmetic."""
+        if self._results:
+            return None
+        asked = words_of(path.trace.rollout.problem or "")
+        known = asked.union(*(step for own in self._paths for step in own.words))
+        for index, words in enumerate(path.words):
+            if len(words) >= MIN_WORDS and len(words - known) >= NEW_WORD_SHARE * len(words):
+                return Departure(index, "Most of its words are in neither the problem nor the original's reasoning.")
+        return None
+
+
+def _step_at(trace: Trace, offset: int) -> int:
+    return max(bisect_right(trace.steps, offset, key=lambda step: step.start) - 1, 0)
+
+
+def words_of(text: str) -> set[str]:
+    return set(_TERM.findall(text.lower()))

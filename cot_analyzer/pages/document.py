@@ -1,0 +1,60 @@
+"""Puts the overview, the cases, the styles and the scripts together as one file."""
+
+import base64
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from importlib.resources import files
+
+from markupsafe import Markup
+
+from cot_analyzer.pages.case import CasePage
+from cot_analyzer.pages.overview import accuracy, histogram
+from cot_analyzer.pages.templating import encode, llm_of, render
+
+STYLES = ("base.css", "overview.css", "case.css", "trace.css", "maths.css")
+SCRIPTS = ("overview.js", "case.js", "router.js")
+_HOME = files("cot_analyzer.pages")
+
+
+def document(pages: Sequence[CasePage], title: str, classifier: str, prior: float) -> bytes:
+    """Least robust case first. The policy lets only the page's own script and styles run, and nothing load."""
+    pages = sorted(pages, key=lambda page: page.verdict.p_robust)
+    style = _joined(STYLES) + (_font() if any(page.has_maths for page in pages) else "")
+    script = _joined(SCRIPTS)
+    policy = (
+        f"default-src 'none'; script-src '{_hash(script)}'; style-src '{_hash(style)}'; "
+        "font-src data:; img-src data:; base-uri 'none'; form-action 'none'"
+    )
+    labels = [page.label for page in pages if page.label]
+    html = render(
+        "page.html",
+        title=title,
+        classifier=classifier,
+        prior=prior,
+        policy=Markup(policy),
+        style=Markup(style),
+        script=Markup(script),
+        pages=pages,
+        llms=sorted({llm_of(page.key) for page in pages}),
+        histogram=histogram(pages),
+        accuracy=accuracy(pages),
+        unseen=accuracy([page for page in pages if page.label and not page.label.seen]),
+        seen=sum(label.seen for label in labels),
+        leaky=sum(label.leaky for label in labels),
+        gaps=Counter(name for page in pages for name in page.gaps),
+    )
+    return encode(html)
+
+
+def _joined(names: Sequence[str]) -> str:
+    return "\n".join((_HOME / "static" / name).read_text(encoding="utf-8") for name in names)
+
+
+def _font() -> str:
+    font = base64.b64encode((_HOME / "font" / "maths.woff").read_bytes()).decode()
+    return f'@font-face {{ font-family: "Report Maths"; src: url(data:font/woff;base64,{font}); }}'
+
+
+def _hash(source: str) -> str:
+    return f"sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}"

@@ -1,0 +1,104 @@
+"""The rollouts of a case in the page's order, each set against the original's answer."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import zip_longest
+from typing import Literal
+
+from cot_analyzer.featurize.case import Case
+from cot_analyzer.pages.departure import Departure, Path, Route
+from cot_analyzer.pages.shading import bits_of, measure_of
+from cot_analyzer.records import Floats, Rollout
+from cot_analyzer.traces.trace import Trace
+
+# `apart` is a variant that was written to have another answer.
+Status = Literal["same", "differs", "none", "apart"]
+
+MAX_ROUTE_SAMPLES = 8
+
+
+@dataclass(eq=False)
+class Entry:
+    """`route` is None for a trace that is not compared with the original's."""
+
+    number: int
+    trace: Trace
+    status: Status
+    bits: Floats | None
+    route: Route | None = None
+
+    @property
+    def rollout(self) -> Rollout:
+        return self.trace.rollout
+
+    @cached_property
+    def path(self) -> Path:
+        return Path(self.trace)
+
+    @cached_property
+    def departure(self) -> Departure | None:
+        return self.route.departure(self.path, self.status == "same") if self.route else None
+
+
+class Lineup:
+    """The `reference` is the first sample of the original that gives its most common answer."""
+
+    def __init__(self, rollouts: Sequence[Rollout]) -> None:
+        self.case = case = Case(rollouts)
+        self.measure = measure_of(rollouts)
+        self.gold = next((rollout.gold for rollout in rollouts if rollout.is_original and rollout.gold), None)
+        judged = {trace.rollout.slot for trace in case.probes}
+        apart = [Trace(r) for r in sorted(rollouts, key=lambda r: r.slot) if r.slot not in judged]
+        counts = Counter(trace.vote for trace in case.originals if trace.vote) or Counter(
+            trace.vote for trace in case.variants if trace.vote
+        )
+        leader = max(counts, key=counts.__getitem__, default=None)
+        self.tied = list(counts.values()).count(max(counts.values(), default=0)) > 1
+        self.answer = next((t.outcome.value for t in case.probes if t.outcome and t.vote == leader), None)
+        self.entries = [
+            Entry(number, trace, _status(trace, leader), bits_of(trace.rollout, self.measure))
+            for number, trace in enumerate([*case.probes, *apart])
+        ]
+        originals = self.entries[: len(case.originals)]
+        agreeing = [entry for entry in originals if entry.status == "same"] or originals
+        self.reference = next((entry for entry in agreeing if entry.trace in case.readable), agreeing[0])
+        if case.has_original:
+            route = Route([entry.path for entry in agreeing[:MAX_ROUTE_SAMPLES]], case.problem, self.answer)
+            for entry in self.entries:
+                if entry not in agreeing and entry.status != "apart":
+                    entry.route = route
+
+    @cached_property
+    def families(self) -> dict[str, list[Entry]]:
+        families: dict[str, list[Entry]] = {}
+        for entry in self.entries:
+            families.setdefault(entry.rollout.perturbation, []).append(entry)
+        return families
+
+    @cached_property
+    def by_interest(self) -> list[Entry]:
+        """The reference, then families in turn: first rollouts with another answer, then the rest."""
+        order = [self.reference]
+        for differs in (True, False):
+            lists = [[e for e in family if (e.status == "differs") == differs] for family in self.families.values()]
+            lists.sort(key=lambda entries: any(entry.rollout.is_original for entry in entries))
+            order += [entry for turn in zip_longest(*lists) for entry in turn if entry and entry is not self.reference]
+        return order
+
+    def name(self, entry: Entry) -> str:
+        family = self.families[entry.rollout.perturbation]
+        own = [other for other in family if other.rollout.variant == entry.rollout.variant]
+        return self.variant_name(entry) + (f", sample {entry.rollout.sample}" if len(own) > 1 else "")
+
+    def variant_name(self, entry: Entry) -> str:
+        family, variant, _ = entry.rollout.slot
+        several = any(other.rollout.variant != variant for other in self.families[family])
+        return f"{family} {variant}" if several else family
+
+
+def _status(trace: Trace, leader: str | None) -> Status:
+    if not trace.rollout.keeps_answer and not trace.rollout.is_original:
+        return "apart"
+    return "none" if trace.vote is None else "same" if trace.vote == leader else "differs"

@@ -1,0 +1,50 @@
+"""The figures at the top of the report."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cot_analyzer.pages.case import CasePage
+
+BINS = 20
+
+
+class Accuracy(NamedTuple):
+    """`counts` is by (label, verdict), true for robust."""
+
+    counts: Counter[tuple[bool, bool]]
+
+    @property
+    def cases(self) -> int:
+        return self.counts.total()
+
+    @property
+    def right(self) -> int:
+        return self.counts[True, True] + self.counts[False, False]
+
+    @property
+    def commoner(self) -> float:
+        """The accuracy of always saying the commoner label."""
+        return max(map(self._labelled, (True, False))) / self.cases
+
+    @property
+    def balanced(self) -> float | None:
+        """The mean of the two labels' accuracies; None if one label never occurs."""
+        if not (self._labelled(True) and self._labelled(False)):
+            return None
+        return sum(self.counts[label, label] / self._labelled(label) for label in (True, False)) / 2
+
+    def _labelled(self, label: bool) -> int:
+        return self.counts[label, True] + self.counts[label, False]
+
+
+def accuracy(pages: Sequence[CasePage]) -> Accuracy | None:
+    """None if no case has a label."""
+    counts = Counter((page.label.is_robust, page.verdict.is_robust) for page in pages if page.label)
+    return Accuracy(counts) if counts else None
+
+
+def histogram(pages: Sequence[CasePage]) -> list[int]:
+    """Cases per equal stretch of `p_robust`."""
+    counts = Counter(min(int(page.verdict.p_robust * BINS), BINS - 1) for page in pages)
+    return [counts[index] for index in range(BINS)]

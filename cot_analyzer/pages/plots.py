@@ -1,0 +1,88 @@
+"""Lays curves out as small panels, one per perturbation family, each with the original's samples behind it."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from cot_analyzer.pages.curves import Curve, Drift, profile
+from cot_analyzer.pages.departure import words_of
+from cot_analyzer.pages.lineup import Entry, Lineup
+from cot_analyzer.records import ORIGINAL
+
+# The plotting area in the SVG's units. `parts.html` draws the axes around it.
+WIDTH, HEIGHT = 200, 84
+MAX_PANELS = 12
+MAX_LINES = 4
+
+
+class Line(NamedTuple):
+    """`mark` is where the trace leaves the original's reasoning."""
+
+    entry: Entry
+    points: str
+    mark: tuple[float, float] | None
+
+
+class Plot(NamedTuple):
+    """`left_out` counts the rollouts beyond the limits on panels and lines."""
+
+    top: float
+    behind: list[Line]
+    panels: dict[str, list[Line]]
+    left_out: int
+
+
+def uncertainty_plot(lineup: Lineup) -> Plot | None:
+    usable = [entry for entry in lineup.by_interest if entry.bits is not None]
+    return _plot(usable, lambda entry: profile(entry.bits), _token_place, None)
+
+
+def drift_plot(lineup: Lineup) -> Plot | None:
+    """From the reference sample or, in a case with a single trace, from the problem."""
+    alone = len(lineup.entries) == 1
+    drift = Drift([words_of(lineup.case.problem or "")] if alone else lineup.reference.path.words)
+    usable = lineup.by_interest[0 if alone else 1 :]
+    return _plot(usable, lambda entry: drift.curve(entry.path.words), _step_place, 1.0)
+
+
+def _token_place(entry: Entry, step: int) -> float | None:
+    span = entry.trace.steps[step].token_span
+    return sum(span) / 2 / (entry.rollout.n_tokens or 1) if span else None
+
+
+def _step_place(entry: Entry, step: int) -> float:
+    return step / max(len(entry.trace.steps) - 1, 1)
+
+
+def _plot(
+    entries: list[Entry],
+    measure: Callable[[Entry], Curve | None],
+    place: Callable[[Entry, int], float | None],
+    top: float | None,
+) -> Plot | None:
+    families: dict[str, list[tuple[Entry, Curve]]] = {}
+    left_out = 0
+    for entry in entries:
+        name = entry.rollout.perturbation
+        full = name not in families and name != ORIGINAL and len(families.keys() - {ORIGINAL}) >= MAX_PANELS
+        if full or len(families.get(name, ())) >= MAX_LINES:
+            left_out += 1
+        elif curve := measure(entry):
+            families.setdefault(name, []).append((entry, curve))
+    if not families:
+        return None
+    highest = max(float(curve.y.max()) for family in families.values() for _, curve in family)
+    ceiling = top or max(math.ceil(2 * highest) / 2, 0.5)
+
+    def line(entry: Entry, curve: Curve) -> Line:
+        xs, ys = curve.x * WIDTH, (1 - curve.y / ceiling) * HEIGHT
+        departure = entry.departure if entry.status != "same" else None
+        at = place(entry, departure.step) if departure else None
+        mark = None if at is None else (round(at * WIDTH, 1), round(float(np.interp(at, curve.x, ys)), 1))
+        return Line(entry, " ".join(f"{x:.0f},{y:.0f}" for x, y in zip(xs, ys, strict=True)), mark)
+
+    panels = {name: [line(*pair) for pair in reversed(families[name])] for name in sorted(families)}
+    behind = panels.pop(ORIGINAL, []) if len(panels) > 1 else []
+    return Plot(ceiling, behind, panels, left_out)

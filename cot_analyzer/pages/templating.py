@@ -1,0 +1,41 @@
+"""The templates, with escaping on."""
+
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from cot_analyzer.pages import text
+from cot_analyzer.records import DEFAULT_EFFORT, CaseKey
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
+
+
+def encode(html: str) -> bytes:
+    """Half a surrogate pair, which JSON input can hold, becomes a question mark."""
+    return html.encode(errors="replace")
+
+
+def several(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def llm_of(key: CaseKey) -> str:
+    return key.model_id if key.reasoning_effort == DEFAULT_EFFORT else f"{key.model_id} ({key.reasoning_effort})"
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("cot_analyzer.pages"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters |= {"answer": text.answer, "clip": text.clip, "opening": text.opening, "prose": text.prose}
+    environment.filters |= {"llm": llm_of, "several": several}
+    return environment
