@@ -18,31 +18,40 @@ if TYPE_CHECKING:
     from cot_analyzer.api.evaluation import evaluate
     from cot_analyzer.api.labelling import label, split
     from cot_analyzer.api.parsing import parse
+    from cot_analyzer.api.reporting import report
+    from cot_analyzer.api.rescoring import rescore
     from cot_analyzer.api.runs import rollout
     from cot_analyzer.api.scoring import score
     from cot_analyzer.api.training import train
     from cot_analyzer.api.variants import perturb
     from cot_analyzer.api.voting import attempts, vote
+    from cot_analyzer.storage.files import Table
+    from cot_analyzer.storage.vllm_outputs import from_vllm
 
 _HOMES = {
-    "attempts": "voting",
-    "bundle": "bundling",
-    "check_bundle": "bundling",
-    "calibrate": "calibration",
-    "check": "check",
-    "evaluate": "evaluation",
-    "features": "cases",
-    "label": "labelling",
-    "parse": "parsing",
-    "perturb": "variants",
-    "rollout": "runs",
-    "score": "scoring",
-    "split": "labelling",
-    "train": "training",
-    "vote": "voting",
+    "Table": "storage.files",
+    "attempts": "api.voting",
+    "bundle": "api.bundling",
+    "check_bundle": "api.bundling",
+    "calibrate": "api.calibration",
+    "check": "api.check",
+    "evaluate": "api.evaluation",
+    "features": "api.cases",
+    "from_vllm": "storage.vllm_outputs",
+    "label": "api.labelling",
+    "parse": "api.parsing",
+    "perturb": "api.variants",
+    "report": "api.reporting",
+    "rescore": "api.rescoring",
+    "rollout": "api.runs",
+    "score": "api.scoring",
+    "split": "api.labelling",
+    "train": "api.training",
+    "vote": "api.voting",
 }
 __all__ = [
     "ServerOptions",
+    "Table",
     "UserError",
     "attempts",
     "bundle",
@@ -51,9 +60,12 @@ __all__ = [
     "check_bundle",
     "evaluate",
     "features",
+    "from_vllm",
     "label",
     "parse",
     "perturb",
+    "report",
+    "rescore",
     "rollout",
     "score",
     "split",
@@ -66,4 +78,4 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.api.{_HOMES[name]}"), name)
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -8,11 +8,19 @@ from cot_analyzer.records import Floats
 
 # Servers write -inf as -9999.
 MASKED_AT = -9999.0
+# Two million positions with 50 candidates. One very wide row would otherwise multiply the memory of all.
+MAX_CELLS = 10**8
+
+
+def padding(positions: int, width: int) -> Floats:
+    if positions * width > MAX_CELLS:
+        raise OverflowError(f"{positions:,} positions with up to {width:,} candidates are too many")
+    return np.full((positions, width), np.nan)
 
 
 def pad_rows(rows: Sequence[Sequence[float | None] | None]) -> Floats:
     """Ragged rows as a matrix, padded with NaN."""
-    matrix = np.full((len(rows), max((len(row) for row in rows if row), default=0)), np.nan)
+    matrix = padding(len(rows), max((len(row) for row in rows if row), default=0))
     for position, row in enumerate(rows):
         if row:
             matrix[position, : len(row)] = np.asarray(row, dtype=np.float64)
@@ -27,12 +35,21 @@ def clean_sampled(logprobs: Floats) -> Floats | None:
 
 def clean_top(matrix: Floats) -> Floats | None:
     """Rows sorted best first, with -inf for masked candidates; None if nothing is left."""
+    if _is_clean(matrix):
+        return matrix
     top = np.where(matrix > MASKED_AT, matrix, -np.inf)
     if not np.isfinite(top).any():
         return None
     if _leads_with_sample(top):
         top = top[:, 1:]
     return -np.sort(-top, axis=1)
+
+
+def _is_clean(top: Floats) -> bool:
+    """Sorted and complete, as rollouts are stored. Flat form is too if the sample is always the best token."""
+    if top.shape[1] < 2 or not top.size or not (top[:, -1] > MASKED_AT).all() or np.isposinf(top[:, 0]).any():
+        return False
+    return bool((top[:, :-1] >= top[:, 1:]).all() and (top[:, 0] == top[:, 1]).mean() < 0.5)
 
 
 def _leads_with_sample(top: Floats) -> bool:

@@ -61,6 +61,7 @@ class Rollout:
 
     `top_logprobs` has a row per position, best first, padded with -inf. `logprobs` is NaN where unknown.
     `starts_in_thinking` says that the prompt opened a thinking section, which the text alone cannot show.
+    `logprobs_model` names the LLM that gave the logprobs, if they were added after sampling.
     """
 
     key: CaseKey
@@ -82,6 +83,7 @@ class Rollout:
     starts_in_thinking: bool = False
     seed: int | None = None
     seconds: float | None = None
+    logprobs_model: str | None = None
 
     @property
     def is_original(self) -> bool:

@@ -18,6 +18,7 @@ STAGES = [
     {"featurize"},
     {"learning"},
     {"storage"},
+    {"pages"},
     {"codabench"},
     {"api"},
     {"__init__"},

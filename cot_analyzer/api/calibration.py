@@ -4,20 +4,26 @@ import logging
 
 import polars as pl
 
-from cot_analyzer.api.cases import measure_for
+from cot_analyzer.api.measuring import measure_cases, needs_of
 from cot_analyzer.api.settings import resolve_model, save_model
 from cot_analyzer.errors import UserError
 from cot_analyzer.learning.dataset import feature_matrix, llm_name
 from cot_analyzer.learning.inputs import MIN_REFERENCE_CASES, fit_reference
 from cot_analyzer.records import PROBE
 from cot_analyzer.storage.files import PathLike, Source, Sources
-from cot_analyzer.storage.rollouts import read_cases
+from cot_analyzer.storage.rollouts import open_cases
 
 log = logging.getLogger(__name__)
 
 
 def calibrate(
-    rollouts: Sources, out: PathLike, *, model: PathLike | None = None, manifest: Source | None = None
+    rollouts: Sources,
+    out: PathLike,
+    *,
+    model: PathLike | None = None,
+    manifest: Source | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
 ) -> pl.DataFrame:
     """Saves a copy of the classifier in the folder `out`, and returns the reference values that it gained.
 
@@ -25,8 +31,9 @@ def calibrate(
     """
     classifier = resolve_model(model)
     by_llm: dict[str, list[dict[str, float]]] = {}
-    for case, values in measure_for([classifier], list(read_cases(rollouts, PROBE, manifest).values())):
-        by_llm.setdefault(llm_name(case.key), []).append(values)
+    with open_cases(rollouts, PROBE, manifest) as cases:
+        for key, measured in measure_cases(cases, *needs_of([classifier]), jobs, scheduler).items():
+            by_llm.setdefault(llm_name(key), []).append(measured.values)
     few = ", ".join(f"{llm} has {len(rows)}" for llm, rows in by_llm.items() if len(rows) < MIN_REFERENCE_CASES)
     usual = {llm: found for llm, rows in by_llm.items() if (found := fit_reference(feature_matrix(rows)))}
     if not usual:

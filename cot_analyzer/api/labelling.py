@@ -2,17 +2,19 @@
 
 import logging
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 
 import polars as pl
 
 from cot_analyzer.api.progress import progress
 from cot_analyzer.errors import UserError
 from cot_analyzer.learning.labels import MIN_BASE_ACCURACY, Label, assign_roles, decide, grade
-from cot_analyzer.records import LABEL, PROBE, by_case
+from cot_analyzer.records import LABEL, PROBE
 from cot_analyzer.storage.case_tables import provenance
 from cot_analyzer.storage.files import Source, Sources
 from cot_analyzer.storage.rollout_rows import rollout_frame
-from cot_analyzer.storage.rollouts import read_cases, read_rollouts
+from cot_analyzer.storage.rollouts import open_cases, open_rollouts
 from cot_analyzer.traces.symbolic import math_verify
 
 log = logging.getLogger(__name__)
@@ -24,11 +26,10 @@ def label(
     rollouts: Sources, *, manifest: Source | None = None, min_base_accuracy: float = MIN_BASE_ACCURACY
 ) -> pl.DataFrame:
     """A row per case, from its label rollouts. `why_unlabelled` explains a null `is_robust`."""
-    cases = read_cases(rollouts, LABEL, manifest)
-    if not any(rollout.gold is not None for case in cases.values() for rollout in case):
-        raise UserError(f"None of the {len(cases)} cases has a gold answer. Labels need a `gold` column.")
     rows = []
-    with progress("Grading", len(cases)) as advance:
+    with open_cases(rollouts, LABEL, manifest) as cases, progress("Grading", len(cases)) as advance:
+        if not any(card.gold for cards in cases.cards.values() for card in cards):
+            raise UserError(f"None of the {len(cases)} cases has a gold answer. Labels need a `gold` column.")
         for key, case in cases.items():
             decided = decide(grade(case, math_verify), min_base_accuracy)
             rows.append(key._asdict() | decided._asdict() | {"n_rollouts": len(case)} | provenance(case))
@@ -52,14 +53,21 @@ def split(
     per_family: int = 1,
 ) -> pl.DataFrame:
     """The rollouts in input order, with a role: per case, so many of the original and of each family are probes."""
+    return pl.concat(split_batches(rollouts, manifest, seed, originals, per_family))
+
+
+def split_batches(
+    rollouts: Sources, manifest: Source | None, seed: int, originals: int, per_family: int
+) -> Iterator[pl.DataFrame]:
     if min(originals, per_family) < 0:
         raise UserError("The numbers of probes cannot be negative.")
-    given = read_rollouts(rollouts, manifest)
-    cases = {key: assign_roles(case, seed, originals, per_family) for key, case in by_case(given).items()}
-    probes = [sum(rollout.role == PROBE for rollout in case) for case in cases.values()]
-    log.info("%d probe and %d label rollouts in %d cases.", sum(probes), len(given) - sum(probes), len(cases))
-    unsplit = {rollout.key for rollout in given if rollout.role is None}
-    if lacking := sum(key in unsplit and not count for key, count in zip(cases, probes, strict=True)):
-        log.warning("%d cases got no probe: none of their families has two rollouts to share out.", lacking)
-    queues = {key: iter(case) for key, case in cases.items()}
-    return rollout_frame([next(queues[rollout.key]) for rollout in given])
+    with open_rollouts(rollouts, manifest) as given:
+        cases = given.by_case()
+        roles = {key: [r.role for r in assign_roles(case, seed, originals, per_family)] for key, case in cases.items()}
+        probes = sum(each.count(PROBE) for each in roles.values())
+        log.info("%d probe and %d label rollouts in %d cases.", probes, len(given) - probes, len(cases))
+        if lacking := sum(PROBE not in roles[key] for key in {card.key for card in given.cards if card.role is None}):
+            log.warning("%d cases got no probe: none of their families has two rollouts to share out.", lacking)
+        queues = {key: iter(each) for key, each in roles.items()}
+        for batch in given.batches():
+            yield rollout_frame([replace(rollout, role=next(queues[rollout.key])) for rollout in batch])

@@ -1,16 +1,17 @@
 """`parse`: rollouts to answers and steps."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
 
 from cot_analyzer.api.progress import progress
 from cot_analyzer.featurize.uncertainty import five_parts, token_entropy
-from cot_analyzer.learning.labels import golds
-from cot_analyzer.records import by_case
+from cot_analyzer.learning.labels import gold_for
+from cot_analyzer.records import ORIGINAL, Rollout
 from cot_analyzer.storage.files import Source, Sources
 from cot_analyzer.storage.rollout_rows import SLOT_SCHEMA, slot_cells
-from cot_analyzer.storage.rollouts import read_rollouts
+from cot_analyzer.storage.rollouts import open_rollouts
 from cot_analyzer.traces.grading import is_correct
 from cot_analyzer.traces.steps import Step
 from cot_analyzer.traces.symbolic import math_verify
@@ -34,24 +35,29 @@ _SCHEMA: dict[str, Any] = SLOT_SCHEMA | {
 
 def parse(rollouts: Sources, *, manifest: Source | None = None) -> pl.DataFrame:
     """A row per rollout, in input order."""
-    given = read_rollouts(rollouts, manifest)
-    expected = {key: iter(golds(case)) for key, case in by_case(given).items()}
-    rows = []
-    with progress("Parsing", len(given)) as advance:
-        for rollout in given:
-            trace, gold, top = Trace(rollout), next(expected[rollout.key]), rollout.top_logprobs
-            cells = {
-                "answer": trace.answer.value if trace.answer else None,
-                "correct": None if gold is None else is_correct(trace.answer, gold, math_verify),
-                "truncated": trace.truncated,
-                "entropy_score": None if top is None else five_parts(token_entropy(top)).score,
-                "n_tokens": rollout.n_tokens,
-                "n_steps": len(trace.steps),
-                "steps": [_step(trace, step) for step in trace.steps],
-            }
-            rows.append(slot_cells(rollout) | cells)
-            advance(1)
-    return pl.DataFrame(rows, schema=_SCHEMA)
+    return pl.concat(parse_batches(rollouts, manifest))
+
+
+def parse_batches(rollouts: Sources, manifest: Source | None = None) -> Iterator[pl.DataFrame]:
+    """The table holds every step's text, so it is as large as the input."""
+    with open_rollouts(rollouts, manifest) as given, progress("Parsing", len(given)) as advance:
+        golds = {card.key: card.gold for card in reversed(given.cards) if card.gold and card.perturbation == ORIGINAL}
+        for batch in given.batches():
+            yield pl.DataFrame([_row(each, gold_for(each, golds.get(each.key))) for each in batch], schema=_SCHEMA)
+            advance(len(batch))
+
+
+def _row(rollout: Rollout, gold: str | None) -> dict[str, object]:
+    trace, top = Trace(rollout), rollout.top_logprobs
+    return slot_cells(rollout) | {
+        "answer": trace.answer.value if trace.answer else None,
+        "correct": None if gold is None else is_correct(trace.answer, gold, math_verify),
+        "truncated": trace.truncated,
+        "entropy_score": None if top is None else five_parts(token_entropy(top)).score,
+        "n_tokens": rollout.n_tokens,
+        "n_steps": len(trace.steps),
+        "steps": [_step(trace, step) for step in trace.steps],
+    }
 
 
 def _step(trace: Trace, step: Step) -> dict[str, object]:

@@ -1,7 +1,7 @@
 """`vote`: each case's answer, from the attempts at its original."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import polars as pl
 
@@ -9,10 +9,10 @@ from cot_analyzer.errors import UserError
 from cot_analyzer.featurize.uncertainty import FiveParts, five_parts, token_entropy
 from cot_analyzer.featurize.votes import METHODS, tally, weights
 from cot_analyzer.learning.labels import golds
-from cot_analyzer.records import LABEL, CaseKey, Rollout
+from cot_analyzer.records import LABEL, ORIGINAL, CaseKey, Rollout
 from cot_analyzer.storage.files import Source, Sources
 from cot_analyzer.storage.rollout_rows import KEY_SCHEMA, SLOT_SCHEMA, slot_cells
-from cot_analyzer.storage.rollouts import read_cases
+from cot_analyzer.storage.rollouts import open_cases
 from cot_analyzer.traces.grading import is_correct
 from cot_analyzer.traces.symbolic import math_verify
 from cot_analyzer.traces.trace import Trace
@@ -48,25 +48,39 @@ _ATTEMPT_SCHEMA = (
 
 def vote(rollouts: Sources, *, manifest: Source | None = None) -> pl.DataFrame:
     """`answer`, `votes` and `weight` are the entropy vote's, or the plain majority's where logprobs are lacking."""
-    return vote_table(read_originals(rollouts, manifest))
+    return vote_table(each_case(rollouts, manifest))
 
 
 def attempts(rollouts: Sources, *, manifest: Source | None = None) -> pl.DataFrame:
     """A row per attempt that `vote` sees."""
-    return attempt_table(r for case in read_originals(rollouts, manifest).values() for r in case)
+    return attempt_table(rollout for _, case in each_case(rollouts, manifest) for rollout in case)
+
+
+def vote_and_attempts(rollouts: Sources, manifest: Source | None) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Both tables from one reading."""
+    tables = [(vote_table([case]), attempt_table(case[1])) for case in each_case(rollouts, manifest)]
+    return pl.concat(votes for votes, _ in tables), pl.concat(single for _, single in tables)
+
+
+def each_case(rollouts: Sources, manifest: Source | None) -> Iterator[tuple[CaseKey, list[Rollout]]]:
+    """Each case with the rollouts that vote."""
+    with open_cases(rollouts, None, manifest) as cases:
+        without = sum(all(card.perturbation != ORIGINAL for card in cards) for cards in cases.cards.values())
+        if without == len(cases):
+            raise UserError("There is no rollout of an original problem to vote on: every row has a `perturbation`.")
+        if without:
+            log.info("%d cases have no rollout of the original, and so no answer.", without)
+        yield from ((key, _voters(case)) for key, case in cases.items())
 
 
 def read_originals(rollouts: Sources, manifest: Source | None) -> dict[CaseKey, list[Rollout]]:
-    cases = {key: _voters(case) for key, case in read_cases(rollouts, None, manifest).items()}
-    if not any(cases.values()):
-        raise UserError("There is no rollout of an original problem to vote on: every row has a `perturbation`.")
-    if without := sum(not case for case in cases.values()):
-        log.info("%d cases have no rollout of the original, and so no answer.", without)
-    return cases
+    """`each_case`, all in memory."""
+    return dict(each_case(rollouts, manifest))
 
 
-def vote_table(cases: dict[CaseKey, list[Rollout]]) -> pl.DataFrame:
-    return pl.DataFrame([key._asdict() | _elect(case) for key, case in cases.items()], schema=_VOTE_SCHEMA)
+def vote_table(cases: dict[CaseKey, list[Rollout]] | Iterable[tuple[CaseKey, list[Rollout]]]) -> pl.DataFrame:
+    pairs = cases.items() if isinstance(cases, dict) else cases
+    return pl.DataFrame([key._asdict() | _elect(case) for key, case in pairs], schema=_VOTE_SCHEMA)
 
 
 def attempt_table(rollouts: Iterable[Rollout]) -> pl.DataFrame:

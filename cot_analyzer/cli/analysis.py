@@ -7,7 +7,7 @@ from typer import Option
 
 import cot_analyzer
 from cot_analyzer.cli import options
-from cot_analyzer.cli.printing import CAVEAT, deliver, ready, say
+from cot_analyzer.cli.printing import CAVEAT, deliver, deliver_batches, ready, say
 from cot_analyzer.recipe import DEFAULT_EMBEDDER
 
 _KEYS = ["model_id", "reasoning_effort", "problem_id"]
@@ -16,9 +16,11 @@ _SLOT = [*_KEYS, "perturbation", "variant", "sample"]
 
 def parse(files: options.Files, out: options.Out = None, manifest: options.Manifest = None) -> None:
     """Find each rollout's answer and steps, and grade it if there is gold."""
+    from cot_analyzer.api.parsing import parse_batches
+
     ready(files, out)
-    table = cot_analyzer.parse(files, manifest=manifest)
-    deliver(table, out, [*_SLOT, "answer", "correct", "truncated", "n_steps", "entropy_score"])
+    shown = [*_SLOT, "answer", "correct", "truncated", "n_steps", "entropy_score"]
+    deliver_batches(parse_batches(files, manifest), out, shown)
 
 
 def vote(
@@ -28,12 +30,11 @@ def vote(
     manifest: options.Manifest = None,
 ) -> None:
     """Elect each case's answer by entropy, beside plain majority and DeepConf's votes."""
-    from cot_analyzer.api.voting import PART_COLUMNS, attempt_table, read_originals, vote_table
+    from cot_analyzer.api.voting import PART_COLUMNS, vote_and_attempts
 
     ready(files, out, attempts)
-    cases = read_originals(files, manifest)
+    table, single = vote_and_attempts(files, manifest)
     if attempts or not out:
-        single = attempt_table(rollout for case in cases.values() for rollout in case)
         short = {} if attempts else {name: name.removeprefix("entropy_") for name in PART_COLUMNS}
         shown = [
             *_KEYS,
@@ -47,7 +48,6 @@ def vote(
             "weight",
         ]
         deliver(single.rename(short), attempts, shown)
-    table = vote_table(cases)
     others = ["majority_answer", "tail_answer", "bottom10_answer"]
     deliver(table, out, [*_KEYS, "answer", "votes", "attempts", "weight", "method", *others, "correct"])
     if not out and table["correct"].count():
@@ -65,9 +65,10 @@ def split(
     per_family: Annotated[int, Option(min=0, help="Probes from each family's rollouts.")] = 1,
 ) -> None:
     """Set probe rollouts aside, so that features and labels share none."""
+    from cot_analyzer.api.labelling import split_batches
+
     ready(files, out)
-    table = cot_analyzer.split(files, manifest=manifest, seed=seed, originals=originals, per_family=per_family)
-    deliver(table, out, [*_SLOT, "role"])
+    deliver_batches(split_batches(files, manifest, seed, originals, per_family), out, [*_SLOT, "role"])
 
 
 def label(
@@ -88,10 +89,14 @@ def features(
     groups: Annotated[str | None, Option(help="Some of stability,entropy,drift,structure,grounding.")] = None,
     manifest: options.Manifest = None,
     embedder: Annotated[str, Option(help="A sentence-transformers model or folder.")] = DEFAULT_EMBEDDER,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Compute each case's features from its probe rollouts."""
     ready(files, out)
-    table = cot_analyzer.features(files, groups=options.comma_list(groups), manifest=manifest, embedder=embedder)
+    table = cot_analyzer.features(
+        files, groups=options.comma_list(groups), manifest=manifest, embedder=embedder, jobs=jobs, scheduler=scheduler
+    )
     sample = [
         "majority_share",
         "variant_agreement",
@@ -112,10 +117,14 @@ def score(
     manifest: options.Manifest = None,
     prior: Annotated[float, Option(help="The share of robust cases that you expect.")] = 0.5,
     embedder: Annotated[str | None, Option(help="A local copy of the classifier's embedder.")] = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Give each case a verdict, with its reasons."""
     ready(files, out)
-    table = cot_analyzer.score(files, model=model, manifest=manifest, prior=prior, embedder=embedder)
+    table = cot_analyzer.score(
+        files, model=model, manifest=manifest, prior=prior, embedder=embedder, jobs=jobs, scheduler=scheduler
+    )
     deliver(table, out, table.columns)
     if not out:
         say(f"{table['is_robust'].sum()} of {table.height} cases look robust. {CAVEAT}")

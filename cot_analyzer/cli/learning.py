@@ -52,9 +52,11 @@ def calibrate(
     out: Annotated[Path, Option(help="A folder for the calibrated classifier.")],
     model: options.Model = None,
     manifest: options.Manifest = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Teach a classifier the usual values of a new LLM, from unlabelled rollouts."""
-    print_table(cot_analyzer.calibrate(files, out, model=model, manifest=manifest))
+    print_table(cot_analyzer.calibrate(files, out, model=model, manifest=manifest, jobs=jobs, scheduler=scheduler))
 
 
 def print_results(results: "pl.DataFrame") -> None:

@@ -9,8 +9,9 @@ from typing import Any
 
 import typer
 
-from cot_analyzer.cli import analysis, bundling, learning, sampling
+from cot_analyzer.cli import analysis, bundling, learning, reporting, rescoring, sampling
 from cot_analyzer.cli.printing import printable
+from cot_analyzer.cli.tables import with_table_options
 from cot_analyzer.errors import UserError
 
 USER_ERROR = 2
@@ -23,13 +24,20 @@ app = typer.Typer(
 )
 _PANELS: dict[str, list[Any]] = {
     "From problems": [sampling.check, sampling.perturb, sampling.rollout],
-    "From rollouts": [analysis.score, analysis.parse, analysis.vote, analysis.features],
+    "From rollouts": [
+        analysis.score,
+        reporting.report,
+        analysis.parse,
+        analysis.vote,
+        analysis.features,
+        rescoring.rescore,
+    ],
     "Your own classifier": [analysis.split, analysis.label, learning.train, learning.evaluate, learning.calibrate],
     "For the challenge": [bundling.bundle],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
-        app.command(rich_help_panel=_panel)(_command)
+        app.command(rich_help_panel=_panel)(with_table_options(_command))
 
 
 class _Notes(logging.Handler):

@@ -12,6 +12,8 @@ Manifest = Annotated[
     Path | None, Option(help="A table that gives raw API replies their case, by custom_id or file name.")
 ]
 Model = Annotated[Path | None, Option(help="A classifier's folder. Default: the shipped one.")]
+Jobs = Annotated[int | None, Option(min=1, help="Processes to use. Default: one per core.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler whose workers do the work.")]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
 RecipeFile = Annotated[
     str | None,

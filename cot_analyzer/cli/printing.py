@@ -1,7 +1,7 @@
 """Results to a file or to the terminal."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,8 @@ from cot_analyzer.errors import UserError
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from cot_analyzer.storage.files import Sources
 
 log = logging.getLogger(__name__)
 
@@ -31,24 +33,32 @@ def _console() -> Console:
     return console
 
 
-def ready(inputs: Sequence[str], *outputs: Path | None) -> None:
+def ready(inputs: "Sources", *outputs: Path | None) -> None:
     """Refuses an output that cannot be written or would replace an input, before any work is done."""
+    from cot_analyzer.storage.files import expand
     from cot_analyzer.storage.writing import check_output
 
     for out in filter(None, outputs):
         check_output(out)
-        if any(Path(name).resolve() == out.resolve() for name in inputs):
+        if any(item.named and item.path and item.path.resolve() == out.resolve() for item in expand(inputs)):
             raise UserError(f"{out} is one of the inputs, and would be lost. Choose another --out.")
 
 
 def deliver(frame: "pl.DataFrame", out: Path | None, shown: Sequence[str]) -> None:
     """All columns to `out`, or those in `shown` to the terminal."""
-    from cot_analyzer.storage.writing import write_table
+    deliver_batches([frame], out, shown)
+
+
+def deliver_batches(frames: "Iterable[pl.DataFrame]", out: Path | None, shown: Sequence[str]) -> None:
+    """For a table that is too large to hold."""
+    import polars as pl
+
+    from cot_analyzer.storage.writing import write_batches
 
     if out:
-        write_table(frame, out)
-        log.info("Wrote %d rows to %s.", frame.height, out)
+        log.info("Wrote %d rows to %s.", write_batches(frames, out), out)
         return
+    frame = pl.concat(batch.select(shown) for batch in frames)
     # What is the same in every row is said once, which leaves the width to what differs.
     constant = [n for n in ("model_id", "reasoning_effort") if n in shown and frame[n].n_unique() == 1]
     if constant:

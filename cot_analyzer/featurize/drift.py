@@ -3,9 +3,9 @@
 Embedding is the slow part, so it sees a bounded choice of traces and steps. Lexical drift reads every step.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations, pairwise, product
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import regex
@@ -128,32 +128,50 @@ class Embedder(Protocol):
         """A unit vector per text."""
 
 
+class Paths(NamedTuple):
+    """What is embedded of a case: step texts by step number, for its samples and for both sides of the comparison."""
+
+    samples: list[dict[int, str]]
+    originals: list[dict[int, str]]
+    variants: list[dict[int, str]]
+    problem: str | None
+
+    @property
+    def texts(self) -> list[str]:
+        texts = [text for path in (*self.samples, *self.originals, *self.variants) for text in path.values()]
+        return texts + ([self.problem] if self.problem and texts else [])
+
+
+def paths_of(case: Case) -> Paths:
+    samples, originals, variants = ([*map(_path, side)] for side in (case.readable[:MAX_ORIGINALS], *_compared(case)))
+    return Paths(samples, originals, variants, case.problem[:MAX_PROBLEM_CHARS] if case.problem else None)
+
+
 def texts_to_embed(case: Case) -> list[str]:
     """Known in advance, so that many cases can be embedded in one batch."""
-    originals, variants = _compared(case)
-    traces = [*case.readable[:MAX_ORIGINALS], *originals, *variants]
-    texts = [text for trace in traces for text in _path(trace).values()]
-    return texts + ([case.problem[:MAX_PROBLEM_CHARS]] if case.problem and texts else [])
+    return paths_of(case).texts
 
 
 def compute(case: Case, vectors: Mapping[str, Floats] | None) -> dict[str, float]:
     """Without `vectors`, only the lexical features."""
-    originals, variants = _compared(case)
     values = column_means(_lexical(trace, case.problem) for trace in case.readable)
     values["sample_value_overlap"] = _value_overlap(list(combinations(case.readable[:MAX_ORIGINALS], 2)))
-    values["value_overlap"] = _value_overlap(list(product(originals, variants)))
-    if vectors is None or not case.readable:
-        return values
+    values["value_overlap"] = _value_overlap(list(product(*_compared(case))))
+    return values if vectors is None else values | semantic(paths_of(case), vectors)
 
-    def distance(pairs: Sequence[tuple[Trace, Trace]]) -> float:
-        paths = [[np.array([vectors[text] for text in _path(t).values()]) for t in pair] for pair in pairs]
-        return mean(aligned_distance(one, other) for one, other in paths if len(one) and len(other))
 
-    problem = vectors.get(case.problem[:MAX_PROBLEM_CHARS]) if case.problem else None
-    values |= column_means(_semantic(_path(t), vectors, problem) for t in case.readable[:MAX_ORIGINALS])
-    values["sample_path_distance"] = distance(list(combinations(case.readable[:MAX_ORIGINALS], 2)))
-    values["path_distance"] = distance(list(product(originals, variants)))
-    usual = distance(list(combinations(originals, 2)))
+def semantic(paths: Paths, vectors: Mapping[str, Floats]) -> dict[str, float]:
+    """The features that need the embedder."""
+
+    def distance(pairs: Iterable[tuple[dict[int, str], dict[int, str]]]) -> float:
+        embedded = [[np.array([vectors[text] for text in path.values()]) for path in pair] for pair in pairs]
+        return mean(aligned_distance(one, other) for one, other in embedded if len(one) and len(other))
+
+    problem = vectors.get(paths.problem) if paths.problem else None
+    values = column_means(_along(path, vectors, problem) for path in paths.samples)
+    values["sample_path_distance"] = distance(combinations(paths.samples, 2))
+    values["path_distance"] = distance(product(paths.originals, paths.variants))
+    usual = distance(combinations(paths.originals, 2))
     values["path_distance_ratio"] = (values["path_distance"] + RATIO_FLOOR) / (usual + RATIO_FLOOR)
     return values
 
@@ -192,7 +210,7 @@ def _path(trace: Trace) -> dict[int, str]:
     return {number: text for number, text in texts.items() if text}
 
 
-def _semantic(path: dict[int, str], vectors: Mapping[str, Floats], problem: Floats | None) -> dict[str, float]:
+def _along(path: dict[int, str], vectors: Mapping[str, Floats], problem: Floats | None) -> dict[str, float]:
     def apart(one: int, other: int) -> float:
         return max(0.0, 1 - float(vectors[path[one]] @ vectors[path[other]]))
 

@@ -75,17 +75,47 @@ def feature_matrix(rows: Sequence[dict[str, float]]) -> Floats:
     return np.array([[row.get(name, np.nan) for name in FEATURES] for row in rows], dtype=np.float64)
 
 
+def match_labels(
+    features: Sequence[FeatureRow], labels: Sequence[LabelRow]
+) -> dict[CaseKey, tuple[FeatureRow, LabelRow]]:
+    """By id, then by the problem's text, then by an id that differs only as 12.0 does from 12."""
+    by_key = {row.key: row for row in features}
+    by_text = {row.key._replace(problem_id=row.problem_hash): row for row in features if row.problem_hash}
+    by_number = {_as_whole(row.key): row for row in features}
+    pairs = {}
+    for label in labels:
+        row = by_key.get(label.key) or by_text.get(label.key._replace(problem_id=label.problem_hash or ""))
+        if row:
+            pairs[row.key] = row, label
+        elif row := by_number.get(_as_whole(label.key)):
+            pairs.setdefault(row.key, (row, label))
+    unlabelled = {_unpadded(key): key for key in by_key if key not in pairs}
+    strays = (label.key for label in labels if label.key not in by_key)
+    if lost := [
+        (key.problem_id, unlabelled[_unpadded(key)].problem_id) for key in strays if _unpadded(key) in unlabelled
+    ]:
+        log.warning(
+            "%d labels match no case because of leading zeros, as %s against %s. Ids are text, and a spreadsheet "
+            "drops the zeros unless the column is formatted as text.",
+            *(len(lost), *lost[0]),
+        )
+    return pairs
+
+
+def _as_whole(key: CaseKey) -> CaseKey:
+    return key._replace(problem_id=whole) if (whole := key.problem_id.removesuffix(".0")).isdigit() else key
+
+
+def _unpadded(key: CaseKey) -> CaseKey:
+    return key._replace(problem_id=key.problem_id.lstrip("0"))
+
+
 def join(features: Sequence[FeatureRow], labels: Sequence[LabelRow]) -> list[tuple[FeatureRow, LabelRow]]:
     """The cases that have both, in a fixed order. A label's problem text may stand in for its id."""
-    by_text = {row.key._replace(problem_id=row.problem_hash): row for row in features if row.problem_hash}
-    by_key = {row.key: row for row in features}
     decided = [label for label in labels if label.is_robust is not None]
     if not decided:
         raise UserError(f"None of the {len(labels)} labels is decided: `is_robust` is empty in every row.")
-    pairs = {}
-    for label in decided:
-        if row := by_key.get(label.key) or by_text.get(label.key._replace(problem_id=label.problem_hash or "")):
-            pairs[row.key] = row, label
+    pairs = match_labels(features, decided)
     if not pairs:
         raise UserError(
             f"No label matches a case. A label is for {tuple(decided[0].key)}, and the features are for cases such "

@@ -27,7 +27,11 @@ class Label(NamedTuple):
 def golds(rollouts: Sequence[Rollout]) -> list[str | None]:
     """Each rollout's gold. One that keeps the answer and has none takes the original's."""
     shared = next((r.gold for r in rollouts if r.is_original and r.gold is not None), None)
-    return [shared if r.gold is None and r.keeps_answer else r.gold for r in rollouts]
+    return [gold_for(rollout, shared) for rollout in rollouts]
+
+
+def gold_for(rollout: Rollout, originals_gold: str | None) -> str | None:
+    return originals_gold if rollout.gold is None and rollout.keeps_answer else rollout.gold
 
 
 def grade(rollouts: Sequence[Rollout], symbolic: SymbolicComparer | None) -> dict[str, list[bool]]:

@@ -1,14 +1,16 @@
 """A probability, its main reasons and its caveats, for one case."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.extract import FEATURES, GROUP_OF, describe_evidence
+from cot_analyzer.featurize.measurement import Measurement
 from cot_analyzer.learning.classifier import Classifier
 from cot_analyzer.learning.dataset import feature_matrix, llm_name
-from cot_analyzer.records import Floats
+from cot_analyzer.records import CaseKey, Floats
 
 MAX_REASONS = 3
 MIN_REASON_LOG_ODDS = 0.01
@@ -24,21 +26,40 @@ class Verdict(NamedTuple):
 
 def judge(model: Classifier, case: Case, values: dict[str, float], prior: float = 0.5) -> Verdict:
     """Depends on this case and the model only."""
-    assessment = model.assess(feature_matrix([values]), [llm_name(case.key)])
-    p_robust = float(assessment.probability(prior)[0])
+    return judge_all(model, {case.key: Measurement(values, describe_evidence(case), None)}, prior)[0]
+
+
+def judge_all(model: Classifier, measured: Mapping[CaseKey, Measurement], prior: float = 0.5) -> list[Verdict]:
+    """Each as if it were alone."""
+    llms = [llm_name(key) for key in measured]
+    assessed = model.assess(feature_matrix([each.values for each in measured.values()]), llms)
+    rows = zip(
+        llms,
+        measured.values(),
+        assessed.probability(prior).tolist(),
+        assessed.contributions,
+        assessed.reliance,
+        strict=True,
+    )
+    return [_verdict(model, *row) for row in rows]
+
+
+def _verdict(
+    model: Classifier, llm: str, measured: Measurement, p_robust: float, contributions: Floats, reliance: Floats
+) -> Verdict:
     names = [spec.feature for spec in model.inputs]
-    present = ~np.isnan(assessment.reliance[0])
-    notes = [describe_evidence(case)]
-    if values["n_with_logprobs"] and "entropy" not in model.groups:
+    present = ~np.isnan(reliance)
+    notes = [measured.evidence]
+    if measured.values["n_with_logprobs"] and "entropy" not in model.groups:
         notes.append("this classifier does not use logprobs")
-    if llm_name(case.key) not in model.references:
+    if llm not in model.references:
         notes.append("no reference values for this LLM")
-    elif llm_name(case.key) in model.assumed:
+    elif llm in model.assumed:
         notes.append("reference values for this LLM are assumed, not measured")
-    distant = present & (assessment.reliance[0] < OUT_OF_RANGE_RELIANCE)
+    distant = present & (reliance < OUT_OF_RANGE_RELIANCE)
     if groups := dict.fromkeys(GROUP_OF[name] for name, far in zip(names, distant, strict=True) if far):
         notes.append(f"outside the training range, and relied on less: {', '.join(groups)}")
-    reasons = _reasons(model, assessment.contributions[0] * present, values, p_robust >= 0.5)
+    reasons = _reasons(model, contributions * present, measured.values, p_robust >= 0.5)
     return Verdict(p_robust, p_robust >= 0.5, "; ".join(reasons), "; ".join(notes))
 
 

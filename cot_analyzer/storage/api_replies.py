@@ -72,7 +72,7 @@ class Reply:
         body = reply_body(row)
         try:
             choices = [(int(c.get("index") or 0), read_choice(c)) for c in body["choices"]]
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
             raise row.error(
                 f"this is not a whole chat or text completion ({error!r}). Save replies unstreamed."
             ) from None
@@ -103,7 +103,7 @@ class Joiner:
         self._files.update([path] if path else [])
 
     def rollouts(self, reply: Reply) -> Iterator[Rollout]:
-        request, listed = self._request(reply), self._listing(reply)
+        request, listed = self._request(reply), self._listing(reply.row.word("custom_id"), reply.path)
         for index, generation in reply.choices:
             prompt = _prompt(reply.row, request, index)
             if request.get("echo") and prompt:
@@ -137,6 +137,12 @@ class Joiner:
                 top = top[:, :k] if k > 0 else None
             yield replace(rollout, tokens=generation.tokens, logprobs=generation.logprobs, top_logprobs=top)
 
+    def cells_for(self, path: Path | None) -> dict[str, Any]:
+        """What the manifest says of a whole file, such as another tool's log of one perturbation."""
+        listed = self._listing(None, path)
+        self._listed += listed is not None
+        return {name: listed.cells[name] for name in _CASE_COLUMNS if listed.word(name)} if listed else {}
+
     def add_reply(self, row: Row) -> None:
         self._answered.add(row.word("custom_id") or "")
 
@@ -145,7 +151,7 @@ class Joiner:
             log.warning("%d batch requests, such as %s, have no row in any output.", len(unanswered), unanswered[0])
         if self._manifest is not None and not self._listed:
             raise UserError(
-                "The manifest matches no raw API reply. Its `custom_id` or `file` column must name them, "
+                "The manifest matches no raw API reply or log. Its `custom_id` or `file` column must name them, "
                 f"and has values such as {next(iter(self._manifest))}."
             )
         lacking = "No manifest was given" if self._manifest is None else "The manifest leaves some replies out"
@@ -158,11 +164,11 @@ class Joiner:
                 self._alone,
             )
 
-    def _listing(self, reply: Reply) -> Row | None:
-        names = [reply.row.word("custom_id")]
-        if reply.path:
-            parts = reply.path.resolve().parts
-            names += ["/".join(parts[i:]).replace("//", "/") for i in range(len(parts))] + [reply.path.stem]
+    def _listing(self, custom_id: str | None, path: Path | None) -> Row | None:
+        names = [custom_id]
+        if path and self._manifest:
+            parts = path.resolve().parts
+            names += ["/".join(parts[i:]).replace("//", "/") for i in range(len(parts))] + [path.stem]
         return next((self._manifest[n] for n in names if self._manifest and n in self._manifest), None)
 
     def _request(self, reply: Reply) -> Json:

@@ -1,7 +1,8 @@
 """Reads the tables that have a row per case: features and labels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from cot_analyzer.errors import UserError
@@ -12,9 +13,11 @@ from cot_analyzer.records import CaseKey, Rollout
 from cot_analyzer.storage.files import TABLE_ENDINGS, Input, Sources, ending, expand
 from cot_analyzer.storage.rollout_rows import read_key
 from cot_analyzer.storage.rows import Row
-from cot_analyzer.storage.tables import FORMAT_VERSION, read_rows
+from cot_analyzer.storage.skipping import BadRows
+from cot_analyzer.storage.tables import FORMAT_VERSION
 
 FINGERPRINTS = "rollout_fingerprints"
+_COLUMNS = (*CaseKey._fields, "problem", "is_robust", "max_drop", "group", "source", "families")
 
 
 def provenance(rollouts: Sequence[Rollout]) -> dict[str, object]:
@@ -29,56 +32,65 @@ def provenance(rollouts: Sequence[Rollout]) -> dict[str, object]:
 
 def read_features(sources: Sources) -> list[FeatureRow]:
     found: dict[CaseKey, FeatureRow] = {}
-    for _, row in _rows(sources, "features"):
-        values = {name: row.number(name) for name in row.cells if name in FEATURES}
-        if not values:
-            raise row.error("there are no feature columns. Make them first: cot-analyzer features ROLLOUTS --out F.")
-        if (version := row.integer("feature_version") or FEATURE_VERSION) > FEATURE_VERSION:
-            raise row.error(f"feature version {version} is from a newer cot-analyzer. Upgrade to read it.")
-        known = {name: value for name, value in values.items() if value is not None and math.isfinite(value)}
-        key = read_key(row)
-        entry = FeatureRow(key, known, row.word("problem_hash"), row.word("group"), row.word("embedder"), _prints(row))
-        if found.setdefault(key, entry) != entry:
-            raise row.error(f"{_name(key)} already has other features. Compute them from all its rollouts at once.")
+    _read(sources, "features", lambda _, row: _add_features(found, row))
     return list(found.values())
 
 
 def read_labels(sources: Sources) -> list[LabelRow]:
     """Undecided cases are included, with `is_robust` None."""
     found: dict[CaseKey, LabelRow] = {}
-    for item, row in _rows(sources, "labels"):
-        if "is_robust" not in row.cells:
-            raise row.missing("is_robust", "It holds the label: true, false, or empty if undecided.")
-        key, problem = read_key(row), row.word("problem")
-        label = LabelRow(
-            key=key,
-            is_robust=row.flag("is_robust"),
-            max_drop=row.number("max_drop"),
-            problem_hash=problem and problem_id_of(problem),
-            group=row.word("group"),
-            families=tuple(filter(None, (row.word("families") or "").split(","))),
-            source=row.word("source") or item.short_name,
-            fingerprints=_prints(row),
-        )
-        earlier = found.get(key)
-        if earlier and None not in (earlier.is_robust, label.is_robust) and earlier.is_robust != label.is_robust:
-            raise row.error(f"{_name(key)} is labelled both robust and spurious. Remove one of the rows.")
-        if earlier is None or earlier.is_robust is None:
-            found[key] = label
+    _read(sources, "labels", partial(_add_label, found))
     return list(found.values())
 
 
-def _rows(sources: Sources, what: str) -> list[tuple[Input, Row]]:
-    rows = []
+def _add_features(found: dict[CaseKey, FeatureRow], row: Row) -> None:
+    values = {name: row.number(name) for name in row.cells if name in FEATURES}
+    if not values:
+        raise row.error("there are no feature columns. Make them first: cot-analyzer features ROLLOUTS --out F.")
+    if (version := row.integer("feature_version") or FEATURE_VERSION) > FEATURE_VERSION:
+        raise row.error(f"feature version {version} is from a newer cot-analyzer. Upgrade to read it.")
+    known = {name: value for name, value in values.items() if value is not None and math.isfinite(value)}
+    key = read_key(row)
+    entry = FeatureRow(key, known, row.word("problem_hash"), row.word("group"), row.word("embedder"), _prints(row))
+    if found.setdefault(key, entry) != entry:
+        raise row.error(f"{_name(key)} already has other features. Compute them from all its rollouts at once.")
+
+
+def _add_label(found: dict[CaseKey, LabelRow], item: Input, row: Row) -> None:
+    if "is_robust" not in row.cells:
+        raise row.missing("is_robust", "It holds the label: true, false, or empty if undecided.")
+    key, problem = read_key(row), row.word("problem")
+    label = LabelRow(
+        key=key,
+        is_robust=row.flag("is_robust"),
+        max_drop=row.number("max_drop"),
+        problem_hash=problem and problem_id_of(problem),
+        group=row.word("group"),
+        families=tuple(filter(None, (row.word("families") or "").split(","))),
+        source=row.word("source") or item.short_name,
+        fingerprints=_prints(row),
+    )
+    earlier = found.get(key)
+    if earlier and None not in (earlier.is_robust, label.is_robust) and earlier.is_robust != label.is_robust:
+        raise row.error(f"{_name(key)} is labelled both robust and spurious. Remove one of the rows.")
+    if earlier is None or earlier.is_robust is None:
+        found[key] = label
+
+
+def _read(sources: Sources, what: str, add: Callable[[Input, Row], None]) -> None:
+    bad, added = BadRows(), 0
     for item in expand(sources):
         if item.named or ending(Path(str(item))) in TABLE_ENDINGS:
-            own = [(item, row) for row in read_rows(item.source, (*CaseKey._fields, "problem", "is_robust"))]
-            if not own:
+            before = added + len(bad)
+            for row in bad.rows(item, _COLUMNS):
+                with bad.guard(item):
+                    add(item, row)
+                    added += 1
+            if added + len(bad) == before:
                 raise UserError(f"{item} is empty: it holds no {what}.")
-            rows += own
-    if not rows:
+    bad.report(anything_read=added > 0)
+    if not added:
         raise UserError(f"There is no table of {what} in {sources}.")
-    return rows
 
 
 def _prints(row: Row) -> frozenset[str]:

@@ -4,19 +4,43 @@ import glob
 import gzip
 import io
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
 import polars as pl
 
 from cot_analyzer.errors import UserError
+from cot_analyzer.storage.limits import MAX_RECORD_BYTES, check_record, check_unpacked, scaled
 
 PathLike = str | os.PathLike[str]
 Source = PathLike | pl.DataFrame
-Sources = Source | Iterable[Source]
 
 TABLE_ENDINGS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
+CHUNK_BYTES = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Files or frames, and how to read them. It goes wherever rollouts, problems or labels do.
+
+    `columns` maps our column names to the table's; a name such as `reply.choices.0.text` reaches into a cell.
+    `values` gives a column the same value in every row. With `skip_bad_rows`, a row that cannot be read is
+    listed in a warning and left out.
+    """
+
+    source: Source | Iterable[Source]
+    _: KW_ONLY
+    columns: Mapping[str, str] = field(default_factory=dict)
+    values: Mapping[str, object] = field(default_factory=dict)
+    skip_bad_rows: bool = False
+
+    def __str__(self) -> str:
+        return str(self.source)
+
+
+Sources = Source | Table | Iterable[Source | Table]
 
 
 class Input(NamedTuple):
@@ -24,9 +48,14 @@ class Input(NamedTuple):
 
     source: Path | pl.DataFrame
     named: bool
+    table: Table = Table(())
 
     def __str__(self) -> str:
         return str(self.source) if isinstance(self.source, Path) else "the data frame"
+
+    @property
+    def path(self) -> Path | None:
+        return self.source if isinstance(self.source, Path) else None
 
     @property
     def short_name(self) -> str:
@@ -38,9 +67,9 @@ def expand(sources: Sources) -> list[Input]:
     """Files, folders and globs as files, each once. Hidden files in folders are left out."""
     inputs: list[Input] = []
     seen: set[Path] = set()
-    for source in [sources] if isinstance(sources, str | os.PathLike | pl.DataFrame) else sources:
+    for source, table in _flat(sources, Table(())):
         if isinstance(source, pl.DataFrame):
-            inputs.append(Input(source, named=True))
+            inputs.append(Input(source, True, table))
             continue
         path = Path(source).expanduser()
         matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
@@ -49,8 +78,21 @@ def expand(sources: Sources) -> list[Input]:
         for file in (file for match in matches for file in _files_under(match)):
             if file.resolve() not in seen:
                 seen.add(file.resolve())
-                inputs.append(Input(file, named=file == path))
+                inputs.append(Input(file, file == path, table))
     return inputs
+
+
+def _flat(sources: Sources, table: Table) -> Iterator[tuple[Source, Table]]:
+    if isinstance(sources, str | os.PathLike | pl.DataFrame):
+        yield sources, table
+    elif isinstance(sources, Table):
+        yield from _flat(sources.source, sources)
+    elif type(sources).__name__ == "RequestOutput":
+        raise UserError("vLLM's outputs do not name their LLM. Pass cot_analyzer.from_vllm(outputs, model_id=...).")
+    elif isinstance(sources, Iterable) and not isinstance(sources, Mapping | bytes):
+        yield from (found for source in sources for found in _flat(source, table))
+    else:
+        raise UserError(f"Expected paths or polars frames, not {type(sources).__name__}. Use polars.DataFrame(...).")
 
 
 def _files_under(path: Path) -> list[Path]:
@@ -70,8 +112,42 @@ def open_bytes(path: Path) -> io.BufferedReader | gzip.GzipFile:
     return gzip.GzipFile(path) if zipped else path.open("rb")
 
 
-def open_text(path: Path) -> TextIO:
+def check_packed_size(path: Path) -> None:
+    """A gzipped file states no size that can be trusted, so it is unpacked once into nothing."""
+    with open_bytes(path) as stream:
+        unpacked = 0
+        while isinstance(stream, gzip.GzipFile) and (size := len(stream.read(CHUNK_BYTES))):
+            unpacked += size
+            check_unpacked(str(path), unpacked, packed=os.lseek(stream.fileno(), 0, os.SEEK_CUR))
+
+
+def open_text(path: Path, errors: str = "strict") -> TextIO:
     """UTF-8, or UTF-16 if its byte-order mark says so."""
     stream = open_bytes(path)
     encoding = "utf-16" if stream.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    return io.TextIOWrapper(stream, encoding=encoding)
+    return io.TextIOWrapper(stream, encoding=encoding, errors=errors)
+
+
+def bounded_lines(path: Path, text: TextIO) -> Iterator[str]:
+    """Stops at a line that is longer than a record may be, without reading all of it."""
+    number, limit = 1, scaled(MAX_RECORD_BYTES)
+    while line := text.readline(CHUNK_BYTES):
+        pieces, size = [line], len(line)
+        while not line.endswith("\n") and size <= limit and (line := text.readline(CHUNK_BYTES)):
+            pieces.append(line)
+            size += len(line)
+        if size > limit:
+            check_record(f"{path}, line {number}", size)
+        line, pieces = "".join(pieces), []
+        yield line
+        number += 1
+
+
+def encoding_error(where: str, text: str) -> UserError | None:
+    """For text that was decoded with `surrogateescape`."""
+    try:
+        text.isascii() or text.encode()
+    except UnicodeEncodeError as error:
+        byte = ord(text[error.start]) - 0xDC00
+        return UserError(f"{where}: the byte 0x{byte:02x} is not UTF-8 text. Save it as UTF-8 (Excel: CSV UTF-8).")
+    return None

@@ -1,7 +1,9 @@
 """Reads the prediction files of the AIMO Interpretability Challenge's organisers."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from cot_analyzer.records import ORIGINAL, Rollout
 from cot_analyzer.storage.rollout_rows import rollout_from_row
@@ -24,8 +26,8 @@ def is_prediction(row: Row) -> bool:
     return "prediction_api_model" in row.cells
 
 
-def rollout_from_prediction(row: Row, path: Path | None) -> Rollout:
-    """The family is in the file's name: `SET___FAMILY=WRITER___eval=MODEL.jsonl`."""
+def rollout_from_prediction(row: Row, path: Path | None, mapped: Mapping[str, Any] | None = None) -> Rollout:
+    """The family is in the file's name: `SET___FAMILY=WRITER___eval=MODEL.jsonl`. `mapped` cells overrule."""
     for name in ("id", "prediction"):
         if name not in row.cells:
             raise row.missing(name, "The organisers' prediction files have it in every row.")
@@ -39,4 +41,4 @@ def rollout_from_prediction(row: Row, path: Path | None) -> Rollout:
     variant = "/".join(filter(None, (writer, row.word("question_variant_idx"))))
     # Expert edits have their own gold, which may differ from the original's.
     cells |= {"perturbation": family, "variant": variant, "keeps_answer": not family.startswith("expert")}
-    return rollout_from_row(Row(row.where, cells))
+    return rollout_from_row(Row(row.where, cells | dict(mapped or {})))

@@ -14,51 +14,61 @@ from cot_analyzer.records import ORIGINAL, Variant
 from cot_analyzer.storage.files import Input, Sources, expand
 from cot_analyzer.storage.rollout_rows import gold_of, keeps_answer, perturbation_of
 from cot_analyzer.storage.rows import Row
-from cot_analyzer.storage.tables import read_rows
+from cot_analyzer.storage.skipping import BadRows
 from cot_analyzer.traces.values import canonical
 
-_COLUMNS = ("problem", "problem_id", "id", "gold", "answer", "group", "model_id", "question", "template")
 _TEMPLATE_KEYS = ("id", "template", "formula", "values", "require", "count", "model_id", "reasoning_effort")
+_COLUMNS = (
+    *("problem", "question", "problem_id", "gold", "answer", "group", "perturbation", "variant", "keeps_answer"),
+    *_TEMPLATE_KEYS,
+)
+Problems = dict[tuple[str, str | None, str | None], Problem]
 
 
 def read_problems(sources: Sources, seed: int = 0) -> list[Problem]:
     """Rows with a `perturbation` are the user's own variants of the row that shares their id."""
-    problems: dict[tuple[str, str | None, str | None], Problem] = {}
-    variants: list[Row] = []
-    inputs = expand(sources)
-    for row in (row for item in inputs for row in _rows(item)):
-        if perturbation_of(row) != ORIGINAL:
-            variants.append(row)
-            continue
-        for problem in _instances(row, seed) if row.text("formula") else [_problem(row)]:
-            key = problem.problem_id, problem.model_id, problem.reasoning_effort
-            if problems.setdefault(key, problem) != problem:
-                raise row.error(
-                    f"the id {problem.problem_id} is already used with another text or answer. Give each "
-                    "problem its own id, or name this row's `perturbation` if it is a variant."
-                )
-    owners: dict[str, list[tuple[str, str | None, str | None]]] = {}
-    for key in problems:
-        owners.setdefault(key[0], []).append(key)
-    for row in variants:
-        audience = row.word("model_id"), row.word("reasoning_effort")
-        found = [
-            key
-            for key in owners.get(row.word("problem_id", "id") or "", ())
-            if all(None in pair or pair[0] == pair[1] for pair in zip(audience, key[1:], strict=True))
-        ]
-        if not found:
-            raise row.error("this variant has no original. Give it the `problem_id` of a row that is one.")
-        for key in found:
-            problems[key] = _with_variant(problems[key], row)
+    problems: Problems = {}
+    variants: list[tuple[Input, Row]] = []
+    inputs, bad = expand(sources), BadRows()
+    for item in inputs:
+        for row in _rows(item, bad):
+            with bad.guard(item):
+                if perturbation_of(row) == ORIGINAL:
+                    _add_original(problems, row, seed)
+                else:
+                    variants.append((item, row))
+    owners: dict[str, Problems] = {}
+    for key, problem in problems.items():
+        owners.setdefault(key[0], {})[key] = problem
+    for item, row in variants:
+        with bad.guard(item):
+            _add_variant(owners.get(row.word("problem_id", "id") or "", {}), row)
+    bad.report(anything_read=bool(problems))
     if not problems:
         raise UserError(f"{', '.join(map(str, inputs)) or sources} is empty: it holds no problems.")
-    return list(problems.values())
+    return [owners[key[0]][key] for key in problems]
 
 
-def _rows(item: Input) -> Iterator[Row]:
+def _add_original(problems: Problems, row: Row, seed: int) -> None:
+    for problem in _instances(row, seed) if row.text("formula") else [_problem(row)]:
+        if problems.setdefault((problem.problem_id, problem.model_id, problem.reasoning_effort), problem) != problem:
+            raise row.error(
+                f"the id {problem.problem_id} is already used with another text or answer. Give each "
+                "problem its own id, or name this row's `perturbation` if it is a variant."
+            )
+
+
+def _add_variant(owners: Problems, row: Row) -> None:
+    audience = row.word("model_id"), row.word("reasoning_effort")
+    found = [k for k in owners if all(None in pair or pair[0] == pair[1] for pair in zip(audience, k[1:], strict=True))]
+    if not found:
+        raise row.error("this variant has no original. Give it the `problem_id` of a row that is one.")
+    owners.update({key: _with_variant(owners[key], row) for key in found})
+
+
+def _rows(item: Input, bad: BadRows) -> Iterator[Row]:
     if not (isinstance(item.source, Path) and item.source.suffix == ".toml"):
-        yield from read_rows(item.source, _COLUMNS)
+        yield from bad.rows(item, _COLUMNS)
         return
     tables = read_toml(item.source).get("problems")
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
@@ -75,7 +85,7 @@ def _text(row: Row) -> str:
     if text is None and row.text("template"):
         raise row.missing("formula", "A template needs the formula of its answer.")
     if text is None:
-        raise row.missing("problem", "Put the question in a column of that name.")
+        raise row.missing("problem", "Put the question in a column of that name, or use --column problem=NAME.")
     return text.replace("\r\n", "\n")
 
 

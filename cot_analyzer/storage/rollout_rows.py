@@ -1,6 +1,7 @@
 """The rollout record: from a table's row, and to a table."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars as pl
 
 from cot_analyzer.engines.replies import TokenColumns, candidate_logprobs, read_logprobs, well_formed
 from cot_analyzer.hashing import problem_id_of
-from cot_analyzer.logprobs import clean_sampled, clean_top, pad_rows
+from cot_analyzer.logprobs import clean_sampled, clean_top, pad_rows, padding
 from cot_analyzer.records import (
     DEFAULT_EFFORT,
     LABEL,
@@ -19,6 +20,7 @@ from cot_analyzer.records import (
     ForcedAnswer,
     Rollout,
 )
+from cot_analyzer.storage.limits import MAX_POSITIONS, scaled, too_large
 from cot_analyzer.storage.rows import Row
 from cot_analyzer.storage.tables import FORMAT_VERSION
 
@@ -43,6 +45,7 @@ _FIELDS: dict[str, Any] = {
     "starts_in_thinking": pl.Boolean,
     "seed": pl.Int64,
     "seconds": pl.Float64,
+    "logprobs_model": pl.String,
     "tokens": pl.List(pl.String),
 }
 COLUMNS = (*KEY_SCHEMA, *_FIELDS, "logprobs", "top_logprobs", "forced_answers")
@@ -50,6 +53,14 @@ COLUMNS = (*KEY_SCHEMA, *_FIELDS, "logprobs", "top_logprobs", "forced_answers")
 
 def slot_cells(rollout: Rollout) -> dict[str, object]:
     return dict(zip(SLOT_SCHEMA, (*rollout.key, *rollout.slot), strict=True))
+
+
+def variant_cells(metadata: object) -> dict[str, Any]:
+    """The columns that tie a variant to its original, from a place where another tool lets users keep their own."""
+    names = ("problem_id", "perturbation", "variant", "keeps_answer", "group", "role")
+    cells = {name: metadata[name] for name in names if isinstance(metadata, Mapping) and name in metadata}
+    # Data sets have a `role` of their own too.
+    return {n: cell for n, cell in cells.items() if cell is not None and (n != "role" or cell in (PROBE, LABEL))}
 
 
 def perturbation_of(row: Row) -> str:
@@ -73,7 +84,7 @@ def gold_of(row: Row, *names: str) -> str | None:
 def read_key(row: Row) -> CaseKey:
     model_id, problem = row.word("model_id"), row.word("problem")
     if model_id is None:
-        raise row.missing("model_id", "It names the LLM that the row is about.")
+        raise row.missing("model_id", "It names the LLM that the row is about. For all rows: --set model_id=NAME.")
     problem_id = row.word("problem_id") or (problem and problem_id_of(problem))
     if not problem_id:
         raise row.missing("problem_id", "Give `problem_id`, or the question itself in `problem`.")
@@ -83,7 +94,7 @@ def read_key(row: Row) -> CaseKey:
 def rollout_from_row(row: Row) -> Rollout:
     """A row without a `sample` gets UNNUMBERED."""
     if "text" not in row.cells and not row.text("reasoning", "reasoning_content"):
-        raise row.missing("text", "It holds what the model generated.")
+        raise row.missing("text", "It holds what the model generated. Map yours with --column text=NAME.")
     key, perturbation = read_key(row), perturbation_of(row)
     if perturbation != ORIGINAL and not row.word("problem_id"):
         raise row.missing("problem_id", "A variant needs the id that it shares with its original.")
@@ -112,21 +123,26 @@ def rollout_from_row(row: Row) -> Rollout:
         starts_in_thinking=bool(row.flag("starts_in_thinking")),
         seed=row.integer("seed"),
         seconds=row.number("seconds"),
+        logprobs_model=row.word("logprobs_model"),
     )
 
 
 def _token_columns(row: Row) -> TokenColumns:
     tokens, sampled, top = (row.nested(name) for name in ("tokens", "logprobs", "top_logprobs"))
+    if any(_listed(column) and len(column) > scaled(MAX_POSITIONS) for column in (tokens, sampled, top)):
+        raise too_large(f"{row.where}: the length of the trace", MAX_POSITIONS, "tokens")
     try:
+        if isinstance(sampled, list) and sampled and isinstance(sampled[0], Mapping) and "logprob" in sampled[0]:
+            sampled = {"content": sampled}
         if isinstance(sampled, Mapping):
             tokens, sampled, top = read_logprobs(sampled)
         else:
-            tokens = (
-                tuple("" if token is None else well_formed(str(token)) for token in tokens) if _listed(tokens) else None
-            )
+            tokens = _texts(tokens) if _listed(tokens) else None
             sampled = np.array(sampled, dtype=np.float64).reshape(len(sampled)) if _listed(sampled) else None
             top = _matrix(top) if _listed(top) else None
-    except (TypeError, ValueError, KeyError, AttributeError, OverflowError):
+    except OverflowError as error:
+        raise row.error(f"the logprobs are too large: {error}.") from None
+    except (TypeError, ValueError, KeyError, AttributeError, RecursionError, pl.exceptions.PolarsError):
         raise row.error(
             "`tokens` must be a list of texts, `logprobs` of numbers, and `top_logprobs` of lists of numbers."
         ) from None
@@ -148,14 +164,23 @@ def _listed(cell: object) -> bool:
     return isinstance(cell, list | tuple | pl.Series | np.ndarray) and len(cell) > 0
 
 
+def _texts(tokens: Sequence[Any]) -> tuple[str, ...]:
+    with suppress(TypeError, UnicodeError):
+        "".join(tokens).encode()
+        return tuple(tokens)
+    return tuple("" if token is None else well_formed(str(token)) for token in tokens)
+
+
 def _matrix(rows: Any) -> Floats:
     if isinstance(rows, np.ndarray):
         return rows
     if not isinstance(rows, pl.Series):
         return pad_rows([candidate_logprobs(candidates) for candidates in rows])
-    lists = rows.cast(pl.List(pl.Float64))
+    lists = rows.arr.to_list() if isinstance(rows.dtype, pl.Array) else rows
     lengths = lists.list.len().fill_null(0).to_numpy()
-    matrix = np.full((len(lists), lengths.max()), np.nan)
+    if lengths.min() == lengths.max() > 0:
+        return lists.explode().to_numpy().astype(np.float64).reshape(len(lists), -1)
+    matrix = padding(len(lists), int(lengths.max()))
     if lengths.any():
         matrix[np.arange(lengths.max()) < lengths[:, None]] = lists.filter(lengths > 0).explode().to_numpy()
     return matrix

@@ -1,124 +1,173 @@
-"""Reads rollouts in whatever format they are in."""
+"""Reads rollouts in whatever format they are in, and hands them out one case at a time.
+
+A case's rows may lie anywhere in the input. So one pass sets every rollout aside on disk and keeps a small
+index of them, from which each case is then put together.
+"""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
+from typing import overload
 
 from cot_analyzer.errors import UserError
-from cot_analyzer.hashing import problem_id_of
-from cot_analyzer.records import LABEL, PROBE, CaseKey, Rollout, by_case
-from cot_analyzer.storage.api_replies import Joiner, Reply, failure_of, is_reply, is_request
-from cot_analyzer.storage.files import TABLE_ENDINGS, Input, Source, Sources, ending, expand
-from cot_analyzer.storage.predictions import is_prediction, rollout_from_prediction
-from cot_analyzer.storage.rollout_rows import COLUMNS, UNNUMBERED, rollout_from_row
+from cot_analyzer.records import LABEL, PROBE, CaseKey, Rollout
+from cot_analyzer.storage.api_replies import Joiner, Reply
+from cot_analyzer.storage.files import Input, Source, Sources, expand
+from cot_analyzer.storage.index import Card, check_ids, numbered, without_repeats
 from cot_analyzer.storage.runs import BOOKKEEPING, RUN_FILE
-from cot_analyzer.storage.tables import read_rows
-from cot_analyzer.traces.values import canonical
+from cot_analyzer.storage.skipping import BadRows
+from cot_analyzer.storage.sources import entries
+from cot_analyzer.storage.spool import Spool, open_spool
 
 log = logging.getLogger(__name__)
 
 MAX_LISTED = 8
+BATCH_ROWS = 4096
+BATCH_CHARS = 2_000_000
+
+
+class Rollouts(Sequence[Rollout]):
+    """Each is read back when it is asked for. `cards` describe them without that."""
+
+    def __init__(self, spool: Spool, cards: list[Card]) -> None:
+        self._spool, self.cards = spool, cards
+
+    def __len__(self) -> int:
+        return len(self.cards)
+
+    @overload
+    def __getitem__(self, index: int) -> Rollout: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Rollouts": ...
+    def __getitem__(self, index: int | slice) -> "Rollout | Rollouts":
+        if isinstance(index, slice):
+            return Rollouts(self._spool, self.cards[index])
+        card = self.cards[index]
+        rollout: Rollout = self._spool.get(card.place)
+        return rollout if rollout.sample == card.sample else replace(rollout, sample=card.sample)
+
+    def batches(self) -> Iterator["Rollouts"]:
+        """In order, each small enough to hold as a table."""
+        start = size = 0
+        for end, card in enumerate(self.cards, 1):
+            size += card.size
+            if size >= BATCH_CHARS or end - start == BATCH_ROWS or end == len(self):
+                yield self[start:end]
+                start, size = end, 0
+
+    def by_case(self) -> "Cases":
+        return Cases(self._spool, self.cards)
+
+
+class Cases(Mapping[CaseKey, list[Rollout]]):
+    """In order of first appearance. A case is read back each time that it is asked for."""
+
+    def __init__(self, spool: Spool, cards: list[Card]) -> None:
+        self._spool = spool
+        self.cards: dict[CaseKey, list[Card]] = {}
+        for card in cards:
+            self.cards.setdefault(card.key, []).append(card)
+
+    def __len__(self) -> int:
+        return len(self.cards)
+
+    def __iter__(self) -> Iterator[CaseKey]:
+        return iter(self.cards)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.cards
+
+    def __getitem__(self, key: CaseKey) -> list[Rollout]:
+        return list(Rollouts(self._spool, self.cards[key]))
+
+
+@contextmanager
+def open_rollouts(sources: Sources, manifest: Source | None = None) -> Iterator[Rollouts]:
+    """In input order. Failed requests, repeats and files without rollouts are reported."""
+    with open_spool() as spool:
+        cards = _index(sources, manifest, spool, role=None)
+        without_repeats(cards, dropped=False)
+        yield Rollouts(spool, cards)
+
+
+@contextmanager
+def open_cases(sources: Sources, role: str | None, manifest: Source | None = None) -> Iterator[Cases]:
+    """Each case's rollouts of that role or of none; all, if `role` is None. One given twice counts once."""
+    with open_spool() as spool:
+        cards = _index(sources, manifest, spool, role)
+        usable = [card for card in cards if _has_role(card, role)]
+        if not usable:
+            other = LABEL if role == PROBE else PROBE
+            raise UserError(f"Every rollout has the role `{other}`, and this command reads those of role `{role}`.")
+        cases = Cases(spool, without_repeats(usable, dropped=True))
+        check_ids(cases.cards)
+        if without := len({card.key for card in cards}) - len(cases):
+            log.info("%d cases are left out, since they have no %s rollouts.", without, role)
+        yield cases
 
 
 def read_rollouts(sources: Sources, manifest: Source | None = None) -> list[Rollout]:
-    """In input order. Failed requests and files without rollouts are reported, never passed over in silence."""
+    """`open_rollouts`, all in memory."""
+    with open_rollouts(sources, manifest) as rollouts:
+        return list(rollouts)
+
+
+def read_cases(sources: Sources, role: str | None, manifest: Source | None = None) -> dict[CaseKey, list[Rollout]]:
+    """`open_cases`, all in memory."""
+    with open_cases(sources, role, manifest) as cases:
+        return dict(cases)
+
+
+def _index(sources: Sources, manifest: Source | None, spool: Spool, role: str | None) -> list[Card]:
     inputs = [item for item in expand(sources) if not _is_bookkeeping(item)]
-    joiner = Joiner(manifest)
-    entries: list[Rollout | Reply] = []
-    failures: list[str] = []
-    skipped = []
+    joiner, bad = Joiner(manifest), BadRows()
+    # A reply's request may come later in the input, so replies wait on the spool until all is read.
+    found: list[Card | tuple[Input, int]] = []
+    failures, skipped = [], []
+
+    def file(rollout: Rollout) -> Card:
+        return Card.of(rollout, spool.put(rollout) if _has_role(rollout, role) else -1)
+
     for item in inputs:
-        found = list(_entries(item, joiner))
-        entries += [entry for entry in found if isinstance(entry, Rollout | Reply)]
-        failures += [entry for entry in found if isinstance(entry, str)]
-        if not found:
+        used, bad_before = False, len(bad)
+        for entry in entries(item, joiner, bad):
+            used = True
+            if isinstance(entry, Rollout | Reply):
+                found.append(file(entry) if isinstance(entry, Rollout) else (item, spool.put(entry)))
+            elif entry:
+                failures.append(entry)
+        if not used and len(bad) == bad_before:
             skipped.append(str(item))
+    cards: list[Card] = []
+    for waiting in found:
+        if isinstance(waiting, Card):
+            cards.append(waiting)
+            continue
+        joined = []
+        with bad.guard(waiting[0]):
+            joined = list(joiner.rollouts(spool.get(waiting[1])))
+        cards += map(file, joined)
     if skipped:
         log.info("Skipped, since they hold no rollouts: %s.", _some(skipped, ", "))
     if failures:
         log.warning("%d requests failed and gave no rollout:\n  %s", len(failures), _some(failures, "\n  "))
-    if not entries:
+    bad.report(anything_read=bool(cards))
+    if not cards:
         cause = "every request failed" if failures else "give the replies, in a format from docs/formats.md"
         raise UserError(f"No rollouts in {_some([str(i) for i in inputs], ', ') or 'that folder'}: {cause}.")
-    rollouts = [r for entry in entries for r in (joiner.rollouts(entry) if isinstance(entry, Reply) else [entry])]
     joiner.report()
-    return _numbered(rollouts)
+    return numbered(cards)
 
 
-def read_cases(sources: Sources, role: str | None, manifest: Source | None = None) -> dict[CaseKey, list[Rollout]]:
-    """Each case's rollouts of that role or of none; all, if `role` is None. One given twice counts once."""
-    rollouts = read_rollouts(sources, manifest)
-    usable = [rollout for rollout in rollouts if role is None or rollout.role in (role, None)]
-    if not usable:
-        other = LABEL if role == PROBE else PROBE
-        raise UserError(f"Every rollout has the role `{other}`, and this command reads those of role `{role}`.")
-    unique = {(rollout.key, rollout.fingerprint): rollout for rollout in usable}
-    if repeats := len(usable) - len(unique):
-        log.warning("%d rollouts repeat another one, sample number and text alike. Each counts once.", repeats)
-    cases = by_case(unique.values())
-    for key, case in cases.items():
-        if len(golds := {canonical(r.gold) for r in case if r.is_original and r.gold}) > 1:
-            raise UserError(
-                f"The originals of {key.problem_id} ({key.model_id}) have {len(golds)} different gold answers. "
-                "Give each problem its own `problem_id`, or name the `perturbation` of its variants."
-            )
-    if mixed := [
-        k
-        for k, case in cases.items()
-        if len({problem_id_of(r.problem) for r in case if r.is_original and r.problem}) > 1
-    ]:
-        log.warning(
-            "In %d cases, such as %s, the originals differ in their text. Is an id used twice?",
-            len(mixed),
-            mixed[0].problem_id,
-        )
-    if without := len({rollout.key for rollout in rollouts}) - len(cases):
-        log.info("%d cases are left out, since they have no %s rollouts.", without, role)
-    return cases
+def _has_role(rollout: Rollout | Card, role: str | None) -> bool:
+    return role is None or rollout.role in (role, None)
 
 
 def _is_bookkeeping(item: Input) -> bool:
     path = item.source
     return isinstance(path, Path) and path.name in BOOKKEEPING and path.with_name(RUN_FILE).exists()
-
-
-def _entries(item: Input, joiner: Joiner) -> Iterator[Rollout | Reply | str | None]:
-    """Per row: a rollout, a reply, the reason why a request failed, or None for a request."""
-    path = item.source if isinstance(item.source, Path) else None
-    if path and not item.named and ending(path) not in TABLE_ENDINGS:
-        return
-    rows = 0
-    for rows, row in enumerate(read_rows(item.source, COLUMNS), 1):
-        if is_prediction(row):
-            yield rollout_from_prediction(row, path)
-        elif "text" in row.cells and (row.cells["text"] or not row.cells.get("error")):
-            yield rollout_from_row(row)
-        elif is_reply(row):
-            joiner.add_reply(row)
-            yield failure_of(row) or Reply.of(row, path)
-        elif is_request(row):
-            joiner.add_request(row, path)
-            yield None
-        elif rows == 1 and (row.cells.get("object") == "list" or not (item.named or row.cells.get("reasoning"))):
-            return
-        else:
-            yield rollout_from_row(row)
-    if item.named and not rows:
-        raise UserError(f"{item} is empty: it has no rows. Check how it was written.")
-
-
-def _numbered(rollouts: list[Rollout]) -> list[Rollout]:
-    """Gives each rollout without a sample number the lowest that its variant has free."""
-    taken = {(rollout.key, rollout.slot) for rollout in rollouts}
-    counters: dict[object, Iterator[int]] = {}
-    for index, rollout in enumerate(rollouts):
-        if rollout.sample == UNNUMBERED:
-            key, variant = rollout.key, rollout.slot[:2]
-            free = (n for n in counters.setdefault((key, variant), count()) if (key, (*variant, n)) not in taken)
-            rollouts[index] = replace(rollout, sample=next(free))
-    return rollouts
 
 
 def _some(items: list[str], joint: str) -> str:

@@ -2,14 +2,19 @@
 
 import json
 import math
+from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
+import polars as pl
 import regex
 
 from cot_analyzer.engines.replies import well_formed
 from cot_analyzer.errors import UserError
+from cot_analyzer.storage.limits import MAX_TEXT_CHARS, scaled, too_deep, too_large
 
+ID_COLUMNS = ("id", "problem_id", "custom_id", "variant", "group")
 _TRUE = ("true", "1", "1.0", "1,0", "yes", "y", "t", "robust", "wahr", "vrai")
 _FALSE = (
     "false",
@@ -28,9 +33,17 @@ _FALSE = (
 _BLANK = ("", "nan", "null", "none", "na", "n/a", "#n/a", "-")
 
 
+@lru_cache(maxsize=1024)
 def column_name(header: object) -> str:
     """`Model ID` as `model_id`."""
     return "_".join(str(header).lower().replace("-", " ").split())
+
+
+def column_names(headers: list[str], where: str) -> list[str]:
+    names = [column_name(header) for header in headers]
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise UserError(f"{where}: the column `{repeated[0]}` appears twice. Rename or remove one.")
+    return names
 
 
 @dataclass(frozen=True)
@@ -39,6 +52,10 @@ class Row:
 
     where: str
     cells: dict[str, Any]
+
+    @property
+    def is_blank(self) -> bool:
+        return all(cell is None or (isinstance(cell, str) and not cell.strip()) for cell in self.cells.values())
 
     def error(self, message: str) -> UserError:
         return UserError(f"{self.where}: {message}")
@@ -52,7 +69,9 @@ class Row:
         """Free text, unchanged. None if absent or empty."""
         for name in names:
             value = self.cells.get(name)
-            if isinstance(value, list | dict | bytes):
+            if isinstance(value, str) and len(value) > scaled(MAX_TEXT_CHARS):
+                raise too_large(f"{self.where}: the length of `{name}`", MAX_TEXT_CHARS, "characters")
+            if isinstance(value, list | dict | bytes | pl.Series):
                 raise self.error(f"`{name}` must be text, not a {type(value).__name__}.")
             if isinstance(value, float):
                 value = None if math.isnan(value) else int(value) if value.is_integer() else value
@@ -101,5 +120,7 @@ class Row:
             return value
         try:
             return json.loads(value) if value.strip() else None
-        except (ValueError, RecursionError):
+        except RecursionError:
+            raise too_deep(f"{self.where}: `{name}`") from None
+        except ValueError:
             raise self.error(f"`{name}` must hold JSON, but starts with {value[:30]!r}.") from None

@@ -87,7 +87,8 @@ class RunFolder:
         batch, self._unsaved = self._unsaved, []
         if batch:
             name = f"part-{self._parts:06d}-{secrets.token_hex(3)}.parquet"
-            write_table(rollout_frame(batch, pl.Float32), self.path / name)
+            # Only `rescore` fills that column. Without it, all parts of a folder have one schema, whatever their age.
+            write_table(rollout_frame(batch, pl.Float32).drop("logprobs_model"), self.path / name)
             self._parts += 1
             self._saved_at = time.monotonic()
 

@@ -1,0 +1,118 @@
+"""Runs tasks in this process, on local cores or on a Dask cluster, and gives their results in order."""
+
+import logging
+import os
+import signal
+import threading
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, CancelledError
+from typing import Any, TypeVar
+
+from cot_analyzer.errors import UserError
+
+log = logging.getLogger(__name__)
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+# Enough to keep a worker busy behind one slow task, and few enough to bound the memory.
+TASKS_PER_WORKER = 4
+CONNECT_SECONDS = 10
+ORPHAN_SECONDS = 0.5
+
+
+def check_workers(jobs: int | None, scheduler: str | None = None) -> None:
+    if jobs is not None and jobs < 1:
+        raise UserError(f"--jobs is {jobs}; it must be 1 or more. Leave it out to use every core.")
+    if jobs and scheduler:
+        raise UserError("--jobs is for this machine and --scheduler for a cluster. Leave out one of the two.")
+
+
+def local_cores() -> int:
+    """Those that a container or a batch system leaves to this process."""
+    from loky import cpu_count
+
+    return int(cpu_count())
+
+
+def map_locally(function: Callable[[Task], Result], tasks: Iterable[Task], jobs: int) -> Iterator[Result]:
+    """loky's processes, unlike multiprocessing's, do not run the user's script again."""
+    if jobs == 1:
+        yield from map(function, tasks)
+        return
+    from loky import ProcessPoolExecutor
+
+    threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    pool = ProcessPoolExecutor(jobs, initializer=_serve, initargs=(os.getpid(),), env=threads)
+    try:
+        yield from _in_order(lambda task: pool.submit(function, task), tasks, lambda: jobs)
+    except BrokenExecutor as error:
+        raise UserError(
+            "A worker process was killed, perhaps for want of memory. Run the command again, with fewer --jobs."
+        ) from error
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def map_on_cluster(function: Callable[[Task], Result], tasks: Iterable[Task], scheduler: str) -> Iterator[Result]:
+    """Each task carries its own data, so workers need no shared disk and the scheduler can rerun a lost one."""
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError as error:
+        raise UserError('Dask is not installed. Run `pip install ".[dask]"` here and on the workers.') from error
+    try:
+        client: Any = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError) as error:
+        raise UserError(f"No Dask scheduler answers at {scheduler}. Start it, or correct --scheduler.") from error
+
+    def submit(task: Task) -> Any:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            # Dask would search a bare task for keys and futures, item by item.
+            return client.submit(_Call(function, task), pure=False, key=f"cot-analyzer-{os.urandom(8).hex()}")
+
+    with client:
+        if not client.nthreads():
+            log.warning("%s has no workers yet. Waiting for one.", scheduler)
+        try:
+            yield from _in_order(submit, tasks, lambda: max(sum(client.nthreads().values()), 1))
+        except KilledWorker as error:
+            raise UserError("One task killed several Dask workers. Give them more memory, and run again.") from error
+        except ImportError as error:
+            raise UserError(f"A Dask worker lacks a package ({error}). Install cot-analyzer there.") from error
+        except (CancelledError, OSError) as error:
+            raise UserError(f"Lost the Dask cluster at {scheduler} ({error}). Run again to resume.") from error
+
+
+class _Call:
+    def __init__(self, function: Callable[[Any], Any], task: object) -> None:
+        self._function, self._task = function, task
+
+    def __call__(self) -> Any:
+        return self._function(self._task)
+
+
+def _in_order(submit: Callable[[Task], Any], tasks: Iterable[Task], workers: Callable[[], int]) -> Iterator[Any]:
+    """Takes tasks only as fast as they are done."""
+    futures: deque[Any] = deque()
+    for task in tasks:
+        futures.append(submit(task))
+        while futures and (futures[0].done() or len(futures) >= TASKS_PER_WORKER * workers()):
+            yield futures.popleft().result()
+    while futures:
+        yield futures.popleft().result()
+
+
+def _serve(parent: int) -> None:
+    """Leaves Ctrl-C to the parent, and ends this worker if the parent is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(ORPHAN_SECONDS)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,114 @@
+"""What is kept in memory of each rollout, and the checks that need to see all of them."""
+
+import hashlib
+import logging
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from itertools import count
+from sys import intern
+from typing import NamedTuple
+
+from cot_analyzer.errors import UserError
+from cot_analyzer.hashing import problem_id_of
+from cot_analyzer.records import ORIGINAL, CaseKey, Rollout
+from cot_analyzer.storage.rollout_rows import UNNUMBERED
+from cot_analyzer.traces.values import canonical
+
+log = logging.getLogger(__name__)
+
+
+class Card(NamedTuple):
+    """`place` is the rollout's in the spool. `text` and `problem` are hashes, and `size` counts characters."""
+
+    key: CaseKey
+    perturbation: str
+    variant: str
+    sample: int
+    role: str | None
+    seed: int | None
+    gold: str | None
+    problem: str | None
+    text: bytes
+    size: int
+    place: int
+
+    @classmethod
+    def of(cls, rollout: Rollout, place: int) -> "Card":
+        text = f"{rollout.reasoning or ''}\0{rollout.text}"
+        return cls(
+            _shared(rollout.key),
+            intern(rollout.perturbation),
+            intern(rollout.variant),
+            rollout.sample,
+            rollout.role and intern(rollout.role),
+            rollout.seed,
+            rollout.gold and intern(rollout.gold),
+            _problem_hash(rollout.problem) if rollout.is_original and rollout.problem else None,
+            hashlib.sha256(text.encode()).digest()[:12],
+            len(text) - 1,
+            place,
+        )
+
+    @property
+    def question(self) -> tuple[CaseKey, str, str]:
+        """Equal for the samples of one variant."""
+        return self.key, self.perturbation, self.variant
+
+
+@lru_cache(maxsize=1024)
+def _shared(key: CaseKey) -> CaseKey:
+    return key
+
+
+_problem_hash = lru_cache(maxsize=64)(problem_id_of)
+
+
+def numbered(cards: list[Card]) -> list[Card]:
+    """Gives each rollout without a sample number the lowest that its variant has free."""
+    taken = {(card.question, card.sample) for card in cards if card.sample != UNNUMBERED}
+    counters: dict[object, Iterator[int]] = {}
+    for index, card in enumerate(cards):
+        if card.sample == UNNUMBERED:
+            free = (n for n in counters.setdefault(card.question, count()) if (card.question, n) not in taken)
+            cards[index] = card._replace(sample=next(free))
+    return cards
+
+
+def without_repeats(cards: list[Card], dropped: bool) -> list[Card]:
+    """Reports both kinds of duplicate, and leaves out the kind that is certainly a copy.
+
+    Equal texts under other sample numbers may be honest, as short answers at a low temperature are. Only
+    seeds that differ prove it.
+    """
+    unique = list({(card.question, card.sample, card.text): card for card in cards}.values())
+    if repeats := len(cards) - len(unique):
+        fate = "Each counts once." if dropped else "They keep their rows here, and count once for a verdict."
+        log.warning("%d rollouts repeat another one, sample number and text alike (duplicates). %s", repeats, fate)
+    twins = Counter((card.question, card.seed, card.text) for card in unique if card.size)
+    if copied := {question[0] for (question, _, _), times in twins.items() if times > 1}:
+        log.warning(
+            "%d rollouts in %d cases, such as %s, have the very text of another sample of the same question. They "
+            "count as samples that agree, so remove them if they are duplicates or share a seed.",
+            *(twins.total() - len(twins), len(copied), min(copied).problem_id),
+        )
+    return unique
+
+
+def check_ids(cases: Mapping[CaseKey, list[Card]]) -> None:
+    """Two problems under one id would be judged as one."""
+    mixed = []
+    for key, case in cases.items():
+        originals = [card for card in case if card.perturbation == ORIGINAL]
+        if len(golds := {canonical(card.gold) for card in originals if card.gold}) > 1:
+            raise UserError(
+                f"The originals of {key.problem_id} ({key.model_id}) have {len(golds)} different gold answers. "
+                "Give each problem its own `problem_id` (for logs of several tasks: --column problem_id=task_id), "
+                "or name the `perturbation` of its variants."
+            )
+        if len({card.problem for card in originals if card.problem}) > 1:
+            mixed.append(key.problem_id)
+    if mixed:
+        log.warning(
+            "In %d cases, such as %s, the originals differ in their text. Is an id used twice?", len(mixed), mixed[0]
+        )

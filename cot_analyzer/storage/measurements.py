@@ -1,0 +1,60 @@
+"""Remembers each case's features, so that a rerun computes only what is new or changed."""
+
+import hashlib
+import json
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import fields
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from cot_analyzer.featurize.measurement import Measurement
+from cot_analyzer.hashing import digest
+from cot_analyzer.records import Rollout
+from cot_analyzer.storage.cache import DiskCache
+from cot_analyzer.storage.embeddings import embedder_identity
+
+_PACKAGE = Path(__file__).parent.parent
+_CODE = ("*.py", "traces/*.py", "featurize/*.py", "perturbations/*.py")
+# What no feature reads. Any field that is added later counts unless it is listed here.
+_UNREAD = ("gold", "role", "group", "seed", "seconds")
+
+
+@cache
+def code_identity() -> str:
+    """Changes with any code that features come from, so that a correction never meets a stale result."""
+    files = sorted(file for pattern in _CODE for file in _PACKAGE.glob(pattern))
+    return digest([file.read_text(encoding="utf-8") for file in files])
+
+
+class MeasurementCache:
+    """Cases are known by their content, whatever file they come from and in whatever order."""
+
+    def __init__(self, groups: Collection[str], embedder: str | None) -> None:
+        tools = [embedder and embedder_identity(embedder), "grounding" in groups and version("spacy")]
+        self._settings = code_identity(), sorted(set(groups)), tools
+        self._cache = DiskCache("features-v1")
+
+    def key(self, case: Sequence[Rollout]) -> str:
+        return digest(self._settings, sorted(map(_content, case)), length=32)
+
+    def get(self, keys: Iterable[str]) -> dict[str, Measurement]:
+        return {key: Measurement(*json.loads(saved)) for key, saved in self._cache.get(keys).items()}
+
+    def put(self, measurements: Mapping[str, Measurement]) -> None:
+        self._cache.put({key: json.dumps(each).encode() for key, each in measurements.items()})
+
+
+def _content(rollout: Rollout) -> str:
+    hashed = hashlib.sha256()
+    for name in (field.name for field in fields(rollout) if field.name not in _UNREAD):
+        value = getattr(rollout, name)
+        if isinstance(value, np.ndarray):
+            kind, data = str(value.shape), value.tobytes()
+        else:
+            kind, data = type(value).__name__, (value if isinstance(value, str) else json.dumps(value)).encode()
+        hashed.update(f"{name} {kind} {len(data)} ".encode())
+        hashed.update(data)
+    return hashed.hexdigest()

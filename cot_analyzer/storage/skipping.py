@@ -1,0 +1,50 @@
+"""Rows that cannot be read: an error, or at the user's wish a list of what was left out."""
+
+import logging
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+from cot_analyzer.errors import UserError
+from cot_analyzer.storage.files import Input
+from cot_analyzer.storage.mapping import ColumnMap
+from cot_analyzer.storage.rows import Row
+from cot_analyzer.storage.tables import scan_rows
+
+log = logging.getLogger(__name__)
+
+
+class BadRows:
+    def __init__(self) -> None:
+        self._faults: list[str] = []
+
+    def __len__(self) -> int:
+        return len(self._faults)
+
+    @contextmanager
+    def guard(self, item: Input) -> Iterator[None]:
+        """Around the handling of one row of `item`."""
+        try:
+            yield
+        except UserError as error:
+            if not item.table.skip_bad_rows:
+                raise
+            self._faults.append(str(error))
+
+    def rows(self, item: Input, ours: Collection[str]) -> Iterator[Row]:
+        """The well-formed rows of a plain table, with its columns mapped."""
+        mapping = ColumnMap(item.table, ours)
+        for row in scan_rows(item.source, mapping.known):
+            mapped = None
+            with self.guard(item):
+                if isinstance(row, UserError):
+                    raise row
+                mapped = Row(row.where, row.cells | mapping.cells(row))
+            yield from [mapped] if mapped else []
+        if error := mapping.unmet():
+            raise error
+
+    def report(self, anything_read: bool) -> None:
+        if self._faults and not anything_read:
+            raise UserError(f"None of the {len(self._faults)} rows can be read. The first: {self._faults[0]}")
+        if self._faults:
+            log.warning("Skipped %d bad rows:\n  %s", len(self._faults), "\n  ".join(self._faults))
