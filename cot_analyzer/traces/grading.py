@@ -15,7 +15,9 @@ SymbolicComparer = Callable[[str, str], bool]
 MAX_SYMBOLIC_CHARS = 400
 # A decimal with this many places counts as the unending value that it rounds.
 ROUNDED_PLACES = 6
+_LONG_DECIMAL = regex.compile(rf"-?\d{{1,100}}\.(\d{{{ROUNDED_PLACES},100}})")
 _EQUATION = regex.compile(r"[^=]*[a-z] ?[-+*][^=]*=")
+_TIME = regex.compile(r"(\d\d?:\d\d) ?(?:([ap])\.? ?m)?", regex.IGNORECASE)
 _EXPLOSIVE = regex.compile(r"\^[{(]?[^{}()^+,=-]{0,20}\^|\^[{(]?-?\d{5}|\d{5}!|![)}]?[!^]\W?\d*!")
 
 
@@ -31,6 +33,10 @@ def is_correct(answer: Answer | None, gold: str, symbolic: SymbolicComparer | No
         given, expected = ("".join(side.replace("$", "").split()) for side in (answer.written, gold))
     if answer_key(given) == answer_key(expected):
         return True
+    times = [_TIME.fullmatch(side) for side in (given, expected)]
+    if halves := {time[2].lower() for time in times if time and time[2]}:
+        # A time of day is no expression. Read as one, 2:15pm is the same multiple of p·m as 4:30pm.
+        return len(halves) == 1 and len({time and time[1].lstrip("0") for time in times}) == 1
     left, right = evaluate(given), evaluate(expected)
     if left is not None and right is not None:
         percent = ("%" in answer.written) - ("%" in gold)
@@ -43,7 +49,7 @@ def is_correct(answer: Answer | None, gold: str, symbolic: SymbolicComparer | No
 
 
 def _rounds_to(decimal: str, value: Number) -> bool:
-    match = regex.fullmatch(rf"-?\d{{1,100}}\.(\d{{{ROUNDED_PLACES},100}})", decimal)
+    match = _LONG_DECIMAL.fullmatch(decimal)
     if not match or (isinstance(value, Fraction) and "/" not in format_rational(value)):
         return False
     size, error = abs(Fraction(value)), abs(Fraction(decimal) - Fraction(value))
