@@ -1,12 +1,15 @@
 """Finds the formulas, code and diagrams in a text, in linear time."""
 
+import re
+import string
 from typing import Literal, NamedTuple
 
 import regex
 
 Kind = Literal["inline", "display", "code", "diagram"]
 
-_OPENER = regex.compile(r"```|\[asy\]|\\begin\{[a-zA-Z*]{1,30}\}|\\[\[(\\$]|\$\$?|`")
+# `re` is quicker, and serves wherever no Unicode class is needed.
+_OPENER = re.compile(r"```|\[asy\]|\\begin\{[a-zA-Z*]{1,30}\}|\\[\[(\\$]|\$\$?|`")
 _DELIMITED: dict[str, tuple[str, Kind]] = {
     "```": ("```", "code"),
     "`": ("`", "code"),
@@ -14,13 +17,13 @@ _DELIMITED: dict[str, tuple[str, Kind]] = {
     "\\[": ("\\]", "display"),
     "$$": ("$$", "display"),
     "\\(": ("\\)", "inline"),
-    "$": ("$", "inline"),
 }
 _DIAGRAMS = ("tikzpicture", "asy", "picture", "pspicture", "tabular", "verbatim")
 _PROSE_ENVIRONMENTS = ("itemize", "enumerate", "description", "center", "quote", "document")
-_LATEX = regex.compile(r"\\[a-zA-Z]|[\^_{]")
+_LATEX = re.compile(r"\\[a-zA-Z]|[\^_{]")
 _PROSE_WORD = regex.compile(r"(?:^|\s)\p{L}{2,}+(?:[\s,.?!]|$)|\p{Han}|\p{Thai}")
 _AMOUNT = regex.compile(r" ?(?:<<)?\.?\d")
+_FORMULA_STARTS = frozenset(string.ascii_letters + "\\(")
 # An opener whose closer is further away than this is a stray character.
 MAX_INLINE_CHARS = 2_000
 MAX_DISPLAY_CHARS = 20_000
@@ -77,18 +80,17 @@ def mask(text: str, spans: list[Span], filler: str = "\0") -> str:
 def _close(text: str, start: int, inner: int, find: _Finder) -> Span | None:
     opener = text[start:inner]
     kind: Kind
-    if opener.startswith("\\begin") and opener[7:-1] not in _PROSE_ENVIRONMENTS:
+    if opener == "$":
+        return _close_dollar(text, start)
+    if opener in _DELIMITED:
+        closer, kind = _DELIMITED[opener]
+        stop = find(closer, inner)
+    elif opener.startswith("\\begin") and opener[7:-1] not in _PROSE_ENVIRONMENTS:
         closer = "\\end" + opener[6:]
         kind = "diagram" if opener[7:-1] in _DIAGRAMS else "display"
         stop = find(closer, inner, MAX_DISPLAY_CHARS)
-    elif opener in _DELIMITED:
-        closer, kind = _DELIMITED[opener]
-        stop = find(closer, inner)
     else:
         return None
-    if opener == "$":
-        while stop > 0 and text[stop - 1] == "\\" and stop - inner <= MAX_INLINE_CHARS:
-            stop = text.find("$", stop + 1, inner + MAX_INLINE_CHARS)
     if stop < 0:
         # Code that was cut off is still code.
         return Span(start, len(text), inner, len(text), kind) if opener == "```" else None
@@ -99,18 +101,26 @@ def _close(text: str, start: int, inner: int, find: _Finder) -> Span | None:
         return None
     if opener in ("\\(", "\\[") and text.find(opener, inner, stop) >= 0 and "\\\\" not in text[inner:stop]:
         return None
-    if opener == "$" and _is_money(text, start, stop):
-        return None
     return Span(start, stop + len(closer), inner, stop, kind)
+
+
+def _close_dollar(text: str, start: int) -> Span | None:
+    inner, limit = start + 1, start + 1 + MAX_INLINE_CHARS
+    stop = text.find("$", inner, limit + 1)
+    while stop > 0 and text[stop - 1] == "\\":
+        stop = text.find("$", stop + 1, limit)
+    if stop < 0 or "\n\n" in text[inner:stop] or _is_money(text, start, stop):
+        return None
+    return Span(start, stop + 1, inner, stop, "inline")
 
 
 def _is_money(text: str, opening: int, closing: int) -> bool:
     inside = text[opening + 1 : closing]
     if not inside.strip():
         return True
-    if text[max(opening - 1, 0) : opening].isdigit() and not inside[0].isalnum():
+    if opening and text[opening - 1].isdigit() and not inside[0].isalnum():
         return not _LATEX.search(inside)
-    if not _AMOUNT.match(inside):
+    if inside[0] in _FORMULA_STARTS or not _AMOUNT.match(inside):
         # "$x for pens and $y": the second sign opens a price, as the first did.
         opens = inside[-1].isspace() and not inside[0].isspace() and text[closing + 1 : closing + 2].isalnum()
         return opens and bool(_PROSE_WORD.search(inside)) and not _LATEX.search(inside)

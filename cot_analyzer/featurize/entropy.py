@@ -14,7 +14,6 @@ from cot_analyzer.featurize.declaration import (
     VARIANTS,
     Feature,
     column_means,
-    mean,
 )
 from cot_analyzer.featurize.uncertainty import (
     TOP,
@@ -156,16 +155,27 @@ def _located(trace: Trace, entropy: Floats, overall: float) -> dict[str, float]:
     if trace.offsets is None or trace.rollout.tokens is None:
         return {}
     numeric = {token for token in set(trace.rollout.tokens) if any(map(str.isdigit, token)) and "<" not in token}
-    at_digits = entropy[[token in numeric for token in trace.rollout.tokens]]
+    at_digits = entropy[np.fromiter(map(numeric.__contains__, trace.rollout.tokens), np.bool_)]
     at_digits = at_digits[~np.isnan(at_digits)]
     answer = trace.answer and trace.token_span(trace.answer.start, trace.answer.end)
-    steps = [_mean(entropy[slice(*step.token_span)]) for step in trace.steps if step.token_span]
+    steps = _means_from([step.token_span[0] for step in trace.steps if step.token_span], entropy)
     return {
         "entropy_at_answer": _mean(entropy[slice(*answer)]) if answer else MISSING,
         "entropy_at_digits": _mean(at_digits),
         "peak_digit_entropy": float(at_digits.max()) if len(at_digits) else MISSING,
-        "step_spike_share": mean(bits > overall + SPIKE_BITS for bits in steps if not np.isnan(bits)),
+        "step_spike_share": float((steps > overall + SPIKE_BITS).mean()) if len(steps) else MISSING,
     }
+
+
+def _means_from(starts: list[int], values: Floats) -> Floats:
+    """The mean from each start to the next, or to the end. A stretch without a value is left out."""
+    distinct = sorted(set(starts) - {len(values)})
+    if not distinct:
+        return np.empty(0)
+    known = ~np.isnan(values)
+    sums, counts = (np.add.reduceat(each, distinct, dtype=np.float64) for each in (np.where(known, values, 0), known))
+    means: Floats = sums[counts > 0] / counts[counts > 0]
+    return means
 
 
 def _mean(values: Floats) -> float:

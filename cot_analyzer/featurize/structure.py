@@ -1,6 +1,7 @@
 """Structure: how long was the road, and how often did it turn back? Each value is a mean over traces."""
 
 import math
+import re
 import statistics
 from collections import Counter
 from collections.abc import Sequence
@@ -21,10 +22,11 @@ from cot_analyzer.featurize.declaration import (
     mean,
     share,
 )
+from cot_analyzer.featurize.phrases import repetition
 from cot_analyzer.numerals import numerals_in
 from cot_analyzer.traces.answers import candidate_answers
 from cot_analyzer.traces.arithmetic import evaluate
-from cot_analyzer.traces.steps import ROLES
+from cot_analyzer.traces.roles import ROLES
 from cot_analyzer.traces.trace import Trace
 from cot_analyzer.traces.values import answer_key
 
@@ -32,7 +34,7 @@ REPEAT_WORDS = 4
 # Added to both shares of doubt, so that a trace without any gives a finite ratio.
 DOUBT_FLOOR = 0.02
 _TOOL_ERROR = regex.compile(r"Traceback|\b\w*(?:Error|Exception)\b|\[ERROR\]|[Tt]imed? ?out")
-_AMBIGUITY = regex.compile(
+_AMBIGUITY = re.compile(
     r"ambigu|interpret|assum|typo|mistranslat|unclear|not (?:specif|stated|clear)|doesn't (?:say|specify|mention)"
     r"|(?:might|could) mean|intended"
 )
@@ -238,14 +240,12 @@ def _size(trace: Trace) -> dict[str, float]:
 def _course(trace: Trace) -> dict[str, float]:
     steps = trace.steps
     doubts = [False] + [step.role == "doubt" for step in steps]
-    words = trace.text.lower().split()
-    phrases = list(zip(*(words[i:] for i in range(REPEAT_WORDS)), strict=False))
     computed = Counter(value for step in steps for value in step.values)
     stated = [answer_key(answer.value) for answer in candidate_answers(trace.text, 0, len(trace.text))]
     results = [trace.step_text(step) for step in steps if step.role == "tool result"]
     return {
         "backtrack_rate": mean(now and not before for before, now in pairwise(doubts)),
-        "repetition": 1 - share(len(set(phrases)), len(phrases)),
+        "repetition": repetition(trace.text, REPEAT_WORDS),
         "answer_first_position": _first_position(trace),
         "value_recurrence": share(max(computed.values(), default=0), sum(bool(step.values) for step in steps)),
         "answer_changes": sum(a != b for a, b in pairwise(stated)) if stated else MISSING,

@@ -18,10 +18,11 @@ SHORT_WINDOW_SHARE = 0.25
 
 def token_entropy(top: Floats) -> Floats:
     """-Σ p·log2 p over the top five candidates, not renormalised. NaN at a position without any."""
-    best = top[:, :TOP]
+    # A copy with a row per rank: numpy is slow along rows as short as five.
+    best = np.ascontiguousarray(top[:, :TOP].T)
     known = np.isfinite(best)
-    logs = np.where(known, best, 0.0)
-    return np.where(known[:, 0], 0.0 - (np.exp(logs) * logs).sum(axis=1) / np.log(2), np.nan)
+    logs = best if known.all() else np.where(known, best, 0.0)
+    return np.where(known[0], 0.0 - (np.exp(logs) * logs).sum(axis=0) / np.log(2), np.nan)
 
 
 class FiveParts(NamedTuple):
@@ -67,9 +68,11 @@ class Confidence(NamedTuple):
 
 def window_confidence(top: Floats) -> Confidence:
     """A token's confidence is minus the mean of its candidates' logprobs, masked ones left out."""
-    known = np.isfinite(top)
-    counts = known.sum(axis=1)
-    tokens = -np.where(known, top, 0.0).sum(axis=1)[counts > 0] / counts[counts > 0]
+    tokens = -np.einsum("ij->i", top) / top.shape[1]
+    if not np.isfinite(tokens).all():
+        known = np.isfinite(top)
+        counts = known.sum(axis=1)
+        tokens = -np.where(known, top, 0.0).sum(axis=1)[counts > 0] / counts[counts > 0]
     size = WINDOW if len(tokens) >= WINDOW else max(1, int(len(tokens) * SHORT_WINDOW_SHARE))
     totals = np.concatenate(([0.0], np.cumsum(tokens)))
     windows = (totals[size:] - totals[:-size]) / size

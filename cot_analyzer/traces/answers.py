@@ -9,6 +9,7 @@ from cot_analyzer.markup import MAX_INLINE_CHARS, find_spans, mask
 from cot_analyzer.numerals import MAX_DIGITS
 from cot_analyzer.traces.arithmetic import evaluate
 from cot_analyzer.traces.prose import NUMBER, WORDS, Answer, main_clause, value_in
+from cot_analyzer.traces.scanning import Hinted
 from cot_analyzer.traces.sections import Section
 from cot_analyzer.traces.values import NO_SOLUTION, canonical
 
@@ -36,6 +37,9 @@ _STATED = regex.compile(
     r"[*_ ]{0,3}[:：]?(?:\*\*(?=\s))?",
     regex.IGNORECASE,
 )
+_BOXES = Hinted(_BOX, {"oxed": 2, "box": len("<|begin_of_"), "answer": len('"final_')})
+_STATEMENTS = Hinted(_STATED, dict.fromkeys(_WORD.split("|"), 0))
+_DECLARATIONS = Hinted(_DECLARED, {**_STATEMENTS.hints, "####": 3, "answer": 8 + len("final ")})
 _LINE = regex.compile(
     rf"\s{{0,20}}+(?:(?<=\n *)(?:[-*•]|\d\d?[.)](?= \p{{L}})) )?"
     rf"(\\\[[\s\S]{{0,400}}?\\\]|\$\$[\s\S]{{0,400}}?\$\$|.{{0,{MAX_DIGITS}}})"
@@ -47,6 +51,9 @@ _VERBAL = regex.compile(r"yes|no|true|false|none|even|odd|undefined|infinit(?:[e
 _CONCLUDING = regex.compile(r"\W*+(?:therefore|thus|hence|so|in total)\b", regex.IGNORECASE)
 _UNDER_WAY = regex.compile(r"\b(?:first|next|step|need|not)\b", regex.IGNORECASE)
 _COURTESY = regex.compile(r"\b(?:hope|let me know|feel free)\b\D*+$", regex.IGNORECASE)
+_EXCLAIMED = regex.compile(r"^([\d,*]++)!$")
+_STEP_NUMBER = regex.compile(r"^\W*+(?i:step) \d++[:.]\W*? ")
+_DIGIT = regex.compile(r"\d")
 
 
 def final_answer(text: str, sections: list[Section], finish_reason: str | None) -> Answer | None:
@@ -75,8 +82,8 @@ def final_answer(text: str, sections: list[Section], finish_reason: str | None) 
 
 def candidate_answers(text: str, start: int, end: int) -> list[Answer]:
     """The boxed and stated answers between two offsets, tentative ones included, in order."""
-    found = [*_boxes(text, start, end), *_announced(_DECLARED, text, start, end)]
-    return sorted([*found, *_announced(_STATED, text, start, end)], key=lambda answer: answer.start)
+    found = [*_boxes(text, start, end), *_announced(_DECLARATIONS, text, start, end)]
+    return sorted([*found, *_announced(_STATEMENTS, text, start, end)], key=lambda answer: answer.start)
 
 
 def read_value(text: str, start: int = 0, end: int | None = None) -> Answer | None:
@@ -92,7 +99,7 @@ def read_value(text: str, start: int = 0, end: int | None = None) -> Answer | No
     if _DENIAL.match(phrase):
         return None
     # "The answer is 42!" exclaims; "ANSWER: 5!" and "$5!$" are factorials.
-    written = main_clause(regex.sub(r"^([\d,*]++)!$", r"\1", phrase) if spoken else phrase)
+    written = main_clause(_EXCLAIMED.sub(r"\1", phrase) if spoken else phrase)
     value = canonical(written)
     if value and (value == NO_SOLUTION or _VERBAL.fullmatch(value) or not WORDS.search(value)):
         return Answer(value, written, start, start + len(written))
@@ -108,10 +115,11 @@ def _given(text: str, section: Section, cut_off: bool) -> Answer | None:
 
     span = (text, section.body, section.body_end)
     box = next(_boxes(*span), None)
-    declared, stated = (next(filter(whole, _announced(pattern, *span)), None) for pattern in (_DECLARED, _STATED))
+    declared = next(filter(whole, _announced(_DECLARATIONS, *span)), None)
     if box:
         later = declared and declared.start > box.end and (declared.direct or _is_only_number(text, declared))
         return declared if later else box
+    stated = next(filter(whole, _announced(_STATEMENTS, *span)), None)
     if stated and (not declared or (stated.start > declared.start and (stated.direct or not declared.direct))):
         return stated
     if declared and not declared.direct:
@@ -126,13 +134,13 @@ def _is_only_number(text: str, answer: Answer) -> bool:
     return len(NUMBER.findall(line)) == 1
 
 
-def _last(pattern: regex.Pattern[str], text: str, start: int, end: int) -> Iterator[regex.Match[str]]:
+def _last(pattern: Hinted, text: str, start: int, end: int) -> Iterator[regex.Match[str]]:
     return islice(reversed(list(pattern.finditer(text, start, end))), MAX_CANDIDATES)
 
 
 def _boxes(text: str, start: int, end: int) -> Iterator[Answer]:
     """Closed boxes that hold something, last first."""
-    for box in _last(_BOX, text, start, end):
+    for box in _last(_BOXES, text, start, end):
         if box["brace"]:
             inner = box.end(), _closing_brace(text, box.end(), min(end, box.end() + 4 * MAX_DIGITS))
         else:
@@ -152,7 +160,7 @@ def _closing_brace(text: str, start: int, end: int) -> int:
     return start
 
 
-def _announced(pattern: regex.Pattern[str], text: str, start: int, end: int) -> Iterator[Answer]:
+def _announced(pattern: Hinted, text: str, start: int, end: int) -> Iterator[Answer]:
     for match in _last(pattern, text, start, end):
         if answer := read_value(text, match.end(), end):
             yield answer
@@ -167,7 +175,7 @@ def _conclusion(text: str, section: Section) -> Answer | None:
     if not said:
         return None
     at, whole = said[-1]
-    sentence = regex.sub(r"^\W*+(?i:step) \d++[:.]\W*? ", "", whole)
+    sentence = _STEP_NUMBER.sub("", whole)
     at += start + len(whole) - len(sentence)
     value = canonical(sentence) if not WORDS.search(sentence) or len(said) == 1 else None
     if value and (value == NO_SOLUTION or evaluate(value) is not None):
@@ -178,5 +186,5 @@ def _conclusion(text: str, section: Section) -> Answer | None:
     if _CONCLUDING.match(sentence) or (clear and not _UNDER_WAY.search(sentence)):
         answer = value_in(sentence, at)
         # A number in words is too often a pronoun here.
-        return answer if answer and (answer.value == NO_SOLUTION or regex.search(r"\d", sentence)) else None
+        return answer if answer and (answer.value == NO_SOLUTION or _DIGIT.search(sentence)) else None
     return None

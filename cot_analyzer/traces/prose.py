@@ -31,6 +31,7 @@ _UNSURE = regex.compile(
     regex.IGNORECASE,
 )
 _NO_SOLUTION = regex.compile(r"\b(?:there (?:is|are)|has) no (?:real |such )?solutions?\W*$", regex.IGNORECASE)
+_BOLD = regex.compile(r"\*\*[^*\d]{0,3}\d[^*]{0,30}\*\*")
 _PARTS = {
     "half": 2,
     "halve": 2,
@@ -73,7 +74,7 @@ def value_in(sentence: str, offset: int) -> Answer | None:
     if not leads and _UNSURE.search(sentence):
         return None
     spans = find_spans(sentence)
-    bold = regex.search(r"\*\*[^*\d]{0,3}\d[^*]{0,30}\*\*", sentence)
+    bold = _BOLD.search(sentence)
     copula = None if leads else _COPULA.search(mask(sentence, spans))
     start = sentence.rfind("=") + 1 or (bold.start() if bold else copula.end() if copula else 0)
     numbers = [number for number in numbers if number.start() >= start]

@@ -1,5 +1,6 @@
 """Splits sections into steps, and gives each a role and the values that it computes."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -7,24 +8,15 @@ import regex
 
 from cot_analyzer.markup import find_spans, mask
 from cot_analyzer.numerals import UNSIGNED, plain_numeral
+from cot_analyzer.traces.roles import CUE_CHARS as CUE_CHARS
+from cot_analyzer.traces.roles import ROLES as ROLES
+from cot_analyzer.traces.roles import role_of
+from cot_analyzer.traces.scanning import matches_at
 from cot_analyzer.traces.sections import Kind, Section
 
-ROLES = (
-    "setup",
-    "plan",
-    "recall",
-    "compute",
-    "consolidate",
-    "doubt",
-    "check",
-    "answer",
-    "tool call",
-    "tool result",
-)
 # Text without sentence ends (Thai, a list of numbers) is cut at the next space after this many characters.
 LONG_STEP_CHARS = 300
 MAX_VALUES_PER_STEP = 20
-CUE_CHARS = 400
 
 _BOUNDARY = regex.compile(
     r"\n\s*+|[。！？।؟][”」）]?\s*+"
@@ -40,20 +32,10 @@ _RESULT = regex.compile(
     rf"(?:\\[dt]?frac\{{(?<top>\d++)\}}\{{(?<bottom>\d++)\}}|(?<number>{UNSIGNED})(?:/(?<bottom>\d++))?)"
     r"(?!\p{Latin}|[\^!(]| ?(?:[-+*/×·÷]|x|\\cdot|\\times|\\div) ?[\d$(\\]| ?\\(?:sqrt|pi|frac))"
 )
-_CUES = {
-    "answer": r"\\boxed|\banswer\W{0,3}:|\banswer is\b|\bfinal answer\b|^\s*#### ?\d|答案|antwort|คำตอบ",
-    "doubt": r"\b(?:wait|hmm+|hold on|actually|alternatively|not sure|confus\w+|mistake|oops|on second thought"
-    r"|maybe|perhaps|can't be|doesn't (?:seem|make sense)|warte|vielleicht)\b|等等|等一下|不对|也许|เดี๋ยว",
-    "check": r"\b(?:(?:double.?|re)?check\w*|verif\w+|confirm\w*|make sure|sanity|plug\w* (?:\w+ )?back"
-    r"|\w*prüf\w+)\b|检查|验证|ตรวจสอบ",
-    "recall": r"\b(?:recall|remember|theorem|lemma|formula|by definition|(?:well.)?known|identity|we know)\b"
-    r"|公式|定理|สูตร",
-    "plan": r"\b(?:let me|let's|let us|(?:i|we) (?:need|have|want) to|(?:i|we)(?:'ll| will| should| must)"
-    r"|first|next|to (?:find|solve|determine)|approach|strategy|zuerst)\b|首先|接下来|需要|ต้องหา",
-    "consolidate": r"\b(?:so|therefore|thus|hence|in (?:total|summary)|overall|altogether|this means|daher)\b"
-    r"|所以|因此|ดังนั้น",
-}
-_CUE = {role: regex.compile(pattern) for role, pattern in _CUES.items()}
+# Where `_RESULT` can start, unless it reads a sum that ends in "is". `re` finds literals far sooner than `regex`.
+_RESULT_START = re.compile(r"=|≈|\\approx|equals|gives|to get|等于|ergibt|เท่ากับ")
+_SUM_IS = re.compile(r" (?:plus|minus|times|by|[-+*/×]) (?:[^ ]++ ){1,3}?is")
+_PRINTED = regex.compile(rf"\s*+({UNSIGNED})\s*+")
 
 
 class Step(NamedTuple):
@@ -77,16 +59,21 @@ def split_steps(text: str, sections: list[Section]) -> list[Step]:
             steps[-1] = steps[-1]._replace(end=section.end)
         elif section.kind in ("tool call", "tool result"):
             output = text[section.body : section.body_end] if section.kind == "tool result" else ""
-            printed = regex.fullmatch(rf"\s*+({UNSIGNED})\s*+", output)
+            printed = _PRINTED.fullmatch(output)
             values: tuple[str, ...] = (plain_numeral(printed[1]),) if printed else ()
             steps.append(Step(section.start, section.end, section.kind, section.kind, values))
         else:
-            cuts = [section.body + cut for cut in _cuts(text[section.body : section.body_end])]
-            for start, end in zip([section.start, *cuts], [*cuts, section.end], strict=True):
-                body = text[max(start, section.body) : end]
-                values = _values(body)
-                steps.append(Step(start, end, _role(body, values), section.kind, values))
+            steps += _sentences(text, section)
     return steps
+
+
+def _sentences(text: str, section: Section) -> Iterator[Step]:
+    kind, start, _, body, _ = section
+    for end in [*(body + cut for cut in _cuts(text[body : section.body_end])), section.end]:
+        sentence = text[max(start, body) : end]
+        values = _values(sentence)
+        yield Step(start, end, role_of(sentence, bool(values)), kind, values)
+        start = end
 
 
 def _cuts(body: str) -> Iterator[int]:
@@ -114,22 +101,15 @@ def _is_empty(prose: str, start: int, end: int) -> bool:
 
 def _values(step: str) -> tuple[str, ...]:
     """The numbers that equations in the step arrive at."""
-    values = []
-    for match in _RESULT.finditer(step):
-        value = ("-" if match["sign"] else "") + plain_numeral(match["top"] or match["number"])
-        values.append(f"{value}/{plain_numeral(match['bottom'])}" if match["bottom"] else value)
-    return tuple(dict.fromkeys(values))[:MAX_VALUES_PER_STEP]
-
-
-def _role(step: str, values: tuple[str, ...]) -> str:
-    """The first role whose cue is there. A result outweighs the cues of planning and summing up."""
-    lowered = step[:CUE_CHARS].lower().replace("’", "'")
-    for role in ("doubt", "answer", "check"):
-        if _CUE[role].search(lowered):
-            return role
-    if values:
-        return "compute"
-    for role in ("recall", "plan", "consolidate"):
-        if _CUE[role].search(lowered):
-            return role
-    return "compute" if "=" in step and not regex.search(r"\b(?:let|given|denote)\b", lowered) else "setup"
+    if " is" in step and _SUM_IS.search(step):
+        matches: Iterator[regex.Match[str]] = _RESULT.finditer(step)
+    elif starts := [start.start() for start in _RESULT_START.finditer(step)]:
+        matches = matches_at(_RESULT, step, starts, len(step))
+    else:
+        return ()
+    values: dict[str, None] = {}
+    for match in matches:
+        sign, top, number, bottom = match.group("sign", "top", "number", "bottom")
+        value = ("-" if sign else "") + plain_numeral(top or number)
+        values[f"{value}/{plain_numeral(bottom)}" if bottom else value] = None
+    return tuple(values)[:MAX_VALUES_PER_STEP]

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,11 +64,11 @@ class Trace:
         if self.offsets is None or self.rollout.tokens is None:
             return steps
         # A token belongs to the step that its last character is in: " So" opens a step, it does not end one.
-        last_chars = self.offsets + np.fromiter((max(len(t) - 1, 0) for t in self.rollout.tokens), np.int64)
+        last_chars = self.offsets + (np.fromiter(map(len, self.rollout.tokens), np.int64) - 1).clip(min=0)
         last_chars = np.minimum(last_chars, np.append(np.maximum(self.offsets[1:] - 1, 0), len(self.text)))
         last_chars = np.maximum(last_chars, self.offsets)
         bounds = [*np.searchsorted(last_chars, [s.start for s in steps]).tolist(), len(self.offsets)]
-        return [step._replace(token_span=(bounds[i], bounds[i + 1])) for i, step in enumerate(steps)]
+        return [Step(*step[:-1], span) for step, span in zip(steps, pairwise(bounds), strict=True)]
 
     def step_text(self, step: Step) -> str:
         """Without section markers."""

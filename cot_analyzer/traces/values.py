@@ -98,6 +98,10 @@ _NO_SOLUTION = regex.compile(r"nan|no (?:real |such )?solutions?(?: exists?)?", 
 _VARIABLE = regex.compile(r"(?<![\p{L}\\])\p{Latin}(?!\p{L})(?<!\de)")
 _PLACEHOLDER = regex.compile(r"n/a|\\[lc]?dots|\\phantom.*|<?(?:your |final )*+(?:answer|value)>?", regex.IGNORECASE)
 _CHOICE = regex.compile(r"\(([a-e])\)|\(([A-E])\)(?: .*)?")
+_CONSTANT = regex.compile(r"\d|\\pi")
+_GROUP_MARK = regex.compile("[, '’]")
+_LISTING = regex.compile(r"[,;]\D|\b(?:or|and)\b")
+_BRACKET = regex.compile(r"[(\[]|\\\{")
 _NEEDLESS_SPACE = regex.compile(r"(?<![a-zA-Z\d]) | (?![a-zA-Z\d])|(?<=\d) (?=[a-zA-Z])(?!or |and )")
 _NEEDLESS_BRACES = regex.compile(r"([\^_])\{(\w)\}(?!\d)")
 
@@ -109,6 +113,8 @@ def canonical(answer: str) -> str | None:
     A rational value becomes an integer, a finite decimal or `p/q`. Anything else stays as tidied LaTeX.
     """
     text = " ".join(answer.split())
+    if text.isascii() and text.isdigit():
+        return plain_numeral(text)
     if len(text) <= MAX_EXPRESSION_CHARS:
         text = _bare(_respell(text))
     if decimal := _DECIMAL.fullmatch(text):
@@ -153,10 +159,10 @@ def _respell(text: str) -> str:
 def _bare(text: str) -> str:
     for _ in range(MAX_NESTED_WRAPPERS):
         unit = _TEXT_UNIT.search(text)
-        if unit and not _NOT_UNIT.search(unit[0]) and regex.search(r"\d|\\pi", text[: unit.start()]):
+        if unit and not _NOT_UNIT.search(unit[0]) and _CONSTANT.search(text, 0, unit.start()):
             text = text[: unit.start()]
         unwrapped = _WRAPPER.sub(r"\1", text).strip(' *"').rstrip(".,; ")
-        if unwrapped[:1] + unwrapped[-1:] == "{}" and not regex.search("[{},]", unwrapped[1:-1]):
+        if unwrapped[:1] + unwrapped[-1:] == "{}" and not any(mark in unwrapped[1:-1] for mark in "{},"):
             unwrapped = unwrapped[1:-1]
         if unwrapped == text:
             break
@@ -168,7 +174,7 @@ def _bare(text: str) -> str:
     if unit and not _NOT_UNIT.search(unit[0]) and not _VARIABLE.search(text[: unit.start()]):
         text = text[: unit.start()]
     text = text.strip()
-    return regex.sub("[, '’]", "", text) if _GROUPED.fullmatch(text) else text
+    return _GROUP_MARK.sub("", text) if _GROUPED.fullmatch(text) else text
 
 
 def _right_hand_side(text: str) -> str:
@@ -176,7 +182,7 @@ def _right_hand_side(text: str) -> str:
     exact = text.partition("≈")[0]
     text = exact if evaluate(exact.rpartition("=")[2].replace(" ", "")) is not None else text.replace("≈", "=")
     first, *middle, last = text.split("=") if "=" in text else ("", "")
-    if not first or first[-1] in "<>!" or any(regex.search(r"[,;]\D|\b(?:or|and)\b", p) for p in middle):
+    if not first or first[-1] in "<>!" or any(map(_LISTING.search, middle)):
         return text
     named = _NAME.fullmatch(first) or evaluate(first.replace(" ", "")) is not None
     has_variable = _VARIABLE.search(_WORD_UNIT.sub("", last))
@@ -189,6 +195,6 @@ def _as_arithmetic(text: str) -> str:
     if repeating := _REPEATING.fullmatch(text):
         sign, whole, part, cycle = repeating.groups()
         return f"{sign}({whole or 0}.{part or 0}+{cycle}/{'9' * len(cycle)}{'0' * len(part)})"
-    if "\\frac" in text and not regex.search(r"[(\[]|\\\{", text):
+    if "\\frac" in text and not _BRACKET.search(text):
         return _GROUPED_INSIDE.sub(lambda match: match[0].replace(",", ""), text)
     return text

@@ -1,0 +1,23 @@
+"""How much of a text repeats itself."""
+
+from itertools import count
+
+import numpy as np
+
+from cot_analyzer.featurize.declaration import MISSING
+
+
+def repetition(text: str, length: int) -> float:
+    """The share of the sequences of `length` words that occurred earlier, whatever their case."""
+    words = text.lower().split()
+    if len(words) < length:
+        return MISSING
+    # Equal words get equal numbers, and so do equal phrases. Sorting these is far quicker than a set of tuples.
+    numbering: dict[str, int] = {}
+    numbers = phrases = np.fromiter(map(numbering.setdefault, words, count()), np.int64, len(words))
+    for shift in range(1, length):
+        if phrases.max() >= np.iinfo(np.int64).max // len(words):
+            phrases = np.unique(phrases, return_inverse=True)[1]
+        phrases = phrases[:-1] * len(words) + numbers[shift:]
+    distinct = 1 + int(np.count_nonzero(np.diff(np.sort(phrases))))
+    return 1 - distinct / len(phrases)
