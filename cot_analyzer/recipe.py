@@ -11,6 +11,11 @@ from cot_analyzer.errors import UserError
 
 PRESETS = Path(__file__).parent / "presets"
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+# Other arguments could hold a secret (hf_token), or make a stranger's classifier run code (trust_remote_code).
+_HARMLESS = {
+    "vllm": ("max_model_len", "kv_cache_dtype", "dtype", "gpu_memory_utilization", "max_num_seqs", "block_size"),
+    "template_kwargs": ("enable_thinking", "reasoning_effort", "thinking"),
+}
 Settings = TypeVar("Settings")
 
 
@@ -72,7 +77,10 @@ class Labels:
 
 @dataclass(frozen=True)
 class Recipe:
-    """`vllm` holds arguments of `vllm.LLM`; `llm` holds overrides of any of this for single LLMs."""
+    """`vllm` holds arguments of `vllm.LLM`; `llm` holds overrides of any of this for single LLMs.
+
+    `cuda_graphs` turns on the transformers engine's fast path for a GPU.
+    """
 
     prompt: Prompt = Prompt()
     sampling: Sampling = Sampling()
@@ -85,6 +93,7 @@ class Recipe:
     template_kwargs: dict[str, Any] = field(default_factory=dict)
     vllm: dict[str, Any] = field(default_factory=dict)
     llm: dict[str, Any] = field(default_factory=dict)
+    cuda_graphs: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -102,6 +111,17 @@ class Recipe:
         for model_id, own in recipe.llm.items():
             _merged(recipe, own, f"{source}: llm.{model_id}.")
         return recipe
+
+
+def storable(recipe: Recipe) -> Recipe:
+    """The recipe without the settings that a classifier may not hold."""
+
+    def harmless(settings: dict[str, Any]) -> dict[str, Any]:
+        kept = {part: {k: v for k, v in settings.get(part, {}).items() if k in _HARMLESS[part]} for part in _HARMLESS}
+        return {name: value for name, value in settings.items() if name != "llm"} | kept
+
+    settings = harmless(recipe.to_dict()) | {"llm": {name: harmless(own) for name, own in recipe.llm.items()}}
+    return Recipe().override(settings, "the recipe")
 
 
 def preset_names() -> list[str]:
@@ -161,5 +181,8 @@ def _typed(value: Any, kind: Any, where: str) -> Any:
         return float(value)
     if type(value) is not outer:
         names = {tuple: "a list", dict: "a table", str: "text", int: "a whole number", float: "a number"}
-        raise UserError(f"{where}: expected {names.get(outer, 'true or false')}, found {value!r}.")
+        # What was meant for a table may hold a key, so only its kind is shown.
+        hidden = outer is dict or isinstance(value, list | dict)
+        found = names.get(tuple if isinstance(value, list) else type(value), "a value") if hidden else repr(value)
+        raise UserError(f"{where}: expected {names.get(outer, 'true or false')}, found {found}.")
     return value

@@ -49,7 +49,7 @@ def bundle(
     # The small track has four LLMs; the main one adds gpt-oss at three efforts.
     build(classifier, track, Path(out), Budget(call_seconds, run_seconds, calls=4 if track == "small" else 7))
     log.info("Packed %s into %s, for the %s track.", model or "the shipped bundle classifier", out, track)
-    return pl.DataFrame(classifier.training.get("data", []))
+    return pl.DataFrame(classifier.training.get("data", []), strict=False)
 
 
 def check_bundle(

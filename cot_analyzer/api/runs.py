@@ -1,5 +1,6 @@
 """`rollout`: problems to rollouts, in a folder that can be resumed."""
 
+import json
 import logging
 import time
 from collections import Counter
@@ -9,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -17,6 +19,7 @@ from cot_analyzer.api.settings import resolve_recipe
 from cot_analyzer.api.variants import Rewrites, check_families, make_variants, wanted_rewrites, write_rewrites
 from cot_analyzer.engines.base import Engine, Failure
 from cot_analyzer.engines.choose import engine_name, start_engine
+from cot_analyzer.engines.redaction import is_secret
 from cot_analyzer.engines.server_options import ServerOptions
 from cot_analyzer.errors import UserError
 from cot_analyzer.perturbations.problem import Problem
@@ -25,9 +28,18 @@ from cot_analyzer.records import DEFAULT_EFFORT, PROBE, CaseKey, Rollout
 from cot_analyzer.sampling.case import CaseRun
 from cot_analyzer.sampling.loop import Outcome, SamplingLoop
 from cot_analyzer.sampling.plan import Job, plan_case, variants_needed
+from cot_analyzer.storage.atomic import write_text
 from cot_analyzer.storage.files import PathLike, Sources
 from cot_analyzer.storage.problems import read_problems
-from cot_analyzer.storage.runs import FAILURES_FILE, REWRITES_FILE, SAVE_SECONDS, RunFolder, open_run
+from cot_analyzer.storage.runs import (
+    FAILURES_FILE,
+    REWRITES_FILE,
+    RUN_FILE,
+    RUN_FORMAT,
+    SAVE_SECONDS,
+    RunFolder,
+    open_run,
+)
 from cot_analyzer.traces.symbolic import math_verify
 
 log = logging.getLogger(__name__)
@@ -51,6 +63,23 @@ def rollout(
     `llm` and `reasoning_effort` serve the rows that name none. `stop_after` ends a problem's attempts on the
     original once that many agree.
     """
+    parts = sample_into(problems, out, llm, engine, servers, recipe, model, seed, reasoning_effort, stop_after)
+    return pl.concat(pl.read_parquet(part, glob=False) for part in parts)
+
+
+def sample_into(
+    problems: Sources,
+    out: PathLike,
+    llm: str | None,
+    engine: str | None,
+    servers: ServerOptions | None,
+    recipe: PathLike | Recipe | None,
+    model: PathLike | None,
+    seed: int,
+    reasoning_effort: str,
+    stop_after: int | None,
+) -> list[Path]:
+    """The work of `rollout`. Returns the folder's files of rollouts, which may not fit in memory."""
     settings = resolve_recipe(recipe, model)
     if stop_after is not None:
         settings = settings.override({"probes": {"stop_after_agreement": stop_after}}, "--stop-after")
@@ -61,12 +90,15 @@ def rollout(
     for own in recipes.values():
         check_families([*own.probes.families, *own.labels.families], own)
     tally = _Tally()
+    _forget_secrets(Path(out) / RUN_FILE)
     with open_run(Path(out), {"engine": name, "seed": seed, "llm": llm, "recipe": _fixed(settings)}) as folder:
         saved = folder.saved()
         for model_id, own in recipes.items():
             mine = {key: problem for key, problem in cases.items() if key.model_id == model_id}
             start = partial(start_engine, name, recipe=own, servers=servers)
-            rewrites = _rewrites(folder, list(mine.values()), start, own, seed) if own.writer else {}
+            # The writer may be named by a stranger's classifier.
+            start_writer = partial(start, may_ask=False)
+            rewrites = _rewrites(folder, list(mine.values()), start_writer, own, seed) if own.writer else {}
             runs = []
             for key, problem in mine.items():
                 needed = variants_needed(problem, own)
@@ -85,20 +117,37 @@ def rollout(
             tally.screened_out += sum(run.screened_out for run in runs)
         folder.save()
         tally.report(folder, sum(map(len, saved.values())))
-        return pl.concat(pl.read_parquet(part, glob=False) for part in folder.parts())
+        return folder.parts()
 
 
 def _fixed(recipe: Recipe) -> dict[str, object]:
     """The settings that a resumed run must share. How much runs at once does not change what is sampled."""
-    free = (
-        "gpu_memory_utilization",
-        "max_num_seqs",
-        "max_num_batched_tokens",
-        "tensor_parallel_size",
-        "hf_token",
-    )
+    free = ("gpu_memory_utilization", "max_num_seqs", "max_num_batched_tokens", "tensor_parallel_size")
     vllm = {name: value for name, value in recipe.vllm.items() if name not in free}
-    return {name: value for name, value in replace(recipe, vllm=vllm).to_dict().items() if name != "batch_size"}
+    return _recordable({k: v for k, v in replace(recipe, vllm=vllm).to_dict().items() if k != "batch_size"})
+
+
+def _recordable(settings: dict[str, Any]) -> dict[str, Any]:
+    """Without keys, `cuda_graphs` (which only changes the speed), or tables that held nothing else."""
+
+    def cleaned(table: dict[str, Any]) -> dict[str, Any]:
+        kept = {k: v for k, v in table.items() if isinstance(v, dict) or not (is_secret(k) or k == "cuda_graphs")}
+        inner = {name: cleaned(value) for name, value in kept.items() if isinstance(value, dict) and value}
+        return {name: value for name, value in (kept | inner).items() if value or name not in inner}
+
+    return {"template_kwargs": {}, "vllm": {}, "llm": {}} | cleaned(settings)
+
+
+def _forget_secrets(record: Path) -> None:
+    """A run from an earlier release may have stored a key of one LLM, which would count as a changed setting."""
+    try:
+        content = json.loads(record.read_bytes())
+        stored = content["settings"]["recipe"]
+        content["settings"]["recipe"] = _recordable(stored)
+    except (OSError, ValueError, TypeError, KeyError, AttributeError):
+        return  # A new run, or a damaged one, which opening it reports.
+    if content.get("cot_run_format") == RUN_FORMAT and content["settings"]["recipe"] != stored:
+        write_text(record, json.dumps(content, indent=1, ensure_ascii=False) + "\n")
 
 
 def _cases(problems: list[Problem], llm: str | None, effort: str) -> dict[CaseKey, Problem]:

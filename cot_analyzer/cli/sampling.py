@@ -58,18 +58,10 @@ def rollout(
     retries: options.Retries = ServerOptions.retries,
 ) -> None:
     """Sample an LLM on each problem and its variants, with logprobs."""
-    cot_analyzer.rollout(
-        problems,
-        out,
-        llm=llm,
-        recipe=recipe,
-        model=model,
-        seed=seed,
-        reasoning_effort=reasoning_effort,
-        stop_after=stop_after,
-        engine=engine,
-        servers=ServerOptions(tuple(url or ()), concurrency, timeout, retries),
-    )
+    from cot_analyzer.api.runs import sample_into
+
+    servers = ServerOptions(tuple(url or ()), concurrency, timeout, retries)
+    sample_into(problems, out, llm, engine, servers, recipe, model, seed, reasoning_effort, stop_after)
 
 
 def check(

@@ -9,7 +9,10 @@ _PORTABLE = (
     *(f"codabench/{name}.py" for name in ("__init__", "budget", "embedder", "entry", "probing")),
     "presets/*.toml",
 )
-_EXCEPT = ("language.py", "engines/choose.py", "engines/server.py", "engines/vllm_engine.py", "traces/symbolic.py")
+_EXCEPT = (
+    *("language.py", "traces/symbolic.py"),
+    *(f"engines/{name}.py" for name in ("choose", "server", "server_address", "server_reading", "vllm_engine")),
+)
 
 
 def portable_files() -> list[str]:

@@ -83,7 +83,8 @@ class Prober:
     def _decode(self, batch: list[_Probe], deadline: float) -> None:
         recent: deque[float] = deque(maxlen=RECENT_STEPS)
         before, decoding = self._clock(), False
-        for sampled in decode(self._model.model, [probe.row for probe in batch], self._model.stop_ids):
+        rows = [probe.row for probe in batch]
+        for sampled in decode(self._model.model, rows, self._model.stop_ids, self._recipe.cuda_graphs):
             now = self._clock()
             if decoding:
                 recent.append(now - before)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from cot_analyzer.engines.transcripts import Transcript
 from cot_analyzer.recipe import Sampling
 from cot_analyzer.records import Floats
 
@@ -46,11 +47,14 @@ class Continuation:
 
 @dataclass(frozen=True)
 class Request:
+    """With a `transcript` nothing is sampled: the generation holds the tokens of that trace, and their logprobs."""
+
     messages: list[dict[str, str]]
     sampling: Sampling
     seed: int
     template_kwargs: dict[str, Any] = field(default_factory=dict)
     continuation: Continuation | None = None
+    transcript: Transcript | None = None
 
 
 Result = Generation | Failure

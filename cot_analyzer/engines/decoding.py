@@ -1,15 +1,20 @@
 """A batched decoding loop for transformers that keeps the top k logprobs and drops the logits."""
 
-import inspect
+import logging
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from cot_analyzer.engines import graphs
+from cot_analyzer.engines.forward import Forward
+from cot_analyzer.engines.picking import pick
 from cot_analyzer.recipe import Sampling
 
 if TYPE_CHECKING:
     import torch
+
+log = logging.getLogger(__name__)
 
 MIN_SHARED_TOKENS = 16
 # Prompts are read in pieces, which bounds the memory of attention and the time between two turns.
@@ -35,111 +40,134 @@ class Row:
         return replace(self, ids=ids, logprobs=logprobs, top=top, finish_reason=finish_reason)
 
 
-def decode(model: Any, rows: list[Row], stop_ids: set[int]) -> Iterator[bool]:
+def decode(model: Any, rows: list[Row], stop_ids: set[int], cuda_graphs: bool = False) -> Iterator[bool]:
     """Yields True after adding a token to each row, and False while it reads the prompts.
 
     A row leaves the batch once it has a finish reason, and one that has tokens already goes on from them. Each
     row draws from its own generator, so its text does not depend on what it is batched with.
     """
-    import torch
+    if cuda_graphs and (obstacle := graphs.obstacle(model)):
+        log.warning("Decoding without CUDA graphs: %s.", obstacle)
+        cuda_graphs = False
+    batch = _Batch(model, rows, stop_ids)
+    yield from batch.read_prompts()
+    while batch.drop_finished():
+        yield from batch.stretch() if cuda_graphs else batch.step()
 
-    generators = [torch.Generator(model.device).manual_seed(row.seed + len(row.ids)) for row in rows]
-    given = [row.prompt + row.ids for row in rows]
-    cache, shared = _shared_prefix(model, given)
-    width = max(map(len, given))
-    padded = [[0] * (width - len(ids)) + ids[shared:] for ids in given]
-    attended = [[1] * shared + [0] * (width - len(ids)) + [1] * (len(ids) - shared) for ids in given]
-    inputs, mask = torch.tensor(padded, device=model.device), torch.tensor(attended, device=model.device)
-    # Linear attention heeds the mask on its first pass only, so that pass must hold all the padding.
-    size = max(PREFILL_TOKENS, width - min(map(len, given)) + 1)
-    while True:
-        piece, inputs, size = inputs[:, :size], inputs[:, size:], PREFILL_TOKENS
-        seen = mask[:, : mask.shape[1] - inputs.shape[1]]
+
+class _Batch:
+    """`_mask` has a column per position in the cache. `_chosen` holds the tokens that the model has yet to read."""
+
+    _mask: "torch.Tensor"
+    _chosen: "torch.Tensor"
+
+    def __init__(self, model: Any, rows: list[Row], stop_ids: set[int]) -> None:
+        import torch
+
+        self._forward, self._rows, self._stop_ids = Forward(model), rows, stop_ids
+        self._generators = [torch.Generator(model.device).manual_seed(row.seed + len(row.ids)) for row in rows]
+
+    def read_prompts(self) -> Iterator[bool]:
+        import torch
+
+        given = [row.prompt + row.ids for row in self._rows]
+        shared, width = self._read_shared(given), max(map(len, given))
+        padded = [[0] * (width - len(ids)) + ids[shared:] for ids in given]
+        attended = [[1] * shared + [0] * (width - len(ids)) + [1] * (len(ids) - shared) for ids in given]
+        inputs, self._mask = (torch.tensor(table, device=self._forward.device) for table in (padded, attended))
+        # Linear attention heeds the mask on its first pass only, so that pass must hold all the padding.
+        size = max(PREFILL_TOKENS, width - min(map(len, given)) + 1)
+        while inputs.shape[1]:
+            piece, inputs, size = inputs[:, :size], inputs[:, size:], PREFILL_TOKENS
+            seen = self._mask[:, : width - inputs.shape[1]]
+            with torch.inference_mode():
+                positions = (seen.cumsum(1) - 1).clamp(min=0)[:, -piece.shape[1] :]
+                logits = self._forward(input_ids=piece, attention_mask=seen, position_ids=positions)
+                if not inputs.shape[1]:
+                    self._extend(logits[:, -1].float().log_softmax(-1))
+            yield not inputs.shape[1]
+
+    def drop_finished(self) -> bool:
+        """Whether any row is left."""
+        import torch
+
+        going = [index for index, row in enumerate(self._rows) if row.finish_reason is None]
+        if 0 < len(going) < len(self._rows):
+            with torch.inference_mode():
+                keep = torch.tensor(going, device=self._forward.device)
+                self._forward.cache.reorder_cache(keep)
+                self._chosen, self._mask = self._chosen[keep], self._mask[keep]
+            self._rows, self._generators = [self._rows[i] for i in going], [self._generators[i] for i in going]
+        return bool(going)
+
+    def step(self) -> Iterator[bool]:
+        import torch
+
         with torch.inference_mode():
-            positions = (seen.cumsum(1) - 1).clamp(min=0)[:, -piece.shape[1] :]
-            logits, cache = _forward(model, cache, input_ids=piece, attention_mask=seen, position_ids=positions)
-            if not inputs.shape[1]:
-                chosen = _extend(rows, logits.float().log_softmax(-1), generators, stop_ids)
-        yield not inputs.shape[1]
-        if inputs.shape[1]:
-            continue
-        going = [index for index, row in enumerate(rows) if row.finish_reason is None]
-        if not going:
-            return
+            positions = self._mask.sum(1, keepdim=True)
+            self._mask = torch.nn.functional.pad(self._mask, (0, 1), value=1)
+            logits = self._forward(input_ids=self._chosen[:, None], attention_mask=self._mask, position_ids=positions)
+            self._extend(logits[:, -1].float().log_softmax(-1))
+        yield True
+
+    def stretch(self) -> Iterator[bool]:
+        """Many steps of one shape. A row that finishes meanwhile is carried along, and its tokens are thrown away."""
+        import torch
+
+        steps = min(graphs.STRETCH_TOKENS, max(row.max_tokens - len(row.ids) for row in self._rows))
         with torch.inference_mode():
-            if len(going) < len(rows):
-                keep = torch.tensor(going, device=model.device)
-                cache.reorder_cache(keep)
-                chosen, mask = chosen[keep], mask[keep]
-                rows, generators = [rows[i] for i in going], [generators[i] for i in going]
-            inputs, mask = chosen[:, None], torch.cat([mask, mask.new_ones(len(rows), 1)], dim=1)
+            stretch = graphs.Stretch(self._forward, self._mask, max(steps, 1))
+            self._mask = torch.nn.functional.pad(self._mask, (0, stretch.steps), value=1)
+        try:
+            for _ in range(stretch.steps):
+                with torch.inference_mode():
+                    self._extend(stretch(self._chosen))
+                yield True
+                if all(row.finish_reason for row in self._rows):
+                    return
+        finally:
+            with torch.inference_mode():
+                stretch.close()
 
+    def _read_shared(self, given: list[list[int]]) -> int:
+        """Reads the tokens that all prompts start with only once, and returns their number.
 
-def _forward(model: Any, cache: Any, **inputs: "torch.Tensor") -> "tuple[torch.Tensor, Any]":
-    """The last position's logits, and the cache, which newer releases of transformers call by another name."""
-    name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
-    output = model(**inputs, **{name: cache}, use_cache=True, logits_to_keep=1)
-    return output.logits[:, -1], getattr(output, name)
+        Padding then sits between them and the rest, which only plain attention can ignore.
+        """
+        import torch
 
+        config = self._forward.model.config.get_text_config()
+        kinds = getattr(config, "layer_types", None)
+        plain = set(kinds) == {"full_attention"} if kinds else not getattr(config, "sliding_window", None)
+        shared = len(os.path.commonprefix([ids[:-1][:PREFILL_TOKENS] for ids in given]))  # noqa: RUF071
+        if not plain or len(given) == 1 or shared < MIN_SHARED_TOKENS:
+            return 0
+        with torch.inference_mode():
+            prefix = torch.tensor([given[0][:shared]], device=self._forward.device)
+            self._forward(input_ids=prefix)
+            self._forward.cache.reorder_cache(prefix.new_zeros(len(given)))
+        return shared
 
-def _shared_prefix(model: Any, rows: list[list[int]]) -> tuple[Any, int]:
-    """A cache of the tokens that all prompts start with, computed once, and their number.
+    def _extend(self, logprobs: "torch.Tensor") -> None:
+        import torch
 
-    Padding then sits between them and the rest, which only plain attention can ignore.
-    """
-    import torch
-
-    config = model.config.get_text_config()
-    kinds = getattr(config, "layer_types", None)
-    plain = set(kinds) == {"full_attention"} if kinds else not getattr(config, "sliding_window", None)
-    shared = len(os.path.commonprefix([ids[:-1][:PREFILL_TOKENS] for ids in rows]))  # noqa: RUF071
-    if not plain or len(rows) == 1 or shared < MIN_SHARED_TOKENS:
-        return None, 0
-    with torch.inference_mode():
-        prefix = torch.tensor([rows[0][:shared]], device=model.device)
-        _, cache = _forward(model, None, input_ids=prefix)
-        cache.reorder_cache(prefix.new_zeros(len(rows)))
-    return cache, shared
-
-
-def _extend(
-    rows: list[Row], logprobs: "torch.Tensor", generators: "list[torch.Generator]", stop_ids: set[int]
-) -> "torch.Tensor":
-    import torch
-
-    free = [not row.dictated for row in rows]
-    chosen = torch.stack(
-        [
-            _sample(own, row.sampling, generator) if is_free else torch.tensor(row.dictated.pop(0), device=own.device)
-            for row, own, generator, is_free in zip(rows, logprobs, generators, free, strict=True)
-        ]
-    )
-    sampled = logprobs.gather(1, chosen[:, None])[:, 0].tolist()
-    top = logprobs.topk(max(row.sampling.top_logprobs for row in rows)).values.tolist()
-    for row, token, logprob, best, is_free in zip(rows, chosen.tolist(), sampled, top, free, strict=True):
-        row.ids.append(token)
-        row.logprobs.append(logprob)
-        row.top.append(best[: row.sampling.top_logprobs])
-        if is_free and token in stop_ids:
-            row.finish_reason = "stop"
-        elif len(row.ids) >= row.max_tokens:
-            row.finish_reason = "length"
-    return chosen
-
-
-def _sample(logprobs: "torch.Tensor", sampling: Sampling, generator: "torch.Generator") -> "torch.Tensor":
-    """Temperature, then min-p, top-k and top-p, in vLLM's order."""
-    import torch
-
-    if sampling.temperature == 0:
-        return logprobs.argmax()
-    weights, tokens = (logprobs / sampling.temperature).softmax(-1), None
-    if sampling.min_p:
-        weights = weights * (weights >= sampling.min_p * weights.max())
-    if sampling.top_k or sampling.top_p < 1:
-        weights, tokens = weights.topk(min(sampling.top_k or len(weights), len(weights)))
-        weights = weights * (weights.cumsum(0) - weights < sampling.top_p * weights.sum())
-    totals = weights.double().cumsum(0)
-    draw = torch.rand((), generator=generator, device=totals.device, dtype=totals.dtype) * totals[-1]
-    index = torch.searchsorted(totals, draw, right=True).clamp(max=len(totals) - 1)
-    return index if tokens is None else tokens.take(index)
+        rows = self._rows
+        dictated = {index: row.dictated[0] for index, row in enumerate(rows) if row.dictated}
+        chosen = pick(logprobs, [None if row.dictated else row.sampling for row in rows], self._generators)
+        if dictated:
+            chosen[list(dictated)] = torch.tensor(list(dictated.values()), device=chosen.device)
+        top = logprobs.topk(max(row.sampling.top_logprobs for row in rows)).values
+        # One table, so that the host waits for the device once a step. Ids below 2**24 are exact in 32 bits.
+        table = torch.cat([chosen[:, None].to(top.dtype), logprobs.gather(1, chosen[:, None]), top], dim=1)
+        for index, (row, (token, logprob, *best)) in enumerate(zip(rows, table.tolist(), strict=True)):
+            if row.finish_reason:
+                continue
+            row.ids.append(int(token))
+            row.logprobs.append(logprob)
+            row.top.append(best[: row.sampling.top_logprobs])
+            del row.dictated[:1]
+            if index not in dictated and row.ids[-1] in self._stop_ids:
+                row.finish_reason = "stop"
+            elif len(row.ids) >= row.max_tokens:
+                row.finish_reason = "length"
+        self._chosen = chosen

@@ -1,13 +1,14 @@
 """A transformers model with its tokenizer: requests to rows, and rows to generations."""
 
 import gc
+from pickle import UnpicklingError
 from typing import Any
 
 import numpy as np
 
 from cot_analyzer.engines.base import Failure, Generation, Request
 from cot_analyzer.engines.decoding import Row
-from cot_analyzer.engines.prompts import TAIL_TOKENS, load_tokenizer, prompt_ids, token_texts
+from cot_analyzer.engines.prompts import TAIL_TOKENS, first_line, load_tokenizer, prompt_ids, token_texts
 from cot_analyzer.errors import UserError
 from cot_analyzer.logprobs import clean_sampled, clean_top
 
@@ -32,8 +33,8 @@ class LocalModel:
         placement = {"dtype": "auto", "device_map": device_map} if torch.cuda.is_available() else {"dtype": "float32"}
         try:
             model = AutoModelForCausalLM.from_pretrained(model_id, **placement, **options)
-        except (OSError, ValueError) as error:
-            raise UserError(f"Cannot load the LLM {model_id}: {str(error).strip().splitlines()[0]}") from error
+        except (OSError, ValueError, UnpicklingError) as error:
+            raise UserError(f"Cannot load the LLM {model_id}: {first_line(error)}") from error
         return cls(model.eval(), tokenizer)
 
     def row(self, request: Request, spare: int = 0) -> Row | Failure:

@@ -1,17 +1,20 @@
 """One or several OpenAI-compatible servers."""
 
 import asyncio
-import os
+import logging
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
-from urllib.parse import urlsplit
 
 import openai
 
 from cot_analyzer.engines.base import Continuation, Failure, Generation, Request, Result
 from cot_analyzer.engines.prompts import TAIL_TOKENS
+from cot_analyzer.engines.redaction import Redactor
 from cot_analyzer.engines.replies import read_choice
+from cot_analyzer.engines.server_address import Address, api_key, parse_address
 from cot_analyzer.engines.server_options import ServerOptions
+from cot_analyzer.engines.server_reading import read_transcript
 from cot_analyzer.errors import UserError
 
 MAX_LOGPROBS = 20
@@ -19,6 +22,8 @@ POLL_SECONDS = 0.2
 LISTING_TIMEOUT_SECONDS = 20.0
 # After this many requests in a row without any reply, a server is taken to be down.
 MAX_UNANSWERED = 8
+# They log the address of each request, and at debug level the headers and bodies too.
+_HTTP_LIBRARIES = ("httpx", "httpcore", "openai")
 Json = dict[str, Any]
 
 
@@ -42,9 +47,14 @@ class ServerEngine:
         if options.concurrency < 1 or options.timeout <= 0 or options.retries < 0:
             raise UserError("A server needs a concurrency of 1 or more, a timeout above 0, and 0 or more retries.")
         self._model_id, self._options = model_id, options
-        self._key = os.environ.get("OPENAI_API_KEY", "")
+        key, addresses = api_key(), [parse_address(url) for url in options.urls]
+        self._redact = Redactor([key, *(secret for address in addresses for secret in address.secrets)])
         self._loop = asyncio.new_event_loop()
-        self._servers = [self._connect(url) for url in options.urls]
+        self._servers = [self._connect(address, key) for address in addresses]
+        names = [name for name in logging.root.manager.loggerDict if name.startswith(_HTTP_LIBRARIES)]
+        self._loggers = [logging.getLogger(name) for name in names]
+        for logger in self._loggers:
+            logger.addFilter(self._redact)
         self.capacity = options.concurrency * len(self._servers)
         self._freed = asyncio.Condition()
         self._tasks: dict[int, asyncio.Task[Result]] = {}
@@ -88,6 +98,8 @@ class ServerEngine:
         self._run(wind_up())
         self._run(self._loop.shutdown_asyncgens())
         self._loop.close()
+        for logger in self._loggers:
+            logger.removeFilter(self._redact)
 
     def _run(self, work: Any) -> None:
         """A notebook already runs a loop in its main thread, where ours could not."""
@@ -99,34 +111,33 @@ class ServerEngine:
         with ThreadPoolExecutor(1) as thread:
             thread.submit(self._loop.run_until_complete, work).result()
 
-    def _connect(self, url: str) -> _Server:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise UserError("--url must start with http:// or https://, as in http://127.0.0.1:8000/v1.")
-        base = url.rstrip("/") if parts.path.strip("/") else f"{url.rstrip('/')}/v1"
+    def _connect(self, address: Address, key: str) -> _Server:
         client = openai.AsyncOpenAI(
-            base_url=base,
-            api_key=self._key or "none",
+            base_url=address.base,
+            api_key=key or "none",
+            default_headers=address.headers,
+            default_query=address.query,
             timeout=self._options.timeout,
             max_retries=self._options.retries,
         )
-        return _Server(parts.netloc.rpartition("@")[2], base.removesuffix("/v1"), client)
+        return _Server(address.name, address.base.removesuffix("/v1"), client)
 
     async def _inspect(self, server: _Server) -> None:
         client = server.client.with_options(timeout=min(self._options.timeout, LISTING_TIMEOUT_SECONDS))
         try:
             listing = await client.get("/models", cast_to=object)
-        except openai.AuthenticationError as error:
-            raise UserError(f"{server.name} refuses the API key. Set OPENAI_API_KEY.") from error
-        except openai.APIConnectionError as error:
-            raise UserError(f"No server answers at {server.name}. Start it, or correct --url.") from error
+        except openai.AuthenticationError:  # Not chained: the server's words may repeat the key.
+            raise UserError(f"{server.name} refuses the API key. Set OPENAI_API_KEY.") from None
+        except openai.APIConnectionError:
+            raise UserError(f"No server answers at {server.name}. Start it, or correct --url.") from None
         except (openai.APIError, ValueError):
             return
         models = {model.get("id"): model for model in listing.get("data", ())} if isinstance(listing, dict) else {}
         server.is_vllm = any(model.get("owned_by") == "vllm" for model in models.values())
         if server.is_vllm:
             if self._model_id not in models:
-                raise UserError(f"{server.name} serves {', '.join(models)}, not {self._model_id}. Correct --llm.")
+                served = self._redact(", ".join(models))
+                raise UserError(f"{server.name} serves {served}, not {self._model_id}. Correct --llm.")
             server.context = models[self._model_id].get("max_model_len")
 
     async def _serve(self, request: Request) -> Result:
@@ -149,6 +160,8 @@ class ServerEngine:
                 return self._failure(server, error)
             else:
                 server.unanswered = 0
+                if isinstance(result, Failure):
+                    return result
                 if result.finish_reason in ("abort", "error"):
                     return Failure(f"{server.name} ended the request with {result.finish_reason}", passing=True)
                 return result
@@ -173,9 +186,17 @@ class ServerEngine:
 
     def _failure(self, server: _Server, error: Exception) -> Failure:
         reason = str(error) if isinstance(error, openai.APIError) else f"unreadable reply ({error!r})"
-        return Failure(f"{server.name}: {reason.replace(self._key, '***') if self._key else reason}")
+        return Failure(f"{server.name}: {self._redact(reason)}")
 
-    async def _ask(self, server: _Server, request: Request) -> Generation:
+    async def _ask(self, server: _Server, request: Request) -> Result:
+        if request.transcript:
+            if not server.is_vllm:
+                raise UserError(
+                    f"{server.name} is not a vLLM server, and only those give the logprobs of a text. "
+                    "Serve the LLM with vLLM, or leave out --url."
+                )
+            post, cached = partial(self._call, server), partial(self._helper, server)
+            return await read_transcript(request, server.context, post, cached)
         sampling, continuation = request.sampling, request.continuation
         body: Json = {"model": self._model_id, "seed": request.seed, "max_tokens": sampling.max_tokens}
         body |= {"temperature": sampling.temperature, "top_p": sampling.top_p}
@@ -196,8 +217,11 @@ class ServerEngine:
         else:
             reply = await self._post(server, "/chat/completions", body | self._chat(server, request))
         generation = read_choice(reply["choices"][0], sampling.top_logprobs)
+        said = (generation.text, generation.reasoning, generation.finish_reason, "".join(generation.tokens or ()))
+        if any(self._redact.finds_key(str(part)) for part in said):
+            return Failure(f"{server.name}: the reply repeats the API key, so it is not stored")
         if reply.get("system_fingerprint"):
-            self._facts["server"] = str(reply["system_fingerprint"])
+            self._facts["server"] = self._redact(str(reply["system_fingerprint"]))
         if server.is_vllm and generation.token_ids and (prompt := reply.get("prompt_token_ids")):
             tail = await self._helper(server, "detokenize", tokens=prompt[-TAIL_TOKENS // 2 :])
             return replace(generation, prompt_ids=tuple(prompt), prompt_tail=tail["prompt"])
@@ -220,8 +244,11 @@ class ServerEngine:
     async def _helper(self, server: _Server, route: str, **body: Any) -> Json:
         key = repr((route, body))
         if key not in self._helpers:
-            self._helpers[key] = await self._post(server, f"{server.root}/{route}", {"model": self._model_id, **body})
+            self._helpers[key] = await self._call(server, route, **body)
         return self._helpers[key]
+
+    async def _call(self, server: _Server, route: str, **body: Any) -> Json:
+        return await self._post(server, f"{server.root}/{route}", {"model": self._model_id, **body})
 
     @staticmethod
     async def _post(server: _Server, path: str, body: Json) -> Json:

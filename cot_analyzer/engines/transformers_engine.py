@@ -5,19 +5,25 @@ from itertools import islice
 
 from cot_analyzer.engines.base import Failure, Request, Result
 from cot_analyzer.engines.decoding import Row, decode
+from cot_analyzer.engines.forward import read_tokens
 from cot_analyzer.engines.local_model import LocalModel
+from cot_analyzer.engines.prompts import first_line, reading_ids
 
 
 class TransformersEngine:
-    def __init__(self, local: LocalModel, batch_size: int) -> None:
-        self._local, self._batch_size = local, batch_size
+    def __init__(self, local: LocalModel, batch_size: int, cuda_graphs: bool = False) -> None:
+        self._local, self._batch_size, self._cuda_graphs = local, batch_size, cuda_graphs
         self.capacity = 2 * batch_size
         self._waiting: dict[int, Row] = {}
         self._running: dict[int, Row] = {}
+        self._unread: dict[int, Request] = {}
         self._failed: dict[int, Result] = {}
         self._steps: Iterator[bool] = iter(())
 
     def submit(self, ticket: int, request: Request) -> None:
+        if request.transcript:
+            self._unread[ticket] = request
+            return
         row = self._local.row(request)
         if isinstance(row, Failure):
             self._failed[ticket] = row
@@ -25,9 +31,13 @@ class TransformersEngine:
             self._waiting[ticket] = row
 
     def collect(self) -> list[tuple[int, Result]]:
+        if self._unread:
+            ticket = next(iter(self._unread))
+            return [(ticket, self._read(self._unread.pop(ticket)))]
         if not self._running and self._waiting:
             self._running = {t: self._waiting.pop(t) for t in list(islice(self._waiting, self._batch_size))}
-            self._steps = decode(self._local.model, list(self._running.values()), self._local.stop_ids)
+            rows = list(self._running.values())
+            self._steps = decode(self._local.model, rows, self._local.stop_ids, self._cuda_graphs)
         if self._running:
             try:
                 next(self._steps)
@@ -40,6 +50,7 @@ class TransformersEngine:
 
     def cancel(self, ticket: int) -> None:
         self._waiting.pop(ticket, None)
+        self._unread.pop(ticket, None)
         self._failed.pop(ticket, None)
         if row := self._running.pop(ticket, None):
             row.finish_reason = "abort"
@@ -55,11 +66,22 @@ class TransformersEngine:
         self._steps = iter(())
         self._local.free()
 
+    def _read(self, request: Request) -> Result:
+        local = self._local
+        reading = reading_ids(local.tokenizer, request, local.context)
+        if isinstance(reading, Failure):
+            return reading
+        try:
+            logprobs, top = read_tokens(local.model, reading.ids, reading.start, request.sampling.top_logprobs)
+        except (RuntimeError, MemoryError) as error:
+            return Failure(first_line(error), passing=True)
+        return reading.generation(local.tokenizer, logprobs, top)
+
     def _retry_in_halves(self, error: BaseException) -> None:
         """Out of memory, or one bad row: smaller batches get past the first and single out the second."""
         batch, self._running = self._running, {}
         if len(batch) == 1:
-            self._failed[next(iter(batch))] = Failure(str(error).strip().partition("\n")[0])
+            self._failed[next(iter(batch))] = Failure(first_line(error))
             return
         self._batch_size = max(1, len(batch) // 2)
         fresh = {t: Row(row.prompt, row.sampling, row.seed, row.max_tokens) for t, row in batch.items()}

@@ -6,16 +6,29 @@ from typing import Any
 import numpy as np
 
 from cot_analyzer.engines.base import Failure, Generation, Request, Result
-from cot_analyzer.engines.prompts import TAIL_TOKENS, load_tokenizer, prompt_ids, token_texts
+from cot_analyzer.engines.prompts import TAIL_TOKENS, Reading, load_tokenizer, prompt_ids, reading_ids, token_texts
+from cot_analyzer.engines.redaction import Redactor, secrets_in
 from cot_analyzer.errors import UserError
 from cot_analyzer.logprobs import clean_sampled, clean_top
 
 # Seeded sampling crashes on a CPU with chunked prefill.
 _CPU_OPTIONS = {"dtype": "float32", "enforce_eager": True, "enable_chunked_prefill": False}
+READ_STEP_TOKENS = 1024
+
+
+def reading_options(options: dict[str, Any]) -> dict[str, Any]:
+    """For an engine that only scores transcripts, which never use the prefix cache.
+
+    vLLM holds the logits of all the tokens of a step, and leaves them out when it plans its memory.
+    """
+    ours: dict[str, Any] = {"enable_prefix_caching": False}
+    if options.get("enable_chunked_prefill", True):
+        ours |= {"enable_chunked_prefill": True, "max_num_batched_tokens": READ_STEP_TOKENS, "max_num_seqs": 128}
+    return ours | options | {"logprobs_mode": "raw_logprobs"}
 
 
 class VllmEngine:
-    def __init__(self, model_id: str, options: dict[str, Any]) -> None:
+    def __init__(self, model_id: str, options: dict[str, Any], may_ask: bool = True) -> None:
         try:
             import vllm
             from vllm.platforms import current_platform
@@ -25,38 +38,49 @@ class VllmEngine:
                 "or use --engine transformers."
             ) from error
         self._vllm = vllm
-        self._tokenizer = load_tokenizer(options.get("tokenizer", model_id), revision=options.get("revision"))
+        self._tokenizer = load_tokenizer(
+            options.get("tokenizer", model_id),
+            revision=options.get("revision"),
+            token=options.get("hf_token"),
+            trust_remote_code=options.get("trust_remote_code", None if may_ask else False),
+        )
         defaults = {"enable_prefix_caching": True} | (_CPU_OPTIONS if current_platform.is_cpu() else {})
         try:
             self._engine = vllm.LLM(model_id, **(defaults | options)).llm_engine
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise UserError(f"vLLM cannot start {model_id}: {error} Check the recipe's [vllm] table.") from error
+        except (TypeError, ValueError, RuntimeError, OSError) as error:
+            cause = Redactor(secrets_in(options))(str(error))
+            raise UserError(f"vLLM cannot start {model_id}: {cause} Check the recipe's [vllm] table.") from None
         self.capacity = 2 * int(self._engine.vllm_config.scheduler_config.max_num_seqs)
         self._context = int(self._engine.model_config.max_model_len)
         self._refused: dict[int, Result] = {}
+        self._readings: dict[int, Reading] = {}
 
     def submit(self, ticket: int, request: Request) -> None:
-        ids = prompt_ids(self._tokenizer, request, self._context)
-        if isinstance(ids, Failure):
-            self._refused[ticket] = ids
-            return
         sampling = request.sampling
+        # vLLM generates at least one token, even after a transcript, and needs room for it.
+        given = (
+            reading_ids(self._tokenizer, request, self._context - 1)
+            if request.transcript
+            else prompt_ids(self._tokenizer, request, self._context)
+        )
+        if isinstance(given, Failure):
+            self._refused[ticket] = given
+            return
+        if isinstance(given, Reading):
+            ids, settings = given.ids, {"temperature": 0.0, "max_tokens": 1, "prompt_logprobs": sampling.top_logprobs}
+        else:
+            ids, settings = given, _sampling_settings(request, self._context - len(given))
         try:
+            final_only = self._vllm.sampling_params.RequestOutputKind.FINAL_ONLY
             parameters = self._vllm.SamplingParams(
-                temperature=sampling.temperature,
-                top_p=sampling.top_p,
-                top_k=sampling.top_k,
-                min_p=sampling.min_p,
-                max_tokens=min(sampling.max_tokens, self._context - len(ids)),
-                seed=request.seed,
-                logprobs=sampling.top_logprobs or None,
-                flat_logprobs=True,
-                detokenize=False,
-                output_kind=self._vllm.sampling_params.RequestOutputKind.FINAL_ONLY,
+                **settings, flat_logprobs=True, detokenize=False, output_kind=final_only
             )
             self._engine.add_request(str(ticket), {"prompt_token_ids": ids}, parameters)
         except Exception as error:  # vLLM's validation errors share no base class with ValueError.
             self._refused[ticket] = Failure(str(error))
+        else:
+            if isinstance(given, Reading):
+                self._readings[ticket] = given
 
     def collect(self) -> list[tuple[int, Result]]:
         done, self._refused = self._refused, {}
@@ -65,6 +89,7 @@ class VllmEngine:
         return list(done.items())
 
     def cancel(self, ticket: int) -> None:
+        self._readings.pop(ticket, None)
         if self._refused.pop(ticket, None) is None:
             self._engine.abort_request([str(ticket)])
 
@@ -83,9 +108,13 @@ class VllmEngine:
 
     def _generation(self, output: Any) -> Result:
         completion = output.outputs[0]
-        ids = list(completion.token_ids)
+        ids, reading = list(completion.token_ids), self._readings.pop(int(output.request_id), None)
         if completion.finish_reason not in ("stop", "length"):
             return Failure(f"vLLM ended the request with {completion.finish_reason}")
+        if reading:
+            # The first token of a prompt has no entries.
+            table = np.asarray(output.prompt_logprobs.logprobs, dtype=np.float64).reshape(len(reading.ids) - 1, -1)
+            return reading.generation(self._tokenizer, table[reading.start - 1 :, 0], table[reading.start - 1 :, 1:])
         tokens = token_texts(self._tokenizer, ids)
         sampled = top = None
         if completion.logprobs:
@@ -102,3 +131,16 @@ class VllmEngine:
             token_ids=tuple(ids),
             prompt_tail=self._tokenizer.decode(output.prompt_token_ids[-TAIL_TOKENS:]),
         )
+
+
+def _sampling_settings(request: Request, room: int) -> dict[str, Any]:
+    sampling = request.sampling
+    return {
+        "temperature": sampling.temperature,
+        "top_p": sampling.top_p,
+        "top_k": sampling.top_k,
+        "min_p": sampling.min_p,
+        "max_tokens": min(sampling.max_tokens, room),
+        "seed": request.seed,
+        "logprobs": sampling.top_logprobs or None,
+    }

@@ -11,9 +11,9 @@ import numpy as np
 
 from cot_analyzer.errors import UserError
 from cot_analyzer.featurize.extract import FEATURE_VERSION, FEATURES, GROUP_OF
-from cot_analyzer.learning.forest import Tree, walk
+from cot_analyzer.learning.forest import MAX_MAGNITUDE, Tree, walk
 from cot_analyzer.learning.inputs import Input, References, standardise
-from cot_analyzer.recipe import Recipe
+from cot_analyzer.recipe import Recipe, storable
 from cot_analyzer.records import Floats
 
 MODEL_FORMAT = 1
@@ -79,7 +79,8 @@ class Classifier:
 
     def to_json(self) -> str:
         """A line per top-level key."""
-        content = {"cot_model_format": MODEL_FORMAT, "feature_version": FEATURE_VERSION} | asdict(self)
+        saved = replace(self, recipe=storable(self.recipe))
+        content = {"cot_model_format": MODEL_FORMAT, "feature_version": FEATURE_VERSION} | asdict(saved)
         lines = [f"{json.dumps(name)}: {json.dumps(value, allow_nan=False)}" for name, value in content.items()]
         return "{\n" + ",\n".join(lines) + "\n}\n"
 
@@ -95,6 +96,8 @@ def load_classifier(folder: Path | None = None) -> Classifier:
         for name, newest in (("cot_model_format", MODEL_FORMAT), ("feature_version", FEATURE_VERSION)):
             if (version := content.pop(name)) > newest:
                 raise UserError(f"{path} has {name} {version}, and this release reads up to {newest}. Upgrade it.")
+        # Whatever loads can be saved again: this raises on NaN, and on half a surrogate pair.
+        json.dumps(content, allow_nan=False, ensure_ascii=False).encode()
         return _build(content, str(path))
     except (
         OSError,
@@ -105,7 +108,9 @@ def load_classifier(folder: Path | None = None) -> Classifier:
         RecursionError,
         OverflowError,
     ) as error:
-        raise UserError(f"{path} is damaged or is not a classifier ({error!r}). Train it again.") from error
+        # The repr of a decoding error holds the whole file.
+        cause = f"{type(error).__name__}: {error}"
+        raise UserError(f"{path} is damaged or is not a classifier ({cause}). Train it again.") from error
 
 
 def _build(content: dict[str, Any], source: str) -> Classifier:
@@ -117,18 +122,36 @@ def _build(content: dict[str, Any], source: str) -> Classifier:
         weights=list(_numbers(dict(enumerate(content["weights"]))).values()),
         trees=[Tree(**tree) for tree in content["trees"]],
         references={llm: _numbers(usual) for llm, usual in content["references"].items()},
-        recipe=Recipe().override(content["recipe"], source),
+        recipe=storable(Recipe().override(content["recipe"], source)),
         assumed=[str(llm) for llm in content.get("assumed", ())],
-        training=dict(content["training"]),
+        training=_training(content["training"]),
         **_numbers({name: content[name] for name in ("intercept", "slope")}),
     )
-    sound = all(tree.is_sound(len(inputs)) for tree in model.trees) and all(spec.scale > 0 for spec in inputs)
+    sound = all(tree.is_sound(len(inputs)) for tree in model.trees) and all(
+        spec.scale >= 1 / MAX_MAGNITUDE for spec in inputs
+    )
     if not sound or not inputs or len(model.weights) != len(inputs):
         raise ValueError("its trees, weights and inputs do not fit together")
     return model
 
 
+def _training(described: dict[str, Any]) -> dict[str, Any]:
+    """Checks the parts that commands show or compare."""
+
+    def texts(value: object) -> bool:
+        return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+    def is_source(row: dict[str, Any]) -> bool:
+        counted = type(row["cases"]) is int and 0 <= row["cases"] < 2**63
+        return counted and texts([row["labels"]]) and texts(row["llms"]) and texts(row["label_families"])
+
+    data = described.get("data", [])
+    if not (isinstance(data, list) and all(map(is_source, data)) and texts(described.get("problems", []))):
+        raise ValueError("it does not describe its training data properly")
+    return described
+
+
 def _numbers(values: dict[Any, Any]) -> dict[Any, float]:
-    if not all(math.isfinite(value) for value in values.values()):
-        raise ValueError("a number is not finite")
+    if not all(abs(value) <= MAX_MAGNITUDE for value in values.values()):
+        raise ValueError("a number is too large")
     return {name: float(value) for name, value in values.items()}

@@ -1,5 +1,6 @@
 """LightGBM's trees, evaluated with numpy."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,8 @@ import numpy as np
 from cot_analyzer.records import Floats
 
 LEAF = -1
+# No sum or product of a saved model's numbers overflows if each is within this.
+MAX_MAGNITUDE = 1e30
 # LightGBM reads anything this small as zero. It is 1e-35 in 32 bits.
 _ZERO = float(np.float32(1e-35))
 
@@ -55,9 +58,12 @@ class Tree:
         size = len(self.value)
         return (
             size > 0
-            and all(len(column) == size for column in vars(self).values())
-            and all(type(index) is int for index in (*self.feature, *self.left, *self.right))
-            and bool(np.isfinite(np.array([self.value, self.threshold], dtype=np.float64)).all())
+            and all(type(column) is list and len(column) == size for column in vars(self).values())
+            and all(type(index) is int and LEAF <= index < size for index in (*self.left, *self.right))
+            and all(type(index) is int for index in self.feature)
+            and all(side in (True, False) for side in self.missing_left)
+            and all(abs(value) <= MAX_MAGNITUDE for value in self.value)
+            and all(math.isfinite(threshold) for threshold in self.threshold)
             and all(
                 feature == LEAF or (0 <= feature < n_inputs and node < left < size and node < right < size)
                 for node, (feature, left, right) in enumerate(zip(self.feature, self.left, self.right, strict=True))
@@ -70,7 +76,8 @@ def walk(trees: Sequence[Tree], inputs: Floats) -> tuple[Floats, Floats]:
     inputs = np.where(np.abs(inputs) <= _ZERO, 0.0, inputs)
     scores, contributions = np.zeros(len(inputs)), np.zeros(inputs.shape)
     for tree in trees:
-        feature, threshold, missing_left, left, right, value = map(np.array, vars(tree).values())
+        feature, missing_left, left, right = map(np.array, (tree.feature, tree.missing_left, tree.left, tree.right))
+        threshold, value = np.array([tree.threshold, tree.value], dtype=np.float64)
         at = np.zeros(len(inputs), dtype=np.int64)
         while len(rows := np.flatnonzero(feature[at] != LEAF)):
             node = at[rows]

@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import count
+from itertools import count, islice
 from typing import NamedTuple
 
 from cot_analyzer.engines.base import Engine, Failure, Request, Result
@@ -107,13 +107,15 @@ class SamplingLoop:
         return [Outcome(job, None) for job in needless]
 
 
-def generate_all(engine: Engine, requests: list[Request]) -> Iterator[tuple[int, Result]]:
-    """Plain generation: (index, result) as requests finish."""
-    submitted = finished = 0
-    while finished < len(requests):
-        while submitted < min(len(requests), finished + engine.capacity):
-            engine.submit(submitted, requests[submitted])
-            submitted += 1
+def generate_all(engine: Engine, requests: Iterable[Request]) -> Iterator[tuple[int, Result]]:
+    """Plain generation: (index, result) as requests finish. A request is taken only once the engine has room."""
+    waiting, unfinished = enumerate(requests), 0
+    while True:
+        for index, request in islice(waiting, engine.capacity - unfinished):
+            engine.submit(index, request)
+            unfinished += 1
+        if not unfinished:
+            return
         for done in engine.collect():
-            finished += 1
+            unfinished -= 1
             yield done

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
+from typing import Any
 
 from cot_analyzer.engines.base import Generation, Request
 from cot_analyzer.hashing import derive_seed
@@ -31,12 +32,11 @@ class Job:
         if self.role == LABEL:
             cap = recipe.labels.max_tokens or sampling.max_tokens
             sampling = replace(sampling, top_logprobs=0, max_tokens=cap)
-        effort = self.key.reasoning_effort
         return Request(
             messages=recipe.prompt.messages(self.variant.text),
             sampling=sampling,
             seed=derive_seed(run_seed, self.key, self.slot),
-            template_kwargs=recipe.template_kwargs | ({} if effort == DEFAULT_EFFORT else {"reasoning_effort": effort}),
+            template_kwargs=template_kwargs(recipe, self.key.reasoning_effort),
         )
 
     def rollout(self, generation: Generation, seed: int, seconds: float | None) -> Rollout:
@@ -61,6 +61,10 @@ class Job:
             seed=seed,
             seconds=seconds,
         )
+
+
+def template_kwargs(recipe: Recipe, effort: str) -> dict[str, Any]:
+    return recipe.template_kwargs | ({} if effort == DEFAULT_EFFORT else {"reasoning_effort": effort})
 
 
 def variants_needed(problem: Problem, recipe: Recipe) -> dict[str, int]:

@@ -3,8 +3,10 @@
 import json
 import os
 import subprocess
+import sys
 import zipfile
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -48,9 +50,9 @@ def unpacked(tmp_path_factory):
     return folder / "unpacked"
 
 
-def in_runtime(unpacked, *arguments):
+def in_runtime(unpacked, *arguments, python=None):
     environment = os.environ | {"PYTHONPATH": str(unpacked), "HF_HUB_OFFLINE": "1"}
-    command = [runtime_python(RUNTIME), *map(str, arguments)]
+    command = [python or runtime_python(RUNTIME), *map(str, arguments)]
     done = subprocess.run(command, cwd=unpacked.parent, env=environment, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout.splitlines()[-1]), done.stderr
@@ -112,19 +114,22 @@ print(json.dumps([[type(c).__name__, [type(v).__name__ for v in c]] for c in cal
     assert errors.count("cot-analyzer: fallback") == 5
 
 
-@pytest.fixture(scope="module")
-def architectures(unpacked):
-    return in_runtime(unpacked, Path(__file__).with_name("tiny_models.py"), SMALL_LLM)[0]
+@pytest.fixture(scope="module", params=["5.13.0", version("transformers")])
+def architectures(request, unpacked):
+    python = None if request.param == "5.13.0" else sys.executable
+    report, _ = in_runtime(unpacked, Path(__file__).with_name("tiny_models.py"), SMALL_LLM, python=python)
+    assert report["version"] == request.param
+    return report
 
 
-@pytest.mark.parametrize("name", ["qwen3_5", "qwen2", "olmo3", "qwen3", "gpt_oss"])
-def test_decoding_and_forcing_agree_with_generate(architectures, name):
-    assert architectures["version"] == "5.13.0"
+@pytest.mark.parametrize("name", ["qwen3_5", "llama", "qwen2", "olmo3", "qwen3", "gpt_oss"])
+def test_decoding_forcing_graphs_and_rescoring_agree_with_generate(architectures, name):
     assert architectures[name] == {
         "same": [True] * 3,
         "error": approx(0, abs=1e-3),
         "forced": [[12]] * 3,
         "troubles": [],
+        "replayed": name != "gpt_oss",
     }
 
 

@@ -8,8 +8,8 @@ from support import SMALL_LLM
 
 from cot_analyzer import UserError
 from cot_analyzer.engines.base import Continuation, Failure, Request
-from cot_analyzer.engines.decoding import _sample
 from cot_analyzer.engines.local_model import LocalModel
+from cot_analyzer.engines.picking import pick
 from cot_analyzer.engines.prompts import load_tokenizer, token_texts
 from cot_analyzer.engines.transformers_engine import TransformersEngine
 from cot_analyzer.recipe import Prompt, Sampling
@@ -50,6 +50,27 @@ def test_a_seed_gives_its_text_in_any_batch(engine):
     assert results(engine, [request(QUESTIONS[1], seed=2)])[0].text == together[1].text != together[2].text
 
 
+def test_seeds_give_the_tokens_of_earlier_releases(engine):
+    """The rows differ in their sampling, so they are picked in groups."""
+    settings = [{"temperature": 1.3}, {"top_k": 40, "top_p": 0.95}, {"min_p": 0.02}, {"temperature": 0}]
+    shared = {"max_tokens": 5, "temperature": 2.0}
+    made = results(engine, [request(QUESTIONS[1], n, **shared | own) for n, own in enumerate(settings)])
+    assert [list(generation.token_ids) for generation in made] == [
+        [37627, 28, 8581, 10610, 216],
+        [24960, 10897, 216, 35, 1672],
+        [26676, 216, 446, 7625, 30474],
+        [24960, 553, 216, 35, 13855],
+    ]
+
+
+def test_stretches_give_the_same_samples_when_rows_leave(engine, monkeypatch):
+    monkeypatch.setattr("cot_analyzer.engines.graphs.STRETCH_TOKENS", 3)
+    requests = [request(QUESTIONS[n % 2], seed=n, max_tokens=cap) for n, cap in enumerate((2, 8, 6))]
+    stretched = results(TransformersEngine(engine._local, 4, cuda_graphs=True), requests)
+    for one, other in zip(stretched, results(engine, requests), strict=True):
+        assert one.token_ids == other.token_ids and one.top_logprobs == approx(other.top_logprobs, abs=1e-3)
+
+
 def test_a_continuation_goes_on_from_the_same_tokens(engine):
     (first,) = results(engine, [request(QUESTIONS[1], temperature=0)])
     (rest,) = results(engine, [request("", continuation=Continuation(first, 3, ""), temperature=0, max_tokens=5)])
@@ -85,7 +106,7 @@ def test_out_of_memory_halves_the_batch(engine):
 )
 def test_sampling_filters(settings, expected):
     generator, logprobs = torch.Generator().manual_seed(0), torch.tensor([0.2, 0.5, 0.3]).log()
-    draws = [int(_sample(logprobs, Sampling(**settings), generator)) for _ in range(3000)]
+    draws = pick(logprobs.expand(3000, 3), [Sampling(**settings)] * 3000, [generator] * 3000).tolist()
     assert np.bincount(draws, minlength=3) / 3000 == approx(expected, abs=0.03)
 
 

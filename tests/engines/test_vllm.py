@@ -50,6 +50,11 @@ force_at = [4]
 max_model_len = 256
 dtype = "float32"
 """
+TRACES = [
+    {"text": "He has 3 + 5 = 8 apples.", "finish_reason": "stop"},
+    {"text": "apple " * 400},
+    {"reasoning": "Add them: ∑ is 8 🙂.", "text": "So zebra 8.", "finish_reason": "length"},
+]
 START_SECONDS = 600
 
 
@@ -67,6 +72,7 @@ def in_vllm_env(*words):
 def inputs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("vllm")
     (folder / "recipe.toml").write_text(RECIPE)
+    write_jsonl(folder / "traces.jsonl", [{"model_id": SMALL_LLM, "problem": PROBLEM} | row for row in TRACES])
     write_jsonl(
         folder / "problems.jsonl",
         [{"id": "long", "problem": "apple " * 400}, {"id": "ok", "problem": PROBLEM}],
@@ -78,9 +84,8 @@ def inputs(tmp_path_factory):
 def in_process(inputs):
     """vLLM's environment comes first on the path, and ours supplies what it lacks."""
     launcher = f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})\n"
-    launcher += "from cot_analyzer.cli.main import main; main()"
-    options = ["--llm", SMALL_LLM, "--engine", "vllm", "--recipe", "recipe.toml", "--out", "in-process"]
-    command = in_vllm_env("python", "-c", launcher, "rollout", "problems.jsonl", *options)
+    launcher += f"import runpy; runpy.run_path({str(Path(__file__).with_name('vllm_session.py'))!r})"
+    command = in_vllm_env("python", "-c", launcher, SMALL_LLM, PROBLEM)
     subprocess.run(command, cwd=inputs, check=True, timeout=START_SECONDS)
     return inputs / "in-process"
 
@@ -159,6 +164,37 @@ def test_both_engines_give_the_same_rollouts(in_process, served):
         return frame.select("text", "seed", pl.col("forced_answers").list.eval(pl.element().struct["answer"])).rows()
 
     assert table(in_process) == table(served)
+
+
+@pytest.fixture(scope="module")
+def read_by_transformers(inputs):
+    return read_rollouts(cot_analyzer.rescore(inputs / "traces.jsonl", engine="transformers").gather([0, 2]))
+
+
+@pytest.mark.parametrize("engine", ["in_process", "server"])
+def test_rescoring_agrees_with_transformers(engine, request, inputs, read_by_transformers):
+    started = request.getfixturevalue(engine)
+    if engine == "server":
+        cot_analyzer.rescore(inputs / "traces.jsonl", inputs / "server.parquet", servers=started)
+    stopped, long, thinking = read_rollouts(inputs / f"{engine}.parquet")
+    assert (long.text, long.tokens, long.logprobs_model) == (TRACES[1]["text"], None, None)
+    for ours, expected in zip((stopped, thinking), read_by_transformers, strict=True):
+        assert (ours.tokens, ours.logprobs_model) == (expected.tokens, SMALL_LLM)
+        assert ours.logprobs == approx(expected.logprobs, abs=1e-3)
+        assert ours.top_logprobs == approx(expected.top_logprobs, abs=1e-3)
+    assert (thinking.logprobs < thinking.top_logprobs[:, -1]).any(), "a token must lie outside the top five"
+
+
+@pytest.mark.parametrize("method", ["generate", "chat"])
+def test_request_outputs_become_rollouts(in_process, method):
+    truth = json.loads((in_process.parent / f"{method}.json").read_text())
+    for form in ("dicts", "flat"):
+        rollouts = read_rollouts(in_process.parent / f"{method}-{form}.parquet")
+        assert [(r.key.model_id, r.problem, r.sample) for r in rollouts] == [(SMALL_LLM, PROBLEM, n) for n in (0, 1)]
+        for rollout, (text, table) in zip(rollouts, truth, strict=True):
+            assert rollout.text == text == "".join(rollout.tokens)
+            assert np.column_stack([rollout.logprobs, rollout.top_logprobs]) == approx(np.array(table), abs=1e-3)
+    assert any(row[0] < row[-1] for _, table in truth for row in table), "a sample must lie outside the top three"
 
 
 def test_a_model_that_the_server_lacks(server, tmp_path):

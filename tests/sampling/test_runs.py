@@ -75,6 +75,14 @@ def test_a_bad_prompt_fails_alone_and_is_tried_again_next_time(tmp_path, notes, 
     assert not (tmp_path / "failures.json").exists()
 
 
+@pytest.mark.parametrize("settings", [{"cuda_graphs": True}, {"llm": {"m": {"cuda_graphs": True}}}])
+def test_cuda_graphs_are_no_part_of_a_runs_settings(tmp_path, settings):
+    with scripted() as server:
+        run(tmp_path, server)
+        assert run(tmp_path, server, settings=settings).height == len(server.requests) == 1
+    assert "cuda_graphs" not in (tmp_path / "run.json").read_text()
+
+
 def test_servers_share_the_work_within_their_bounds(tmp_path):
     with scripted(delay=0.05) as one, scripted(delay=0.05) as other:
         made = run(tmp_path, one, other, settings={"probes": {"samples": 20}}, options={"concurrency": 3})

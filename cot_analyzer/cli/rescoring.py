@@ -1,0 +1,33 @@
+"""The command that adds logprobs to saved traces."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from cot_analyzer.cli import options
+from cot_analyzer.engines.server_options import ServerOptions
+
+
+def rescore(
+    files: options.Files,
+    out: Annotated[Path, Option(help="A .parquet, .jsonl or .csv file. The same command resumes a killed job.")],
+    llm: Annotated[str | None, Option(help="The LLM that reads the traces. Default: each row's own.")] = None,
+    recipe: Annotated[
+        str | None,
+        Option(help="A TOML file or preset with the traces' prompt. Default: the problem alone, or a run's own."),
+    ] = None,
+    manifest: options.Manifest = None,
+    engine: options.EngineName = None,
+    url: options.Urls = None,
+    concurrency: options.Concurrency = ServerOptions.concurrency,
+    timeout: options.Timeout = ServerOptions.timeout,
+    retries: options.Retries = ServerOptions.retries,
+) -> None:
+    """Add logprobs to text-only traces, by a forward pass."""
+    from cot_analyzer.api.rescoring import rescoring
+    from cot_analyzer.storage.writing import write_batches
+
+    servers = ServerOptions(tuple(url or ()), concurrency, timeout, retries)
+    with rescoring(files, out, llm, engine, servers, recipe, manifest) as batches:
+        write_batches(batches, out)

@@ -1,0 +1,46 @@
+"""The logprobs of a saved trace, from a vLLM server's `prompt_logprobs`."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import numpy as np
+
+from cot_analyzer.engines.base import Failure, Generation, Request, Result
+from cot_analyzer.engines.prompts import TAIL_TOKENS
+from cot_analyzer.engines.replies import candidate_logprobs, well_formed
+from cot_analyzer.engines.transcripts import SAMPLE_CHAT, end_of_turn, spelled_from, too_long, with_stop
+from cot_analyzer.logprobs import clean_sampled, clean_top, pad_rows
+
+Post = Callable[..., Awaitable[dict[str, Any]]]
+"""Sends its keywords to a route of the server."""
+
+
+async def read_transcript(request: Request, context: int | None, post: Post, cached: Post) -> Result:
+    """The server renders and encodes, so no tokenizer is needed here. `cached` is for what many traces share."""
+    assert request.transcript is not None
+
+    async def encode(text: str, send: Post) -> list[int]:
+        return list((await send("tokenize", prompt=text, add_special_tokens=False))["tokens"]) if text else []
+
+    prompt = (await post("tokenize", messages=request.messages, chat_template_kwargs=request.template_kwargs))["tokens"]
+    tail = await cached("detokenize", tokens=prompt[-TAIL_TOKENS // 2 :])
+    lead, scored, skipped = request.transcript.spell(tail["prompt"])
+    prompt, trace = prompt + await encode(lead, cached), await encode(scored, post)
+    if request.transcript.stopped:
+        chat = await cached("tokenize", messages=SAMPLE_CHAT, add_generation_prompt=False)
+        rendered = await cached("detokenize", tokens=chat["tokens"])
+        trace = with_stop(trace, await encode(end_of_turn(rendered["prompt"]), cached))
+    if not trace:
+        return Failure("the trace has no tokens")
+    # vLLM generates at least one token, and needs room for it.
+    if context and len(prompt) + len(trace) >= context:
+        return Failure(too_long(len(prompt), len(trace), context - 1))
+    keep = request.sampling.top_logprobs
+    reply = await post("v1/completions", prompt=prompt + trace, max_tokens=1, temperature=0, prompt_logprobs=keep)
+    # Each position is keyed by token id, and holds the given token beside the top k.
+    positions = reply["choices"][0]["prompt_logprobs"][len(prompt) :]
+    given = [candidates[str(token)] for token, candidates in zip(trace, positions, strict=True)]
+    tokens = spelled_from(skipped, [well_formed(entry["decoded_token"] or "") for entry in given])
+    logprobs = clean_sampled(np.array([entry["logprob"] for entry in given], dtype=np.float64))
+    best = -np.sort(-pad_rows([candidate_logprobs(candidates) for candidates in positions]), axis=1)
+    return Generation("".join(tokens), None, tokens, logprobs, clean_top(best[:, :keep]))

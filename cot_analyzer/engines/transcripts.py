@@ -1,0 +1,86 @@
+"""A saved trace as the LLM would have written it after its prompt, for an engine to score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import regex
+
+_HARMONY_TURN = "<|start|>assistant"
+_ANALYSIS = "<|channel|>analysis<|message|>"
+_FINAL = "<|channel|>final<|message|>"
+_OPENING = regex.compile(r"\s*+<think>\n?")
+_STRIPPED_ANALYSIS = regex.compile(r"\s{0,9}analysis(?=[\p{L}\d\\$])")
+_MARK = "MARK7"
+# Rendered through a chat template, this shows what ends the assistant's turn.
+SAMPLE_CHAT = [{"role": "user", "content": "?"}, {"role": "assistant", "content": _MARK}]
+
+
+class Spelled(NamedTuple):
+    """`lead` is read but not scored. `skipped` is the start of the trace that the prompt already holds."""
+
+    lead: str
+    scored: str
+    skipped: str = ""
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """`stopped` says that the LLM ended its turn, so that its stop token is scored too, as it is in sampling."""
+
+    text: str
+    reasoning: str | None = None
+    starts_in_thinking: bool = False
+    stopped: bool = False
+
+    def spell(self, prompt_tail: str) -> Spelled:
+        """Puts back the thinking markers that a server or a tokenizer took out."""
+        if prompt_tail.endswith(_HARMONY_TURN):
+            return Spelled("", self._in_harmony())
+        opened = prompt_tail.rstrip().endswith("<think>")
+        whole = self.text
+        if self.reasoning:
+            whole = self.reasoning
+            if not opened and not _OPENING.match(whole):
+                whole = "<think>" + _on_new_line(whole, "\n")
+            if self.text:
+                closing = "" if "</think>" in whole else "</think>" if whole.endswith("\n") else "\n</think>"
+                whole += closing + _on_new_line(self.text, "\n\n")
+        if opening := _OPENING.match(whole):
+            return Spelled("", whole[opening.end() :], opening[0]) if opened else Spelled("", whole)
+        inside = self.starts_in_thinking or ("</think>" in whole and "<think>" not in whole)
+        return Spelled("<think>\n" if inside and not opened else "", whole)
+
+    def _in_harmony(self) -> str:
+        turn = f"<|end|>{_HARMONY_TURN}{_FINAL}"
+        if self.reasoning:
+            return _ANALYSIS + self.reasoning + (turn + self.text if self.text else "")
+        if "<|message|>" in self.text:
+            return self.text
+        if stripped := _STRIPPED_ANALYSIS.match(self.text):
+            return _ANALYSIS + self.text[stripped.end() :].replace("assistantfinal", turn)
+        return (_ANALYSIS if self.starts_in_thinking else _FINAL) + self.text
+
+
+def _on_new_line(text: str, gap: str) -> str:
+    return text if text.startswith("\n") else gap + text
+
+
+def end_of_turn(rendered_sample_chat: str) -> str:
+    """Text that starts with the stop token; empty if the template shows none."""
+    return rendered_sample_chat.partition(_MARK)[2].strip()
+
+
+def with_stop(ids: list[int], end_of_turn_ids: list[int]) -> list[int]:
+    """A text that was saved with its stop token does not get another."""
+    stop = end_of_turn_ids[:1]
+    return ids if ids[-1:] == stop else ids + stop
+
+
+def too_long(prompt: int, trace: int, context: int) -> str:
+    return f"the prompt has {prompt} tokens and the trace {trace}, and the context holds {context}"
+
+
+def spelled_from(skipped: str, tokens: Sequence[str]) -> tuple[str, ...]:
+    """The first token takes in what was skipped, so that the tokens spell the trace from its start."""
+    return (skipped + tokens[0], *tokens[1:])
