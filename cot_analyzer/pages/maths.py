@@ -91,6 +91,8 @@ def _write(element: Element) -> str:
         for name, value in element.items()
         if name in _ATTRIBUTES and _ATTRIBUTES[name].fullmatch(value)
     )
+    if tag == "mo" and text in ("|", "/") and not element.get("lspace"):
+        attributes += ' lspace="0" rspace="0"'
     attributes += f' class="{style}"' if style else ""
     parts = [_write(child) for child in children]
     if (extra := len(parts) - _ARITY.get(tag, len(parts))) < 0:

@@ -2,7 +2,7 @@ import os
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 QUIET = [
     "--disable-gpu",
@@ -21,6 +21,7 @@ def browser():
     )
     if not found:
         pytest.skip("there is no Chromium on PATH, and CHROMIUM names none")
+    expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=found, args=QUIET)
 

@@ -188,5 +188,5 @@ def test_five_hundred_cases_and_a_long_trace(visit, tmp_path):
     expect(page.locator("#count")).to_have_text("500 of 500 shown")
     assert page.locator(".step").count() == 0
     page.goto(page.url + address("p7") + "/1")
-    expect(page.locator(".leaves")).to_be_in_viewport(timeout=30_000)
+    expect(page.locator(".leaves")).to_be_in_viewport()
     assert page.locator(".pane:last-child .step").count() == 2002
