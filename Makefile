@@ -25,7 +25,7 @@ flag = $(if $(2),--$(1) $(call quote,$(2)))
 space := $(subst ,, )
 paths = $(if $(wildcard $(subst $(space),\ ,$(1))),$(call quote,$(1)),$(foreach path,$(1),$(call quote,$(path))))
 
-.PHONY: setup setup-gpu demo test rollouts features train score bundle evaluate corpus-figures catalogue shipped-models public-corpora features/corpora.parquet
+.PHONY: setup setup-gpu demo test bench fuzz rollouts features train score bundle evaluate corpus-figures catalogue shipped-models public-corpora features/corpora.parquet
 
 setup: $(READY)
 
@@ -46,12 +46,19 @@ demo: $(READY)
 	rm -rf runs/demo
 	$(COT) rollout data/demo.toml --recipe data/demo-recipe.toml $(call flag,llm,$(LLM)) --engine transformers --out runs/demo
 	$(BIN)/python examples/show_cases.py runs/demo
+	$(COT) report runs/demo --out runs/demo.html
 
 test: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest $(ARGS)
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(call flag,corpora,$(or $(CORPORA),$(wildcard ../shared/corpora))) $(ARGS)
+
+fuzz: $(READY)
+	$(BIN)/python -m benchmarks.fuzz $(ARGS)
 
 rollouts: $(READY)
 	$(COT) rollout $(call quote,$(PROBLEMS)) $(call flag,llm,$(LLM)) $(call flag,engine,$(ENGINE)) \
