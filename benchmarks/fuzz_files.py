@@ -17,6 +17,7 @@ import polars as pl
 
 from benchmarks.ratio import ROOT
 from cot_analyzer.errors import UserError
+from cot_analyzer.featurize.extract import FEATURES
 from cot_analyzer.learning.classifier import SHIPPED, load_classifier
 from cot_analyzer.storage.case_tables import read_labels
 from cot_analyzer.storage.problems import read_problems
@@ -127,7 +128,7 @@ def check_readers(path: Path) -> None:
 def check_model(path: Path) -> None:
     with suppress(UserError):
         model = load_classifier(path)
-        values = np.array([[value] * len(model.inputs) for value in (0.5, np.nan)])
+        values = np.array([[value] * len(FEATURES) for value in (0.5, np.nan)])
         assert np.isfinite(model.assess(values, ["m", "m"]).probability()).all(), "a model gives no probability"
         model.to_json().encode()
 

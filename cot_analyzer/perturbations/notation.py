@@ -8,6 +8,7 @@ from cot_analyzer.markup import Span
 from cot_analyzer.perturbations.text import ProblemText, apply_edits
 
 _OTHER_DELIMITERS = {"$": ("\\(", "\\)"), "\\(": ("$", "$"), "$$": ("\\[", "\\]"), "\\[": ("$$", "$$")}
+_MERGES = regex.compile(r"[\d$\\]")
 _SYNONYMS = {"frac": "dfrac", "dfrac": "frac"}
 # Inside these, a space is a space.
 _VERBATIM = r"\\(?:text\w*+|mbox|operatorname|label|tag|begin|end)\s*+\{(?:[^{}]|\{[^{}]*+\})*+\}"
@@ -20,9 +21,10 @@ def notation(problem: ProblemText, rng: Random) -> str | None:
     """Changes delimiters, the style of fractions or the spacing around = and +, alike in every formula."""
     delimiters, commands, spacing = (rng.random() < 0.6 for _ in range(3))
     edits = []
+    has_prices = "$" in problem.prose
     for span in problem.formulas:
         if delimiters:
-            edits += _delimiters(problem, span)
+            edits += _delimiters(problem.text, span, has_prices)
         for part in _PART.finditer(problem.text, span.inner_start, span.inner_end):
             if commands and part["command"] in _SYNONYMS:
                 edits.append((*part.span("command"), _SYNONYMS[part["command"]]))
@@ -31,13 +33,12 @@ def notation(problem: ProblemText, rng: Random) -> str | None:
     return apply_edits(problem.text, edits)
 
 
-def _delimiters(problem: ProblemText, span: Span) -> list[tuple[int, int, str]]:
-    text = problem.text
+def _delimiters(text: str, span: Span, has_prices: bool) -> list[tuple[int, int, str]]:
     other = _OTHER_DELIMITERS.get(text[span.start : span.inner_start])
     if not other or "$" in text[span.inner_start : span.inner_end]:
         return []
     touching = text[max(span.start - 1, 0) : span.start] + text[span.end : span.end + 1]
     # A new dollar sign must not pair with a price, or merge with a neighbour's.
-    if "$" in other[0] and ("$" in problem.prose or regex.search(r"[\d$\\]", touching)):
+    if "$" in other[0] and (has_prices or _MERGES.search(touching)):
         return []
     return [(span.start, span.inner_start, other[0]), (span.inner_end, span.end, other[1])]

@@ -16,7 +16,7 @@ _FORMULA_PART = regex.compile(
     r"|\{\\(?:rm|bf|cal|Bbb)\b(?<argument>[^{}]*+)\}|\\\\\[\w++\]|\\[a-zA-Z]++|\\.|(?<letters>[a-zA-Z]++)"
 )
 _APPLIED = regex.compile(
-    r"(?:_\{[^{}]*+\}|_\w|\^\{[^{}]*+\}|\^\w|')*+\s?(?:\(|\{?\\left\(|\\!|\\bigl?\()|\s?(?::|\\colon)"
+    r"(?:_\{[^{}]*+\}|_\w|\^\{[^{}]*+\}|\^\w|'){0,20}+\s?(?:\(|\{?\\left\(|\\!|\\bigl?\()|\s?(?::|\\colon)"
 )
 _NAMED_RUN = regex.compile(r"sin|cos|tan|cot|sec|csc|log|ln|exp|gcd|lcm|mod|max|min|det|^(?:th|st|nd|rd|[ckm]m|kg|ft)$")
 _ASKS_FOR_NUMBER = regex.compile(
@@ -33,6 +33,9 @@ _COORDINATES = regex.compile(r"\b(?:ax[ie]s|coordinates?|plane|graphs?|intercept
 _GEOMETRY = regex.compile(r"\b(?:triangle|circle|quadrilateral|polygon|segment|square|rectangle|points?)\b", regex.I)
 _ASKS_FOR_NAME = regex.compile(r"\b(?:who|whom|whose|which|names?|letters?|alphabet\w*|initials?)\b", regex.I)
 _PLAIN_VARIABLE = regex.compile(r"(?<![\p{L}'’.\\])[xyznkpq](?![\p{L}'’(]|\.\p{L}|-\p{L}{2})")
+_SOLVE_FOR = regex.compile(r"^(?>.*?\bsolve\b).* for\b", regex.I | regex.MULTILINE)
+_LONE_LETTER = regex.compile(r"(?<![\p{L}\\])\p{L}(?!\p{L})")
+_DEGREES = regex.compile(r"\\circ\W{0,3}$")
 
 Edit = tuple[int, int, str]
 
@@ -49,16 +52,17 @@ def _people(problem: ProblemText, rng: Random) -> list[Edit]:
     edits: list[Edit] = []
     taken = set(regex.findall(r"\p{L}++", problem.text))
     for name in problem.outline.people:
+        pool = next((names for names in (WOMEN, MEN) if name in names), EITHER)
+        if not (free := [other for other in pool if other not in taken]):
+            continue
         mention = regex.compile(rf"(?<!\p{{L}}){regex.escape(name)}(?!\p{{L}})")
         mentions = [match.span() for match in mention.finditer(problem.prose)]
         if name in problem.gold or len(mentions) != len(mention.findall(problem.text)) or f"{name}s" in taken:
             continue
         if regex.search(rf"\b(?:[Aa]n?|[Tt]he) {regex.escape(name)}\b", problem.prose):
             continue  # "a Jack" is a card.
-        pool = next((names for names in (WOMEN, MEN) if name in names), EITHER)
-        if free := [other for other in pool if other not in taken]:
-            taken.add(new := rng.choice(free))
-            edits += [(*span, new) for span in mentions]
+        taken.add(new := rng.choice(free))
+        edits += [(*span, new) for span in mentions]
     return edits
 
 
@@ -73,7 +77,7 @@ def _variables(problem: ProblemText, rng: Random) -> list[Edit]:
         locked |= set("xyz")
     if regex.search(r"\\i*nt|\\partial|\{d\}|\{d[a-z]\}", problem.text):
         return []
-    if len(places) > 1 and regex.search(r"(?i)\bsolve\b.* for\b", problem.prose):
+    if len(places) > 1 and _SOLVE_FOR.search(problem.prose):
         return []
     locked |= _conventional(problem, places)
     used = locked | set(places) | set(regex.findall(r"(?<!\p{L})\p{L}(?!\p{L})", problem.prose))
@@ -110,16 +114,15 @@ def _letters_in_formulas(problem: ProblemText) -> tuple[dict[str, list[int]], se
     places: dict[str, list[int]] = {}
     locked: set[str] = set()
     runs: list[str] = []
-    outside = problem.text
+    outside = apply_edits(problem.text, [(span.start, span.end, " ") for span in problem.formulas])
     for span in reversed(problem.formulas):
-        outside = outside[: span.start] + " " + outside[span.end :]
         for part in _FORMULA_PART.finditer(problem.text, span.start, span.end):
-            locked |= set(regex.findall(r"(?<![\p{L}\\])\p{L}(?!\p{L})", part["argument"] or ""))
+            locked |= set(_LONE_LETTER.findall(part["argument"] or ""))
             if run := part["letters"]:
                 runs.append(run)
                 for offset, letter in enumerate(run):
                     places.setdefault(letter, []).append(part.start() + offset)
-                unit = regex.search(r"\\circ\W{0,3}$", problem.text[max(part.start() - 9, 0) : part.start()])
+                unit = _DEGREES.search(problem.text, max(part.start() - 9, 0), part.start())
                 if unit or _NAMED_RUN.search(run) or _APPLIED.match(problem.text, part.end(), span.end):
                     locked |= set(run)
     alone = {run for run in runs if len(run) == 1}

@@ -21,7 +21,7 @@ _RULES = (
     "and nothing else."
 )
 _PREAMBLE = regex.compile(r"^(?:(?:here|sure)\b[^\n]{0,80}:\s*\n|(?:edited |new |rewritten )?problem:)", regex.I)
-_SOLUTION = regex.compile(r"\\boxed|\banswer is\b|^\W*(?:answer|solution)\W*:", regex.I | regex.MULTILINE)
+_SOLUTION = regex.compile(r"\\boxed|\banswer is\b|^[^\w\n]*+(?:answer|solution)\W*:", regex.I | regex.MULTILINE)
 _MARKS = [
     (regex.compile(r"(?<![\w)}\n]|\d )[-−]\d"), regex.compile(r"[-−] ?\d|\b(?:negative|minus|below)\b")),
     (regex.compile("%"), regex.compile("%|per ?cent")),

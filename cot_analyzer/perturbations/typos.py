@@ -6,6 +6,8 @@ from cot_analyzer.perturbations.text import WORD, ProblemText, apply_edits
 from cot_analyzer.perturbations.words import FORMAL, FUNCTION_WORDS, HARMLESS, carries_maths
 
 MIN_LETTERS = 4
+# Anything longer is a string of the problem's, not a word.
+MAX_LETTERS = 100
 WORDS_PER_TYPO = 12
 MAX_TYPOS = 12
 
@@ -18,7 +20,7 @@ def typos(problem: ProblemText, rng: Random) -> str | None:
     candidates = [
         match
         for match in WORD.finditer(problem.prose)
-        if len(word := match[0].lower()) >= MIN_LETTERS
+        if MIN_LETTERS <= len(word := match[0].lower()) <= MAX_LETTERS
         and (word in HARMLESS or (not formal and match[0].islower() and not carries_maths(word)))
         and match[0][1:].islower()
         and word not in problem.gold.lower()

@@ -8,6 +8,9 @@ from cot_analyzer.markup import find_spans, mask
 from cot_analyzer.numerals import SCALE_WORDS, UNSIGNED, from_words
 from cot_analyzer.traces.values import NO_SOLUTION, canonical
 
+# After this many clauses, only a number in digits can end the main one. Each try reads the sentence anew.
+MAX_WORDY_CLAUSES = 20
+
 NUMBER = regex.compile(
     rf"(?:(?<![\w)])[-−]\p{{Sc}}?|\b(?:negative|minus) )?(?<![\p{{Latin}}\d])(?:{UNSIGNED})(?!-\p{{L}})"
     rf"(?:/\d++| out of \d++|%|[万亿]| (?:{'|'.join(SCALE_WORDS)}))?"
@@ -57,7 +60,10 @@ class Answer(NamedTuple):
 
 def main_clause(sentence: str) -> str:
     """Without what follows the value, as in "12 when x = 3"."""
-    for cut in _AFTERTHOUGHT.finditer(mask(sentence, find_spans(sentence))):
+    number = NUMBER.search(sentence)
+    for index, cut in enumerate(_AFTERTHOUGHT.finditer(mask(sentence, find_spans(sentence)))):
+        if index >= MAX_WORDY_CLAUSES and (not number or cut.start() <= number.start()):
+            continue
         head = sentence[: cut.start()]
         if NUMBER.search(head) or not WORDS.search(head) or canonical(head) == NO_SOLUTION or _in_words(head):
             return head

@@ -78,11 +78,12 @@ def _sentences(text: str, section: Section) -> Iterator[Step]:
 
 def _cuts(body: str) -> Iterator[int]:
     prose = mask(body, find_spans(body))
-    previous = 0
+    previous = searched = 0
     for cut in [*(match.end() for match in _BOUNDARY.finditer(prose)), len(prose)]:
         while cut - previous > 2 * LONG_STEP_CHARS:
-            space = _SPACE.search(prose, previous + LONG_STEP_CHARS, cut - LONG_STEP_CHARS // 3)
+            space = _SPACE.search(prose, max(previous + LONG_STEP_CHARS, searched), cut - LONG_STEP_CHARS // 3)
             if not space:
+                searched = cut - LONG_STEP_CHARS // 3
                 break
             previous = space.end()
             yield previous

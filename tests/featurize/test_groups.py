@@ -178,7 +178,7 @@ def test_the_cache_spares_the_model_and_survives_damage(tmp_path, monkeypatch, n
         assert np.array_equal(CachedEmbedder(DEFAULT_EMBEDDER)(["a dog"]), first[1:2])
     next(tmp_path.iterdir()).write_bytes(b"not a database" * 100)
     assert CachedEmbedder(DEFAULT_EMBEDDER)(["a dog"]) == approx(first[1:2], abs=1e-5)
-    assert "without the embedding cache" in notes.text
+    assert "is damaged" in notes.text
 
 
 def test_every_declared_feature_is_computed_and_can_be_worded():
