@@ -9,6 +9,7 @@ from importlib.resources import files
 from markupsafe import Markup
 
 from cot_analyzer.pages.case import CasePage
+from cot_analyzer.pages.font import maths_font
 from cot_analyzer.pages.overview import accuracy, histogram
 from cot_analyzer.pages.templating import encode, llm_of, render
 
@@ -52,7 +53,7 @@ def _joined(names: Sequence[str]) -> str:
 
 
 def _font() -> str:
-    font = base64.b64encode((_HOME / "font" / "maths.woff").read_bytes()).decode()
+    font = base64.b64encode(maths_font()).decode()
     return f'@font-face {{ font-family: "Report Maths"; src: url(data:font/woff;base64,{font}); }}'
 
 

@@ -95,20 +95,23 @@ def without_repeats(cards: list[Card], dropped: bool) -> list[Card]:
     return unique
 
 
-def check_ids(cases: Mapping[CaseKey, list[Card]]) -> None:
-    """Two problems under one id would be judged as one."""
+def check_ids(cases: Mapping[CaseKey, list[Card]], for_labels: bool) -> None:
+    """Two problems under one id would be judged as one. A label made so would go on to mislead a classifier."""
+    fix = (
+        "Give each problem its own `problem_id` (for logs of several tasks: --column problem_id=task_id), "
+        "or name the `perturbation` of its variants."
+    )
     mixed = []
     for key, case in cases.items():
         originals = [card for card in case if card.perturbation == ORIGINAL]
-        if len(golds := {canonical(card.gold) for card in originals if card.gold}) > 1:
-            raise UserError(
-                f"The originals of {key.problem_id} ({key.model_id}) have {len(golds)} different gold answers. "
-                "Give each problem its own `problem_id` (for logs of several tasks: --column problem_id=task_id), "
-                "or name the `perturbation` of its variants."
-            )
-        if len({card.problem for card in originals if card.problem}) > 1:
+        golds = {canonical(card.gold) for card in originals if card.gold}
+        if len(golds) > 1 and for_labels:
+            whose = f"The originals of {key.problem_id} ({key.model_id})"
+            raise UserError(f"{whose} have {len(golds)} different gold answers. {fix}")
+        if len(golds) > 1 or len({card.problem for card in originals if card.problem}) > 1:
             mixed.append(key.problem_id)
     if mixed:
         log.warning(
-            "In %d cases, such as %s, the originals differ in their text. Is an id used twice?", len(mixed), mixed[0]
+            "In %d cases, such as %s, the originals differ in their text or gold answer, yet count as one problem. %s",
+            *(len(mixed), mixed[0], fix),
         )

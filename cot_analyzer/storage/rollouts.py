@@ -102,7 +102,7 @@ def open_cases(sources: Sources, role: str | None, manifest: Source | None = Non
             other = LABEL if role == PROBE else PROBE
             raise UserError(f"Every rollout has the role `{other}`, and this command reads those of role `{role}`.")
         cases = Cases(spool, without_repeats(usable, dropped=True))
-        check_ids(cases.cards)
+        check_ids(cases.cards, for_labels=role == LABEL)
         if without := len({card.key for card in cards}) - len(cases):
             log.info("%d cases are left out, since they have no %s rollouts.", without, role)
         yield cases

@@ -163,9 +163,11 @@ def test_a_failed_row_of_our_record_is_no_wrong_answer(tmp_path, notes):
     assert "1 requests failed" in notes.text
 
 
-def test_two_problems_under_one_id_are_refused():
+def test_two_problems_under_one_id_get_a_warning_and_no_label(notes):
+    frame = pl.DataFrame([record(gold="1"), record(gold="2")])
+    assert cot_analyzer.score(frame).height == 1 and "differ in their text or gold answer" in notes.text
     with pytest.raises(UserError, match="2 different gold answers"):
-        read_cases(pl.DataFrame([record(gold="1"), record(gold="2")]), "probe")
+        cot_analyzer.label(frame)
 
 
 def test_unquoted_ids_stay_as_written(tmp_path):
