@@ -15,7 +15,7 @@ from cot_analyzer.errors import UserError
 from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.records import ORIGINAL, Rollout
 from cot_analyzer.storage.files import Source, expand
-from cot_analyzer.storage.rollout_rows import COLUMNS, perturbation_of, rollout_from_row
+from cot_analyzer.storage.rollout_rows import COLUMNS, check_logprobs, perturbation_of, rollout_from_row
 from cot_analyzer.storage.rows import Row
 from cot_analyzer.storage.tables import read_rows
 
@@ -76,6 +76,8 @@ class Reply:
             raise row.error(
                 f"this is not a whole chat or text completion ({error!r}). Save replies unstreamed."
             ) from None
+        for _, generation in choices:
+            check_logprobs(row, generation.logprobs, generation.top_logprobs)
         kept = {
             "custom_id": row.word("custom_id"),
             "request": row.cells.get("request"),

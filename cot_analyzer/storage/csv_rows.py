@@ -17,6 +17,8 @@ from cot_analyzer.storage.writing import unguard_cell
 HEADER_SEARCH_LINES = 20
 MAX_HEADER_CHARS = 100_000
 _DELIMITERS = ",;\t|"
+# What ends a table that was copied from a chat.
+_FENCE = "```"
 _WHOLE_FLOAT = regex.compile(r"\s*+(?:0|[1-9]\d*+)[.,]0\s*+")
 
 
@@ -72,7 +74,7 @@ def _rows(path: Path, text: TextIO, known: Collection[str]) -> Iterator[Row | Us
             return
         if not names:
             names = column_names(cells, where)
-        elif [column_name(cell) for cell in cells[: len(names)] if len(cell) < 80] != names:
+        elif cells != [_FENCE] and [column_name(cell) for cell in cells[: len(names)] if len(cell) < 80] != names:
             yield encoding_error(where, "".join(cells)) or _row(where, names, cells, delimiter, with_commas)
 
 

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,8 @@ def load_embedder(name: str) -> Any:
             return SentenceTransformer(name, local_files_only=True)
         except (OSError, ValueError):
             return SentenceTransformer(name)
+    except UnpicklingError as error:
+        raise UserError(f"Cannot load the embedder {name}: its pickle would run code. Use safetensors.") from error
     except (OSError, ValueError) as error:
         raise UserError(
             f"Cannot load the embedder {name}: {str(error).strip().splitlines()[0]} The first use needs a network. "

@@ -43,7 +43,7 @@ class SampleLog:
             "model_id": self._model_id,
             "problem_id": doc_id,
             "task_id": f"{self._task}/{doc_id}",
-            "problem": next((doc[name] for name in _QUESTIONS if isinstance(doc.get(name), str)), prompt),
+            "problem": next((doc[name] for name in _QUESTIONS if doc.get(name) and isinstance(doc[name], str)), prompt),
             "gold": row.word("target"),
             "starts_in_thinking": prompt.rstrip().endswith(("<think>", "<|im_start|>think")),
         } | variant_cells(doc)

@@ -150,13 +150,17 @@ def _token_columns(row: Row) -> TokenColumns:
     if len({len(column) for column in present.values()}) > 1:
         lengths = ", ".join(f"{len(column)} in `{name}`" for name, column in present.items())
         raise row.error(f"there must be one entry per position, but there are {lengths}.")
-    if any(column is not None and (column > MAX_LOGPROB).any() for column in (sampled, top)):
-        raise row.error("a logprob is above zero. Give natural logarithms, not probabilities or logits.")
+    check_logprobs(row, sampled, top)
     return (
         tokens,
         None if sampled is None else clean_sampled(sampled),
         None if top is None else clean_top(top),
     )
+
+
+def check_logprobs(row: Row, *columns: Floats | None) -> None:
+    if any(column is not None and (column > MAX_LOGPROB).any() for column in columns):
+        raise row.error("a logprob is above zero. Give natural logarithms, not probabilities or logits.")
 
 
 def _listed(cell: object) -> bool:

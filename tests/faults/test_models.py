@@ -97,7 +97,7 @@ def test_a_pickle_in_place_of_the_json(tmp_path, payload):
 @pytest.mark.parametrize("kind", ["code", "module", "pickle"])
 def test_an_embedder_that_brings_code(tmp_path, payload, kind):
     model = model_in(tmp_path / "model", embeds=True, embedder=hub_folder(tmp_path / "embedder", payload, kind))
-    with pytest.raises((UserError, pickle.UnpicklingError), match=r"Cannot load the embedder|Weights only load"):
+    with pytest.raises(UserError, match="Cannot load the embedder"):
         cot_analyzer.score(pl.DataFrame([*ROWS, ROWS[0] | {"perturbation": "typos"}]), model=model)
 
 

@@ -31,6 +31,7 @@ SAVED = {
     "wide.csv": CSV.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
     "big-endian.csv": ("\ufeff" + CSV).encode("utf-16-be"),
     "semicolons.csv": ("sep=;\nResults;;\n\n" + CSV.replace(",", ";").replace(";1;", ";1,0;") + ";;;\n").encode(),
+    "pasted.csv": f"```csv\n{CSV}```\n".encode(),
     "headers.csv": CSV.replace("model_id,problem_id", "Model ID, PROBLEM_ID ").encode(),
     "pandas.csv": CSV.replace(",12,", ",12.0,").replace(",13,", ",13.0,").replace(",1,true", ",1.0,TRUE").encode(),
     "wide.jsonl": LINES.replace("\n", "\r\n\r\n").encode("utf-16"),

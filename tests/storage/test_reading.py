@@ -112,6 +112,7 @@ GOOD = json.dumps(record())
         ("r.jsonl", json.dumps(record(sample="first")), "`sample` is 'first'"),
         ("r.jsonl", json.dumps(record(tokens=["a"], logprobs=[-1, -2])), "1 in `tokens`, 2 in `logprobs`"),
         ("r.jsonl", json.dumps(record(top_logprobs=[[0.9, 0.1]])), "not probabilities"),
+        ("r.json", '{"choices": [{"text": "7", "logprobs": {"token_logprobs": [Infinity]}}]}', "above zero"),
         ("r.jsonl", json.dumps(record(top_logprobs=[-0.5])), "lists of numbers"),
         ("r.jsonl", json.dumps(record(cot_format=2)), "newer cot-analyzer"),
     ],
