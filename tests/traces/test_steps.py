@@ -73,6 +73,18 @@ def test_where_steps_end(expected):
     assert pieces("".join(expected)) == expected
 
 
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("```output 1`", "```output 2"), ("```output 1``", "```output 2"), ("```output 1", "<|start|>a```b<|message|>2")],
+)
+def test_a_marker_that_overlaps_a_closing_fence_leaves_it_unclosed(first, second):
+    parsed = trace(first + second)
+    assert [(parsed.text[s.start : s.end], s.role == "tool result") for s in parsed.steps] == [
+        (first, False),
+        (second, True),
+    ]
+
+
 def test_long_text_without_sentence_ends_is_still_split():
     assert len(pieces("ดังนั้นฟินน์จะเห็นลูกอ๊อดในบึง " * 100)) > 5
 
