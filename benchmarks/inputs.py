@@ -61,10 +61,7 @@ def long_traces(options: Options) -> tuple[list[Path], str]:
         return [made_up_cases(options, 40, 40_000)], "a synthetic stand-in"
     with tarfile.open(options.corpora / "olympiad.tar.xz") as archive:
         archive.extractall(options.scratch / "olympiad", filter="data")
-    # Its ids each cover several problems. Without them, a problem is known by its text.
-    harmony = pl.read_parquet(options.corpora / "harmony" / "rollouts.parquet").drop("problem_id")
-    harmony.write_parquet(options.scratch / "harmony.parquet")
-    return [options.scratch / "olympiad", options.scratch / "harmony.parquet"], "olympiad and harmony"
+    return [options.scratch / "olympiad", options.corpora / "harmony" / "rollouts.parquet"], "olympiad and harmony"
 
 
 def save_rollouts(rollouts: Sequence[Rollout], path: Path) -> Path:
