@@ -12,7 +12,7 @@ from cot_analyzer.storage.embeddings import load_embedder
 from cot_analyzer.storage.rollouts import read_cases
 from cot_analyzer.traces.trace import Trace
 
-CASES = 24
+CASES = 16
 COLD, WARM = 5, 10
 
 
