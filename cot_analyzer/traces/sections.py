@@ -1,6 +1,5 @@
 """Splits a generation into thinking, tool use and the final reply."""
 
-from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 import regex
@@ -91,18 +90,20 @@ def _marks(text: str, opening: Kind) -> list[tuple[Kind, int, int]]:
     if "<|message|>" not in text and ("assistantfinal" in text or _STRIPPED_START.match(text)):
         return [(_stripped_kind(m), m.start(), m.end()) for m in _STRIPPED_MARKER.finditer(text)]
     speaking = opening
-    matches = list(_MARKER.finditer(text))
-    for match, following in zip_longest(matches, matches[1:]):
+    for match in _MARKER.finditer(text):
         kind = speaking if match["resume"] else _TAGS[match["tag"]] if match["tag"] else _harmony_kind(match)
         if kind in ("thinking", "final"):
             speaking = kind
+        found = [(kind, match.start(), match.end())]
         if match["tag"] == "```output":
             closing = text.find("```", match.end())
             end = closing + 3 if closing >= 0 else len(text)
-            if following is None or following.start() >= end:
-                marks += [(kind, match.start(), match.start()), (speaking, end, end)]
-        else:
-            marks.append((kind, match.start(), match.end()))
+            if _MARKER.search(text, match.end(), end + 6):
+                continue
+            found = [(kind, match.start(), match.start()), (speaking, end, end)]
+        if marks and match.start() < marks[-1][1]:
+            del marks[-2:]  # The fence that seemed to close the last output is part of this marker.
+        marks += found
     return marks
 
 
