@@ -58,7 +58,7 @@ def made_up_cases(options: Options, cases: int, chars: int) -> Path:
 def long_traces(options: Options) -> tuple[list[Path], str]:
     """Files of rollouts, and what to call them."""
     if options.corpora is None:
-        return [made_up_cases(options, 40, 40_000)], "a synthetic stand-in"
+        return [made_up_cases(options, 100, 40_000)], "a synthetic stand-in"
     with tarfile.open(options.corpora / "olympiad.tar.xz") as archive:
         archive.extractall(options.scratch / "olympiad", filter="data")
     return [options.scratch / "olympiad", options.corpora / "harmony" / "rollouts.parquet"], "olympiad and harmony"
