@@ -1,19 +1,16 @@
-"""What data/README.md promises of the corpus, and that saved files of every format still open."""
+"""What data/README.md promises of the corpus."""
 
-import json
-import shutil
 
 import polars as pl
 import pytest
-from support import DATA, ROOT
+from support import ROOT
 
 import cot_analyzer
 from cot_analyzer.learning.classifier import SHIPPED, SHIPPED_FOR_BUNDLE, load_classifier
 from cot_analyzer.learning.dataset import FeatureRow, problem_marks
 from cot_analyzer.records import CaseKey
-from cot_analyzer.storage.case_tables import read_features, read_labels
+from cot_analyzer.storage.case_tables import read_labels
 from cot_analyzer.storage.problems import read_problems
-from cot_analyzer.storage.runs import open_run
 
 CORPUS = ROOT / "data"
 
@@ -49,19 +46,3 @@ def test_no_shipped_model_has_seen_a_demo_template(folder):
 
     seen = set(load_classifier(folder).training["problems"])
     assert seen.isdisjoint(marks("demo.toml")) and not seen.isdisjoint(marks("templates.toml"))
-
-
-def test_files_of_format_1_open_whole(tmp_path):
-    """These files are never regenerated."""
-    old = DATA / "v1"
-    (features,) = read_features(old / "features.parquet")
-    now = cot_analyzer.features(old / "run").row(0, named=True)
-    assert {name: now[name] for name in features.values} == pytest.approx(features.values, abs=1e-5)
-    assert (
-        read_labels(old / "labels.csv")[0].fingerprints == read_labels(cot_analyzer.label(old / "run"))[0].fingerprints
-    )
-    expected = pl.read_csv(old / "verdicts.csv")["p_robust"].to_list()
-    assert cot_analyzer.score(old / "run", model=old / "model")["p_robust"].to_list() == pytest.approx(expected)
-    shutil.copytree(old / "run", tmp_path / "run")
-    with open_run(tmp_path / "run", json.loads((old / "run/run.json").read_text())["settings"]) as run:
-        assert [len(case) for case in run.saved().values()] == [55]

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import polars as pl
 
+from cot_analyzer.api.measuring import CASES_PER_BATCH as CASES_PER_BATCH
 from cot_analyzer.api.measuring import measure_cases, needs_of
 from cot_analyzer.api.progress import progress
 from cot_analyzer.featurize.case import Case

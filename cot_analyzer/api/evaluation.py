@@ -32,7 +32,7 @@ from cot_analyzer.learning.validation import (
 from cot_analyzer.records import PROBE
 from cot_analyzer.storage.case_tables import read_features, read_labels
 from cot_analyzer.storage.files import PathLike, Sources
-from cot_analyzer.storage.rollouts import read_cases
+from cot_analyzer.storage.rollouts import open_cases
 from cot_analyzer.storage.writing import write_table
 
 log = logging.getLogger(__name__)
@@ -102,15 +102,14 @@ def evaluate(
 def _cut(
     rollouts: Sources, rows: list[FeatureRow], data: Dataset, models: list[Classifier | None], cuts: Sequence[int]
 ) -> dict[int, Dataset]:
-    cases, keys = read_cases(rollouts, PROBE), [row.key for row in rows]
+    keys, trained = [row.key for row in rows], [model for model in models if model]
     embedder = next((row.embedder for row in rows if row.embedder), None)
-    if absent := [key for key in keys if key not in cases]:
-        raise UserError(f"--rollouts lacks {len(absent)} of the labelled cases, such as {tuple(absent[0])}.")
-    trained = [model for model in models if model]
     cut = {}
-    for tokens in cuts:
-        short = [[cut_short(rollout, tokens) for rollout in cases[key]] for key in keys]
-        cut[tokens] = replace(
-            data, values=feature_matrix([values for _, values in measure_for(trained, short, embedder)])
-        )
+    with open_cases(rollouts, PROBE) as cases:
+        if absent := [key for key in keys if key not in cases]:
+            raise UserError(f"--rollouts lacks {len(absent)} of the labelled cases, such as {tuple(absent[0])}.")
+        for tokens in cuts:
+            short = [[cut_short(rollout, tokens) for rollout in cases[key]] for key in keys]
+            measured = measure_for(trained, short, embedder)
+            cut[tokens] = replace(data, values=feature_matrix([values for _, values in measured]))
     return cut

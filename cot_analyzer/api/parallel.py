@@ -9,6 +9,8 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from cot_analyzer.errors import UserError
@@ -21,7 +23,7 @@ Result = TypeVar("Result")
 # Enough to keep a worker busy behind one slow task, and few enough to bound the memory.
 TASKS_PER_WORKER = 4
 CONNECT_SECONDS = 10
-ORPHAN_SECONDS = 0.5
+POLL_SECONDS = 0.5
 
 
 def check_workers(jobs: int | None, scheduler: str | None = None) -> None:
@@ -48,7 +50,7 @@ def map_locally(function: Callable[[Task], Result], tasks: Iterable[Task], jobs:
     threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
     pool = ProcessPoolExecutor(jobs, initializer=_serve, initargs=(os.getpid(),), env=threads)
     try:
-        yield from _in_order(lambda task: pool.submit(function, task), tasks, lambda: jobs)
+        yield from (future.result() for future in _in_order(partial(pool.submit, function), tasks, lambda: jobs))
     except BrokenExecutor as error:
         raise UserError(
             "A worker process was killed, perhaps for want of memory. Run the command again, with fewer --jobs."
@@ -74,11 +76,18 @@ def map_on_cluster(function: Callable[[Task], Result], tasks: Iterable[Task], sc
             # Dask would search a bare task for keys and futures, item by item.
             return client.submit(_Call(function, task), pure=False, key=f"cot-analyzer-{os.urandom(8).hex()}")
 
+    def result(future: Any) -> Any:
+        warned = False
+        while not future.done():
+            if not warned and (warned := not client.nthreads()):
+                log.warning("%s has no workers. Waiting for one; Ctrl-C keeps what is done.", scheduler)
+            with suppress(TimeoutError):
+                future.exception(timeout=POLL_SECONDS)
+        return future.result()
+
     with client:
-        if not client.nthreads():
-            log.warning("%s has no workers yet. Waiting for one.", scheduler)
         try:
-            yield from _in_order(submit, tasks, lambda: max(sum(client.nthreads().values()), 1))
+            yield from map(result, _in_order(submit, tasks, lambda: max(sum(client.nthreads().values()), 1)))
         except KilledWorker as error:
             raise UserError("One task killed several Dask workers. Give them more memory, and run again.") from error
         except ImportError as error:
@@ -96,14 +105,14 @@ class _Call:
 
 
 def _in_order(submit: Callable[[Task], Any], tasks: Iterable[Task], workers: Callable[[], int]) -> Iterator[Any]:
-    """Takes tasks only as fast as they are done."""
+    """The tasks' futures. Tasks are taken only as fast as those are waited for."""
     futures: deque[Any] = deque()
     for task in tasks:
         futures.append(submit(task))
         while futures and (futures[0].done() or len(futures) >= TASKS_PER_WORKER * workers()):
-            yield futures.popleft().result()
+            yield futures.popleft()
     while futures:
-        yield futures.popleft().result()
+        yield futures.popleft()
 
 
 def _serve(parent: int) -> None:
@@ -111,7 +120,7 @@ def _serve(parent: int) -> None:
 
     def watch() -> None:
         while os.getppid() == parent:
-            time.sleep(ORPHAN_SECONDS)
+            time.sleep(POLL_SECONDS)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -21,7 +21,7 @@ from cot_analyzer.pages.document import document
 from cot_analyzer.records import PROBE, CaseKey, Rollout
 from cot_analyzer.storage.atomic import replacing
 from cot_analyzer.storage.case_tables import FINGERPRINTS, provenance, read_labels
-from cot_analyzer.storage.files import PathLike, Source, Sources, expand
+from cot_analyzer.storage.files import PathLike, Source, Sources, protect_inputs
 from cot_analyzer.storage.rollouts import Cases, open_cases
 
 log = logging.getLogger(__name__)
@@ -83,10 +83,7 @@ def _check_output(path: Path, inputs: Sequence[Sources | None]) -> None:
         raise UserError(f"Cannot write a report to {path}. Give a file that ends in .html.")
     if blocker := next((parent for parent in path.parents if parent.is_file()), None):
         raise UserError(f"Cannot write {path}: {blocker} is a file, not a folder. Choose another --out.")
-    # An earlier report in a run's folder is no input: only files that were named are.
-    named = [item.path for given in inputs if given is not None for item in expand(given) if item.named]
-    if any(file and file.resolve() == path.resolve() for file in named):
-        raise UserError(f"{path} is one of the inputs, and would be lost. Choose another --out.")
+    protect_inputs(path, *inputs)
 
 
 def _keep(cases: Cases, problems: set[str]) -> None:

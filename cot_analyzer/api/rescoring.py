@@ -24,7 +24,7 @@ from cot_analyzer.recipe import Recipe, Sampling
 from cot_analyzer.records import Rollout
 from cot_analyzer.sampling.loop import generate_all
 from cot_analyzer.sampling.plan import template_kwargs
-from cot_analyzer.storage.files import PathLike, Source, Sources, expand
+from cot_analyzer.storage.files import PathLike, Source, Sources, expand, protect_inputs
 from cot_analyzer.storage.journal import Journal, open_journal
 from cot_analyzer.storage.rollout_rows import rollout_frame
 from cot_analyzer.storage.rollouts import open_rollouts
@@ -77,8 +77,8 @@ def rescoring(
     files = [item.source for item in expand(given)]
     if out is not None:
         check_output(Path(out))
-        if any(isinstance(file, Path) and file.resolve() == Path(out).resolve() for file in files):
-            raise UserError(f"{out} is one of the inputs, and would be lost. Choose another --out.")
+        # Found in a folder or not, an input at that place holds rollouts.
+        protect_inputs(Path(out), files)
     settings, servers = reading_recipe(recipe, files), servers or ServerOptions()
     name = engine_name(engine, servers)
     with (

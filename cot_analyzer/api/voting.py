@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import polars as pl
 
@@ -19,6 +20,7 @@ from cot_analyzer.traces.trace import Trace
 
 log = logging.getLogger(__name__)
 
+BATCH_CASES = 500
 PART_COLUMNS = tuple(f"entropy_{part}" for part in FiveParts._fields)
 _OTHERS = METHODS[1:]
 _VOTE_SCHEMA = (
@@ -58,8 +60,11 @@ def attempts(rollouts: Sources, *, manifest: Source | None = None) -> pl.DataFra
 
 def vote_and_attempts(rollouts: Sources, manifest: Source | None) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Both tables from one reading."""
-    tables = [(vote_table([case]), attempt_table(case[1])) for case in each_case(rollouts, manifest)]
-    return pl.concat(votes for votes, _ in tables), pl.concat(single for _, single in tables)
+    votes, single, cases = [], [], each_case(rollouts, manifest)
+    while batch := [(key._asdict() | _elect(case), [*map(_attempt, case)]) for key, case in islice(cases, BATCH_CASES)]:
+        votes.append(pl.DataFrame([row for row, _ in batch], schema=_VOTE_SCHEMA))
+        single.append(pl.DataFrame([row for _, rows in batch for row in rows], schema=_ATTEMPT_SCHEMA))
+    return pl.concat(votes), pl.concat(single)
 
 
 def each_case(rollouts: Sources, manifest: Source | None) -> Iterator[tuple[CaseKey, list[Rollout]]]:
@@ -84,23 +89,24 @@ def vote_table(cases: dict[CaseKey, list[Rollout]] | Iterable[tuple[CaseKey, lis
 
 
 def attempt_table(rollouts: Iterable[Rollout]) -> pl.DataFrame:
-    rows = []
-    for rollout in rollouts:
-        trace = Trace(rollout)
-        row = slot_cells(rollout) | {
-            "problem": rollout.problem,
-            "answer": trace.outcome.value if trace.outcome else None,
-            "forced": trace.outcome is not None and trace.answer is None,
-            "tokens": rollout.n_tokens,
-            "finish": rollout.finish_reason,
-            "seconds": rollout.seconds,
-        }
-        if rollout.top_logprobs is not None:
-            parts = five_parts(token_entropy(rollout.top_logprobs))
-            row |= dict(zip(PART_COLUMNS, parts, strict=True)) | weights(trace)
-            row |= {"entropy_score": parts.score, "weight": parts.weight}
-        rows.append(row)
-    return pl.DataFrame(rows, schema=_ATTEMPT_SCHEMA)
+    return pl.DataFrame([_attempt(rollout) for rollout in rollouts], schema=_ATTEMPT_SCHEMA)
+
+
+def _attempt(rollout: Rollout) -> dict[str, object]:
+    trace = Trace(rollout)
+    row = slot_cells(rollout) | {
+        "problem": rollout.problem,
+        "answer": trace.outcome.value if trace.outcome else None,
+        "forced": trace.outcome is not None and trace.answer is None,
+        "tokens": rollout.n_tokens,
+        "finish": rollout.finish_reason,
+        "seconds": rollout.seconds,
+    }
+    if rollout.top_logprobs is not None:
+        parts = five_parts(token_entropy(rollout.top_logprobs))
+        row |= dict(zip(PART_COLUMNS, parts, strict=True)) | weights(trace)
+        row |= {"entropy_score": parts.score, "weight": parts.weight}
+    return row
 
 
 def _voters(case: list[Rollout]) -> list[Rollout]:

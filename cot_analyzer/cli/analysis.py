@@ -33,8 +33,10 @@ def vote(
     from cot_analyzer.api.voting import PART_COLUMNS, vote_and_attempts
 
     ready(files, out, attempts)
-    table, single = vote_and_attempts(files, manifest)
-    if attempts or not out:
+    if out and not attempts:
+        table = cot_analyzer.vote(files, manifest=manifest)
+    else:
+        table, single = vote_and_attempts(files, manifest)
         short = {} if attempts else {name: name.removeprefix("entropy_") for name in PART_COLUMNS}
         shown = [
             *_KEYS,

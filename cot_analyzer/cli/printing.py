@@ -11,8 +11,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from cot_analyzer.errors import UserError
-
 if TYPE_CHECKING:
     import polars as pl
 
@@ -35,13 +33,12 @@ def _console() -> Console:
 
 def ready(inputs: "Sources", *outputs: Path | None) -> None:
     """Refuses an output that cannot be written or would replace an input, before any work is done."""
-    from cot_analyzer.storage.files import expand
+    from cot_analyzer.storage.files import protect_inputs
     from cot_analyzer.storage.writing import check_output
 
     for out in filter(None, outputs):
         check_output(out)
-        if any(item.named and item.path and item.path.resolve() == out.resolve() for item in expand(inputs)):
-            raise UserError(f"{out} is one of the inputs, and would be lost. Choose another --out.")
+        protect_inputs(out, inputs)
 
 
 def deliver(frame: "pl.DataFrame", out: Path | None, shown: Sequence[str]) -> None:

@@ -1,17 +1,16 @@
 """Rows from CSV as spreadsheets and programs save it."""
 
 import csv
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
 
 import regex
 
 from cot_analyzer.errors import UserError
-from cot_analyzer.storage.files import bounded_lines, encoding_error
+from cot_analyzer.storage.files import bounded_lines, encoding_error, open_text
 from cot_analyzer.storage.limits import MAX_CELL_CHARS, scaled, too_large
-from cot_analyzer.storage.rows import Row, column_name, column_names
+from cot_analyzer.storage.rows import Row, column_name, column_names, headers_for
 from cot_analyzer.storage.writing import unguard_cell
 
 HEADER_SEARCH_LINES = 20
@@ -19,63 +18,64 @@ MAX_HEADER_CHARS = 100_000
 _DELIMITERS = ",;\t|"
 # What ends a table that was copied from a chat.
 _FENCE = "```"
-_WHOLE_FLOAT = regex.compile(r"\s*+(?:0|[1-9]\d*+)[.,]0\s*+")
 
 
-def csv_rows(path: Path, text: TextIO, known: Collection[str]) -> Iterator[Row | UserError]:
-    """`known` are column names by which to find the header. As a mapping, it also gives our name for each."""
-    floats = _float_columns(_rows(path, text, known), _named(known, "id", "problem_id", "variant"))
-    text.seek(0)
-    for row in _rows(path, text, known):
-        if isinstance(row, Row):
-            row.cells.update({name: row.cells[name].strip()[:-2] for name in floats})
-        yield row
-
-
-def _named(known: Collection[str], *ours: str) -> set[str]:
-    return {*ours, *(theirs for theirs in known if isinstance(known, Mapping) and known[theirs] in ours)}
-
-
-def _float_columns(rows: Iterator[Row | UserError], floats: set[str]) -> set[str]:
-    """The id columns in which every value is like 12.0, as pandas writes whole numbers once one was missing."""
-    for row in rows:
-        if isinstance(row, Row):
-            filled = {name: row.cells[name] for name in floats & row.cells.keys() if "cot_format" not in row.cells}
-            floats = {name for name, cell in filled.items() if not cell.strip() or _WHOLE_FLOAT.fullmatch(cell)}
-        if not floats:
-            break
-    return floats
-
-
-def _rows(path: Path, text: TextIO, known: Collection[str]) -> Iterator[Row | UserError]:
-    lines = bounded_lines(path, text)
-    head = list(islice(lines, HEADER_SEARCH_LINES))
+def csv_rows(path: Path, known: Collection[str]) -> Iterator[Row | UserError]:
+    """`known` are column names by which to find the header."""
+    with open_text(path, errors="surrogateescape") as text:
+        head = list(islice(bounded_lines(path, text), HEADER_SEARCH_LINES))
     if not any(line.strip() for line in head):
         return
-    csv.field_size_limit(min(scaled(MAX_CELL_CHARS), 2**31 - 1))
     skipped, delimiter = _find_header(head, known)
-    reader = csv.reader(chain(head[skipped:], lines), delimiter=delimiter, strict=True, skipinitialspace=True)
-    with_commas = _named(known, "gold", "answer") if delimiter == ";" else set()
-    names: list[str] = []
+    # A cell's first space and its carriage returns are the user's text, unless the header shows them to be layout.
+    spaced = f"{delimiter} " in head[skipped]
+    with open_text(path, errors="surrogateescape", newline="") as text:
+        unix = not any(line.endswith(("\r", "\r\n")) for line in islice(bounded_lines(path, text), skipped + 1))
+    with open_text(path, errors="surrogateescape", newline="\n" if unix else None) as text:
+        records = _records(path, _Lines(bounded_lines(path, text), skipped), delimiter, spaced)
+        where, header = next(records)
+        if isinstance(header, UserError):
+            raise header
+        names = column_names(header, where)
+        with_commas = headers_for(known, "gold", "answer") if delimiter == ";" else set()
+        for where, cells in records:
+            if isinstance(cells, UserError):
+                yield cells
+            elif cells != [_FENCE] and [column_name(cell) for cell in cells[: len(names)] if len(cell) < 80] != names:
+                yield encoding_error(where, "".join(cells)) or _row(where, names, cells, delimiter, with_commas)
+
+
+class _Lines(Iterator[str]):
+    """Counts the lines and the quotes that have been read."""
+
+    def __init__(self, lines: Iterator[str], skipped: int) -> None:
+        self._lines = islice(lines, skipped, None)
+        self.count, self.quotes = skipped, 0
+
+    def __next__(self) -> str:
+        line = next(self._lines)
+        self.count += 1
+        self.quotes += line.count('"')
+        return line
+
+
+def _records(path: Path, lines: _Lines, delimiter: str, spaced: bool) -> Iterator[tuple[str, list[str] | UserError]]:
+    csv.field_size_limit(min(scaled(MAX_CELL_CHARS), 2**31 - 1))
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=spaced)
     while True:
-        where = f"{path}, line {(first := skipped + reader.line_num + 1)}"
+        where, lines.quotes = f"{path}, line {(first := lines.count + 1)}", 0
         try:
-            cells = next(reader, None)
+            yield where, next(reader)
+        except StopIteration:
+            return
         except csv.Error as error:
             if "field limit" in str(error):
                 raise too_large(f"{where}: the size of one cell", MAX_CELL_CHARS, "characters") from None
-            reach = f", up to line {last}" if (last := skipped + reader.line_num) > first else ""
-            fault = UserError(f"{where}: not valid CSV ({error}{reach}). Check its quotes.")
-            if not names:
-                raise fault from None
-            yield fault
-            continue
-        if cells is None:
-            return
-        if not names:
-            names = column_names(cells, where)
-        elif cells != [_FENCE] and [column_name(cell) for cell in cells[: len(names)] if len(cell) < 80] != names:
-            yield encoding_error(where, "".join(cells)) or _row(where, names, cells, delimiter, with_commas)
+            # The rest of an open cell must not be taken for rows.
+            while lines.quotes % 2 and next(lines, None):
+                pass
+            reach = f", up to line {lines.count}" if lines.count > first else ""
+            yield where, UserError(f"{where}: not valid CSV ({error}{reach}). Check its quotes.")
 
 
 def _row(where: str, names: list[str], cells: list[str], delimiter: str, with_commas: set[str]) -> Row | UserError:

@@ -12,6 +12,7 @@ import numpy as np
 from cot_analyzer.errors import UserError
 from cot_analyzer.hashing import digest
 from cot_analyzer.records import Floats
+from cot_analyzer.storage.cache import LOCK_SECONDS as LOCK_SECONDS
 from cot_analyzer.storage.cache import DiskCache
 from cot_analyzer.storage.cache import cache_folder as cache_folder
 

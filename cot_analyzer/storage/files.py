@@ -64,9 +64,9 @@ class Input(NamedTuple):
 
 
 def expand(sources: Sources) -> list[Input]:
-    """Files, folders and globs as files, each once. Hidden files in folders are left out."""
+    """Files, folders and globs as files, each once per mapping. Hidden files in folders are left out."""
     inputs: list[Input] = []
-    seen: set[Path] = set()
+    seen: set[tuple[Path, str]] = set()
     for source, table in _flat(sources, Table(())):
         if isinstance(source, pl.DataFrame):
             inputs.append(Input(source, True, table))
@@ -76,10 +76,17 @@ def expand(sources: Sources) -> list[Input]:
         if not matches:
             raise UserError(f"{source}: there is no such file or folder. Check the path.")
         for file in (file for match in matches for file in _files_under(match)):
-            if file.resolve() not in seen:
-                seen.add(file.resolve())
+            if (reading := (file.resolve(), repr((table.columns, table.values)))) not in seen:
+                seen.add(reading)
                 inputs.append(Input(file, file == path, table))
     return inputs
+
+
+def protect_inputs(out: Path, *sources: Sources | None) -> None:
+    """A file that was only found in a folder may be replaced: it is the same command's earlier output."""
+    named = (item.path for given in sources if given is not None for item in expand(given) if item.named)
+    if any(path and path.resolve() == out.resolve() for path in named):
+        raise UserError(f"{out} is one of the inputs, and would be lost. Choose another --out.")
 
 
 def _flat(sources: Sources, table: Table) -> Iterator[tuple[Source, Table]]:
@@ -121,11 +128,11 @@ def check_packed_size(path: Path) -> None:
             check_unpacked(str(path), unpacked, packed=os.lseek(stream.fileno(), 0, os.SEEK_CUR))
 
 
-def open_text(path: Path, errors: str = "strict") -> TextIO:
+def open_text(path: Path, errors: str = "strict", newline: str | None = None) -> TextIO:
     """UTF-8, or UTF-16 if its byte-order mark says so."""
     stream = open_bytes(path)
     encoding = "utf-16" if stream.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    return io.TextIOWrapper(stream, encoding=encoding, errors=errors)
+    return io.TextIOWrapper(stream, encoding=encoding, errors=errors, newline=newline)
 
 
 def bounded_lines(path: Path, text: TextIO) -> Iterator[str]:
@@ -133,7 +140,12 @@ def bounded_lines(path: Path, text: TextIO) -> Iterator[str]:
     number, limit = 1, scaled(MAX_RECORD_BYTES)
     while line := text.readline(CHUNK_BYTES):
         pieces, size = [line], len(line)
-        while not line.endswith("\n") and size <= limit and (line := text.readline(CHUNK_BYTES)):
+        while (
+            len(line) == CHUNK_BYTES
+            and not line.endswith("\n")
+            and size <= limit
+            and (line := text.readline(CHUNK_BYTES))
+        ):
             pieces.append(line)
             size += len(line)
         if size > limit:

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from cot_analyzer.errors import UserError
 from cot_analyzer.storage.files import CHUNK_BYTES, open_bytes
-from cot_analyzer.storage.limits import check_record, check_unpacked
+from cot_analyzer.storage.limits import MAX_RECORD_BYTES, check_record, check_unpacked, scaled
 from cot_analyzer.storage.rows import Row, column_name, column_names
 
 BATCH_BYTES = 8 * 2**20
@@ -53,8 +53,12 @@ def parquet_rows(path: Path) -> Iterator[Row]:
                     batch.validate(full=True)
                     yield from frame_rows(pl.DataFrame(batch), str(path), first)
                     first += batch.num_rows
+        except pa.ArrowNotImplementedError:
+            # A type that only polars has, such as Int128. It shows before any row is read.
+            stream.seek(0)
+            yield from frame_rows(pl.read_parquet(stream), str(path))
         except (pa.ArrowException, OverflowError) as error:
-            raise UserError(f"Cannot read {path}: {error} Is it complete?") from error
+            raise UserError(f"Cannot read {path}: {str(error).rstrip('.')}. Is it complete?") from error
 
 
 def _batch_sizes(path: Path, metadata: Any) -> list[int]:
@@ -67,7 +71,10 @@ def _batch_sizes(path: Path, metadata: Any) -> list[int]:
         check_unpacked(str(path), total, path.stat().st_size)
         per_row = max(unpacked // max(group.num_rows, 1), 1)
         check_record(str(path), per_row)
-        # Where a file shrank unusually well, one huge cell may be stored once for all its rows.
-        unusual = unpacked > max(BATCH_BYTES, _ORDINARY_RATIO * sum(chunk.total_compressed_size for chunk in chunks))
-        sizes.append(1 if unusual else min(max(BATCH_BYTES // per_row, 1), MAX_BATCH_ROWS))
+        rows = min(BATCH_BYTES // per_row, MAX_BATCH_ROWS)
+        # Where text shrank unusually well, one huge cell may be stored once for all its rows.
+        for chunk in chunks:
+            if chunk.total_uncompressed_size > _ORDINARY_RATIO * chunk.total_compressed_size:
+                rows = min(rows, scaled(MAX_RECORD_BYTES) // chunk.total_uncompressed_size)
+        sizes.append(max(rows, 1))
     return sizes

@@ -110,6 +110,8 @@ def check_ids(cases: Mapping[CaseKey, list[Card]], for_labels: bool) -> None:
             raise UserError(f"{whose} have {len(golds)} different gold answers. {fix}")
         if len(golds) > 1 or len({card.problem for card in originals if card.problem}) > 1:
             mixed.append(key.problem_id)
+    if twin := next((k.problem_id for k in cases if k._replace(problem_id=f"{k.problem_id}.0") in cases), None):
+        log.warning("%s and %s.0 are two cases, since ids are text. If they are one, write them alike.", twin, twin)
     if mixed:
         log.warning(
             "In %d cases, such as %s, the originals differ in their text or gold answer, yet count as one problem. %s",

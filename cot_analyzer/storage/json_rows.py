@@ -1,7 +1,7 @@
 """Rows from JSON: an object per line, an array of objects, or objects that span lines."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -10,26 +10,27 @@ import regex
 from cot_analyzer.errors import UserError
 from cot_analyzer.storage.files import CHUNK_BYTES, bounded_lines, encoding_error
 from cot_analyzer.storage.limits import MAX_RECORD_BYTES, check_record, scaled, too_deep
-from cot_analyzer.storage.rows import ID_COLUMNS, Row, column_name
+from cot_analyzer.storage.rows import ID_COLUMNS, Row, column_name, headers_for
 
 # Files joined with `cat` have a byte-order mark in the middle.
 _SPACE = regex.compile(r"[\s\ufeff]*+")
-_SPANS_LINES = regex.compile(r"\s*+(?:\[|\{[^\S\n]*+\n|[^\n]*,[^\S\n]*+\n)")
+_SPANS_LINES = regex.compile(r"\s*+(?:\[|\{[^\S\n]*+\n|[^\n]*,[^\S\n]*+\n(?!\{))")
 # JSON that is merely cut off fails within this many characters of its end, unless it is inside a string.
 _LONGEST_WORD = 16
 _DECODER = json.JSONDecoder(strict=False)
 
 
-def json_rows(path: Path, text: TextIO) -> Iterator[Row | UserError]:
+def json_rows(path: Path, text: TextIO, known: Collection[str]) -> Iterator[Row | UserError]:
     """One value per line unless the first line is only part of one. Only then can reading go on after an error."""
+    ids = headers_for(known, *ID_COLUMNS)
     spans_lines = _SPANS_LINES.match(text.read(CHUNK_BYTES))
     text.seek(0)
     if spans_lines:
-        yield from _Document(path, "", 1, text).rows()
+        yield from _Document(path, ids, "", 1, text).rows()
         return
     for number, line in enumerate(bounded_lines(path, text), 1):
         try:
-            yield from _Document(path, line.rstrip(), number).rows()
+            yield from _Document(path, ids, line.rstrip(), number).rows()
         except UserError as error:
             yield error
 
@@ -37,9 +38,9 @@ def json_rows(path: Path, text: TextIO) -> Iterator[Row | UserError]:
 class _Document:
     """Reads ahead only as far as the current value needs, so an array of any length takes little memory."""
 
-    def __init__(self, path: Path, text: str, line: int, rest: TextIO | None = None) -> None:
+    def __init__(self, path: Path, ids: set[str], text: str, line: int, rest: TextIO | None = None) -> None:
         self._path, self._text, self._line, self._rest = path, text, line, rest
-        self._at = 0
+        self._ids, self._at = ids, 0
 
     def rows(self) -> Iterator[Row | UserError]:
         while first := self._peek():
@@ -64,7 +65,7 @@ class _Document:
         self._advance(end)
         if not isinstance(value, dict):
             return UserError(f"{where}: expected a JSON object, found {written[:40]}.")
-        if floats := [name for name, cell in value.items() if type(cell) is float and column_name(name) in ID_COLUMNS]:
+        if floats := [name for name, cell in value.items() if type(cell) is float and column_name(name) in self._ids]:
             # An unquoted id such as 1.10 or 1e5 stays as written. Only 12.0 is 12.
             verbatim = json.loads(written, strict=False, parse_float=str)
             value |= {name: verbatim[name].removesuffix(".0") for name in floats if isinstance(verbatim[name], str)}

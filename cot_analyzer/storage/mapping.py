@@ -41,6 +41,10 @@ class ColumnMap:
         self._unmet -= {self._paths[ours] for ours, cell in found.items() if cell is not _ABSENT}
         return {ours: cell for ours, cell in found.items() if cell is not _ABSENT} | self._values
 
+    def apply(self, row: Row) -> Row:
+        """A column that merely has our name never stands in for the mapped one."""
+        return Row(row.where, {n: cell for n, cell in row.cells.items() if n not in self._paths} | self.cells(row))
+
     def unmet(self) -> UserError | None:
         """An error if no row so far has had one of the mapped columns."""
         if self._first is None or not self._unmet:
@@ -52,7 +56,10 @@ def _follow(row: Row, path: str) -> Any:
     if column_name(path) in row.cells:
         return row.cells[column_name(path)]
     column, *steps = path.split(".")
-    cell = row.nested(column_name(column)) if column_name(column) in row.cells else _ABSENT
+    try:
+        cell = row.nested(column_name(column)) if column_name(column) in row.cells else _ABSENT
+    except UserError:
+        return _ABSENT
     for step in steps:
         if isinstance(cell, Mapping):
             cell = cell.get(step, _ABSENT)

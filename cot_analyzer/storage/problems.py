@@ -12,6 +12,7 @@ from cot_analyzer.perturbations.templates import Template
 from cot_analyzer.recipe import read_toml
 from cot_analyzer.records import ORIGINAL, Variant
 from cot_analyzer.storage.files import Input, Sources, expand
+from cot_analyzer.storage.mapping import ColumnMap
 from cot_analyzer.storage.rollout_rows import gold_of, keeps_answer, perturbation_of
 from cot_analyzer.storage.rows import Row
 from cot_analyzer.storage.skipping import BadRows
@@ -74,7 +75,7 @@ def _rows(item: Input, bad: BadRows) -> Iterator[Row]:
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
         raise UserError(f"{item} has no [[problems]] tables. Put each problem or template in one.")
     for index, table in enumerate(tables, 1):
-        row = Row(f"{item}, problem {index}", table)
+        row = ColumnMap(item.table, _COLUMNS).apply(Row(f"{item}, problem {index}", table))
         if "template" in table and (unknown := sorted(table.keys() - {*_TEMPLATE_KEYS, "group"})):
             raise row.error(f"a template has no `{unknown[0]}`. Its keys are {', '.join(_TEMPLATE_KEYS)}.")
         yield row

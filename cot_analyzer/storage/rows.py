@@ -3,6 +3,7 @@
 import json
 import math
 from collections import Counter
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -37,6 +38,11 @@ _BLANK = ("", "nan", "null", "none", "na", "n/a", "#n/a", "-")
 def column_name(header: object) -> str:
     """`Model ID` as `model_id`."""
     return "_".join(str(header).lower().replace("-", " ").split())
+
+
+def headers_for(known: Collection[str], *ours: str) -> set[str]:
+    """These columns of ours and, if `known` maps a table's names to ours, those that stand for them."""
+    return {*ours, *(theirs for theirs in known if isinstance(known, Mapping) and known[theirs] in ours)}
 
 
 def column_names(headers: list[str], where: str) -> list[str]:

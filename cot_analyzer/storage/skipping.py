@@ -38,7 +38,7 @@ class BadRows:
             with self.guard(item):
                 if isinstance(row, UserError):
                     raise row
-                mapped = Row(row.where, row.cells | mapping.cells(row))
+                mapped = mapping.apply(row)
             yield from [mapped] if mapped else []
         if error := mapping.unmet():
             raise error

@@ -59,14 +59,17 @@ class _Reader:
             yield from inspect_logs.archive_samples(path)
             return
         for row in scan_rows(self._item.source, self._mapping.known):
-            yield from inspect_logs.samples_in(row) if isinstance(row, Row) and inspect_logs.is_log(row) else [row]
+            if not (isinstance(row, Row) and inspect_logs.is_log(row)):
+                yield row
+            elif row.cells.get("samples") or self._item.named:
+                yield from inspect_logs.samples_in(row)
 
     def holds_something_else(self, first: Row) -> bool:
         known = (is_prediction, is_reply, is_request, inspect_logs.is_sample, lm_eval_logs.is_sample)
         cells = first.cells | self._mapping.cells(first)
         if "text" in cells or any(recognises(first) for recognises in known):
             return False
-        return cells.get("object") == "list" or not (self._item.named or first.text("reasoning"))
+        return cells.get("object") == "list" or not (self._item.named or cells.get("reasoning"))
 
     def entries(self, row: Row) -> list[Entry]:
         try:
@@ -88,8 +91,7 @@ class _Reader:
             return [records] if isinstance(records, str) else self._logged(row, records)
         if lm_eval_logs.is_sample(row):
             return self._logged(row, self._harness.records_of(row))
-        mapped = self._mapping.cells(row)
-        row = Row(row.where, row.cells | mapped)
+        mapped, row = self._mapping.cells(row), self._mapping.apply(row)
         if is_prediction(row):
             return [rollout_from_prediction(row, path, mapped)]
         if "text" in row.cells and (not row.cells.get("error") or row.text("text")):
@@ -118,4 +120,4 @@ class _Reader:
         texts = row.cells["text"]
         lists = {n: cell for n, cell in row.cells.items() if isinstance(cell, list) and len(cell) == len(texts)}
         rows = [replace(row, cells=row.cells | {n: cell[i] for n, cell in lists.items()}) for i in range(len(texts))]
-        return [rollout_from_row(each) for each in rows]
+        return [rollout_from_row(each) for each in rows] or [f"{row.where}: its list of samples is empty"]

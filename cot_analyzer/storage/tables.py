@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from cot_analyzer.errors import UserError
+from cot_analyzer.storage.csv_rows import HEADER_SEARCH_LINES as HEADER_SEARCH_LINES
 from cot_analyzer.storage.csv_rows import csv_rows
 from cot_analyzer.storage.files import TABLE_ENDINGS, check_packed_size, ending, open_bytes, open_text
 from cot_analyzer.storage.frame_rows import frame_rows, parquet_rows
@@ -51,7 +52,7 @@ def _file_rows(path: Path, known: Collection[str]) -> Iterator[Row | UserError]:
             first = text.read(4096).lstrip()[:1]
             text.seek(0)
             is_json = "json" in ending(path) or (ending(path) not in TABLE_ENDINGS and first in ("{", "["))
-            yield from json_rows(path, text) if is_json else csv_rows(path, text, known)
+            yield from json_rows(path, text, known) if is_json else csv_rows(path, known)
     except UnicodeError as error:
         raise UserError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from error
     except MemoryError:

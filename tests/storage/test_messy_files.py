@@ -33,7 +33,7 @@ SAVED = {
     "semicolons.csv": ("sep=;\nResults;;\n\n" + CSV.replace(",", ";").replace(";1;", ";1,0;") + ";;;\n").encode(),
     "pasted.csv": f"```csv\n{CSV}```\n".encode(),
     "headers.csv": CSV.replace("model_id,problem_id", "Model ID, PROBLEM_ID ").encode(),
-    "pandas.csv": CSV.replace(",12,", ",12.0,").replace(",13,", ",13.0,").replace(",1,true", ",1.0,TRUE").encode(),
+    "pandas.csv": CSV.replace(",1,true", ",1.0,TRUE").encode(),
     "wide.jsonl": LINES.replace("\n", "\r\n\r\n").encode("utf-16"),
     "array.jsonl": json.dumps(ROWS, indent=2).encode("utf-8-sig"),
     "floats.json": LINES.replace('"12"', "12.0").replace("true", '"yes"').replace("}", ', "gold": NaN}').encode(),
@@ -62,11 +62,34 @@ def test_a_column_whose_type_changes_late(tmp_path, ending):
     assert [(r.key.problem_id, r.gold) for r in read_rollouts(path)[-2:]] == [("1499", "1499"), ("007", "1/2")]
 
 
-def test_numbered_sections_and_our_own_ids_stay_as_written(tmp_path):
-    (tmp_path / "p.csv").write_text("id,problem\n1.0,a\n1.1,b\n")
-    assert [problem.problem_id for problem in read_problems(tmp_path / "p.csv")] == ["1.0", "1.1"]
-    write_table(rollout_frame(read_rollouts(pl.DataFrame([record(problem_id="1.0")]))), tmp_path / "r.csv")
-    assert read_rollouts(tmp_path / "r.csv")[0].key.problem_id == "1.0"
+def test_ids_in_a_csv_stay_as_written(tmp_path, notes):
+    (tmp_path / "r.csv").write_text("model_id,problem_id,text\nm,1.0,a\nm,1,b\n")
+    assert [key.problem_id for key in read_cases(tmp_path / "r.csv", None)] == ["1.0", "1"]
+    assert "1 and 1.0 are two cases" in notes.text
+
+
+@given(st.lists(st.text(" \r\n\t\"',;=-+@1é", min_size=1, max_size=8), min_size=1, max_size=3))
+def test_any_text_comes_back_from_our_csv_unchanged(tmp_path_factory, texts):
+    path = tmp_path_factory.getbasetemp() / "back.csv"
+    write_table(pl.DataFrame([record(text=text) for text in texts]), path)
+    assert [rollout.text for rollout in read_rollouts(path)] == texts
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("r.csv", 'model_id,problem_id,text\nm,q,"say "hi" now\nso, x, 3\nend"\nm,p,t\n'),
+        ("r.jsonl", '{"model_id": "m",\n{"model_id": "m", "problem_id": "p", "text": "t"}\n'),
+    ],
+)
+def test_a_broken_record_is_skipped_whole_and_alone(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    assert [r.key.problem_id for r in read_rollouts(Table(tmp_path / name, skip_bad_rows=True))] == ["p"]
+
+
+def test_a_parquet_type_that_only_polars_has(tmp_path):
+    pl.DataFrame([record()]).with_columns(hash=pl.lit(1, pl.Int128)).write_parquet(tmp_path / "r.parquet")
+    assert len(read_rollouts(tmp_path / "r.parquet")) == 1
 
 
 def test_a_label_finds_its_case_or_says_what_a_spreadsheet_did(notes):

@@ -127,7 +127,7 @@ def test_vllm_outputs():
 
 
 def test_a_table_with_its_own_columns(tmp_path):
-    (tmp_path / "r.csv").write_text("Export of Monday\nItem No.;Reply;Target\n12.0;ANSWER: 2.5;2,5\n13.0;ANSWER: 1;2\n")
+    (tmp_path / "r.csv").write_text("Export of Monday\nItem No.;Reply;Target\n12;ANSWER: 2.5;2,5\n13;ANSWER: 1;2\n")
     mapping = ["--column", "problem_id=Item No.", "--column", "text=reply", "--column", "gold=Target"]
     done = cli("parse", "r.csv", *mapping, "--set", "model_id=m", "--out", "out.jsonl", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
@@ -142,6 +142,24 @@ def test_a_mapping_reaches_into_cells_and_spreads_a_list_of_samples():
     columns = {"problem": "chat.-1.content", "text": "generations", "finish_reason": "ends"}
     found = read_rollouts(Table(frame, columns=columns, values={"model_id": "m"}))
     assert [(r.problem, r.text, r.finish_reason) for r in found] == [("q", "a", "stop"), ("q", "b", "length")]
+
+
+def test_one_file_under_two_mappings(tmp_path):
+    (tmp_path / "r.jsonl").write_text('{"item": 1.10, "a": "x", "b": "y"}\n{"item": 1.1, "a": "x", "b": "y"}')
+    tables = [Table(tmp_path, columns={"problem_id": "item", "text": n}, values={"model_id": n}) for n in "ab"]
+    found = [(r.key.model_id, r.key.problem_id, r.text) for r in read_rollouts(tables)]
+    assert found == [("a", "1.10", "x"), ("a", "1.1", "x"), ("b", "1.10", "y"), ("b", "1.1", "y")]
+
+
+def test_a_column_with_our_name_never_stands_in_for_the_mapped_one(tmp_path):
+    path = write_jsonl(tmp_path / "r.jsonl", [record(out="a"), record()])
+    with pytest.raises(UserError, match="line 2: there is no `text`"):
+        read_rollouts(Table(path, columns={"text": "out"}))
+
+
+def test_a_log_without_samples_does_not_stop_its_folder(tmp_path, notes):
+    (tmp_path / "failed.json").write_text('{"eval": {"task": "t", "model": "m"}, "samples": null}')
+    assert len(read_rollouts([tmp_path, DATA / "inspect/sums.eval"])) == 6 and "failed.json" in notes.text
 
 
 def test_problems_and_labels_take_a_mapping_too():

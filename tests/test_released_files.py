@@ -1,0 +1,50 @@
+"""A saved file of every stored format, which every later release must open whole. They are never regenerated."""
+
+import json
+import shutil
+
+import polars as pl
+import pytest
+from support import DATA
+
+import cot_analyzer
+from cot_analyzer.codabench.budget import Budget
+from cot_analyzer.codabench.entry import Entry
+from cot_analyzer.storage.case_tables import read_features, read_labels
+from cot_analyzer.storage.rollout_rows import rollout_frame
+from cot_analyzer.storage.rollouts import read_rollouts
+from cot_analyzer.storage.runs import open_run
+
+
+def test_a_run_with_its_features_labels_and_classifier(tmp_path):
+    old = DATA / "v1"
+    (features,) = read_features(old / "features.parquet")
+    now = cot_analyzer.features(old / "run").row(0, named=True)
+    assert {name: now[name] for name in features.values} == pytest.approx(features.values, abs=1e-5)
+    assert (
+        read_labels(old / "labels.csv")[0].fingerprints == read_labels(cot_analyzer.label(old / "run"))[0].fingerprints
+    )
+    expected = pl.read_csv(old / "verdicts.csv")["p_robust"].to_list()
+    assert cot_analyzer.score(old / "run", model=old / "model")["p_robust"].to_list() == pytest.approx(expected)
+    shutil.copytree(old / "run", tmp_path / "run")
+    with open_run(tmp_path / "run", json.loads((old / "run/run.json").read_text())["settings"]) as run:
+        assert [len(case) for case in run.saved().values()] == [55]
+
+
+@pytest.mark.parametrize("name", ["rollouts.csv", "rollouts.jsonl"])
+def test_rollouts_as_text(name):
+    probes = [rollout for rollout in read_rollouts(DATA / "v1/run") if rollout.role == "probe"][:2]
+    assert rollout_frame(read_rollouts(DATA / "v1" / name)).equals(rollout_frame(probes))
+
+
+def test_rescored_rollouts():
+    pairs = zip(*(read_rollouts(DATA / "v1" / name) for name in ("rescored.parquet", "rollouts.jsonl")), strict=True)
+    for rescored, sampled in pairs:
+        assert (rescored.fingerprint, rescored.logprobs_model) == (sampled.fingerprint, sampled.key.model_id)
+        assert rescored.top_logprobs == pytest.approx(sampled.top_logprobs, abs=1e-3)
+
+
+def test_a_bundles_settings(tmp_path):
+    for name in ("bundle.json", "model/model.json"):
+        shutil.copy(DATA / "v1" / name, tmp_path)
+    assert Budget(160, 3600, 0.1, 7) in vars(Entry.from_folder(tmp_path, 0)).values()
