@@ -1,6 +1,7 @@
 """`features`: rollouts to one row of numbers per case."""
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 
 import polars as pl
 
@@ -18,6 +19,9 @@ from cot_analyzer.storage.case_tables import provenance
 from cot_analyzer.storage.embeddings import CachedEmbedder
 from cot_analyzer.storage.files import Source, Sources
 from cot_analyzer.storage.rollouts import open_cases
+
+ROWS_PER_FRAME = 500
+_TYPES = dict.fromkeys(("embedder", "problem_hash", "group"), pl.String) | dict.fromkeys(COUNTS, pl.Int64)
 
 
 def features(
@@ -37,16 +41,18 @@ def features(
     check_groups(chosen)
     used = embedder if "drift" in chosen else None
     with open_cases(rollouts, PROBE, manifest) as cases:
-        rows = [
+        rows = (
             key._asdict()
             | each.values
             | {"evidence": each.evidence, "embedder": used, "problem_hash": each.problem_hash}
             | {"feature_version": FEATURE_VERSION}
             | provenance(cases[key])
             for key, each in measure_cases(cases, chosen, used, jobs, scheduler).items()
-        ]
-    texts = dict.fromkeys(("embedder", "problem_hash", "group"), pl.String)
-    return pl.DataFrame(rows, schema_overrides=texts | dict.fromkeys(COUNTS, pl.Int64)).fill_nan(None)
+        )
+        frames = []
+        while batch := list(islice(rows, ROWS_PER_FRAME)):
+            frames.append(pl.DataFrame(batch, schema_overrides=_TYPES).fill_nan(None))
+    return pl.concat(frames, rechunk=True)
 
 
 def measure_for(

@@ -13,7 +13,7 @@ from cot_analyzer.language import outline
 from cot_analyzer.learning.classifier import Classifier
 from cot_analyzer.records import CaseKey, Rollout
 from cot_analyzer.storage.embeddings import CachedEmbedder
-from cot_analyzer.storage.measurements import MeasurementCache, code_identity
+from cot_analyzer.storage.measurements import MeasurementCache, Measurements, code_identity
 from cot_analyzer.storage.rollouts import Cases
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ def needs_of(classifiers: Sequence[Classifier], embedder: str | None = None) -> 
 
 def measure_cases(
     cases: Cases, groups: Collection[str], embedder: str | None, jobs: int | None = None, scheduler: str | None = None
-) -> dict[CaseKey, Measurement]:
+) -> Measurements:
     """In the order of `cases`. Each batch is cached as it finishes, so an interrupted call loses next to nothing."""
     check_workers(jobs, scheduler)
     cache = MeasurementCache(groups, embedder)
@@ -56,11 +56,9 @@ def measure_cases(
         results = map(partial(with_embeddings, embed=CachedEmbedder(embedder) if embedder else None), analysed)
     with progress("Computing features", len(work)) as advance:
         for measurements, batch in zip(results, batches, strict=True):
-            done = {names[key]: each for key, each in zip(batch, measurements, strict=True)}
-            cache.put(done)
-            known |= done
+            known |= cache.put({names[key]: each for key, each in zip(batch, measurements, strict=True)})
             advance(len(batch))
-    return {key: known[name] for key, name in names.items()}
+    return Measurements({key: known[name] for key, name in names.items()})
 
 
 def _batches(work: dict[CaseKey, int]) -> Iterator[list[CaseKey]]:

@@ -1,6 +1,7 @@
 """A probability, its main reasons and its caveats, for one case."""
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from cot_analyzer.learning.classifier import Classifier
 from cot_analyzer.learning.dataset import feature_matrix, llm_name
 from cot_analyzer.records import CaseKey, Floats
 
+CASES_AT_ONCE = 500
 MAX_REASONS = 3
 MIN_REASON_LOG_ODDS = 0.01
 OUT_OF_RANGE_RELIANCE = 0.7
@@ -31,17 +33,13 @@ def judge(model: Classifier, case: Case, values: dict[str, float], prior: float 
 
 def judge_all(model: Classifier, measured: Mapping[CaseKey, Measurement], prior: float = 0.5) -> list[Verdict]:
     """Each as if it were alone."""
-    llms = [llm_name(key) for key in measured]
-    assessed = model.assess(feature_matrix([each.values for each in measured.values()]), llms)
-    rows = zip(
-        llms,
-        measured.values(),
-        assessed.probability(prior).tolist(),
-        assessed.contributions,
-        assessed.reliance,
-        strict=True,
-    )
-    return [_verdict(model, *row) for row in rows]
+    verdicts: list[Verdict] = []
+    cases = ((llm_name(key), each) for key, each in measured.items())
+    while batch := list(islice(cases, CASES_AT_ONCE)):
+        found = model.assess(feature_matrix([each.values for _, each in batch]), [llm for llm, _ in batch])
+        rows = zip(batch, found.probability(prior).tolist(), found.contributions, found.reliance, strict=True)
+        verdicts += [_verdict(model, *case, *row) for case, *row in rows]
+    return verdicts
 
 
 def _verdict(

@@ -14,7 +14,6 @@ from cot_analyzer.storage.rows import ID_COLUMNS, Row, column_name, headers_for
 
 # Files joined with `cat` have a byte-order mark in the middle.
 _SPACE = regex.compile(r"[\s\ufeff]*+")
-_SPANS_LINES = regex.compile(r"\s*+(?:\[|\{[^\S\n]*+\n|[^\n]*,[^\S\n]*+\n(?!\{))")
 # JSON that is merely cut off fails within this many characters of its end, unless it is inside a string.
 _LONGEST_WORD = 16
 _DECODER = json.JSONDecoder(strict=False)
@@ -23,7 +22,7 @@ _DECODER = json.JSONDecoder(strict=False)
 def json_rows(path: Path, text: TextIO, known: Collection[str]) -> Iterator[Row | UserError]:
     """One value per line unless the first line is only part of one. Only then can reading go on after an error."""
     ids = headers_for(known, *ID_COLUMNS)
-    spans_lines = _SPANS_LINES.match(text.read(CHUNK_BYTES))
+    spans_lines = _spans_lines(text.read(CHUNK_BYTES))
     text.seek(0)
     if spans_lines:
         yield from _Document(path, ids, "", 1, text).rows()
@@ -33,6 +32,12 @@ def json_rows(path: Path, text: TextIO, known: Collection[str]) -> Iterator[Row 
             yield from _Document(path, ids, line.rstrip(), number).rows()
         except UserError as error:
             yield error
+
+
+def _spans_lines(start: str) -> bool:
+    first, _, rest = start.lstrip().partition("\n")
+    goes_on = first.rstrip().endswith(",") and rest[:1] not in ("", "{")
+    return first.startswith("[") or first.rstrip() == "{" or goes_on
 
 
 class _Document:

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from functools import cache
 from importlib.metadata import version
@@ -12,7 +13,7 @@ import numpy as np
 
 from cot_analyzer.featurize.measurement import Measurement
 from cot_analyzer.hashing import digest
-from cot_analyzer.records import Rollout
+from cot_analyzer.records import CaseKey, Rollout
 from cot_analyzer.storage.cache import DiskCache
 from cot_analyzer.storage.embeddings import embedder_identity
 
@@ -40,11 +41,30 @@ class MeasurementCache:
     def key(self, case: Sequence[Rollout]) -> str:
         return digest(self._settings, sorted(map(_content, case)), length=32)
 
-    def get(self, keys: Iterable[str]) -> dict[str, Measurement]:
-        return {key: Measurement(*json.loads(saved)) for key, saved in self._cache.get(keys).items()}
+    def get(self, keys: Iterable[str]) -> dict[str, bytes]:
+        return self._cache.get(keys)
 
-    def put(self, measurements: Mapping[str, Measurement]) -> None:
-        self._cache.put({key: json.dumps(each).encode() for key, each in measurements.items()})
+    def put(self, measurements: Mapping[str, Measurement]) -> dict[str, bytes]:
+        """Returns them packed, as `get` does."""
+        packed = {key: zlib.compress(json.dumps(each).encode(), 1) for key, each in measurements.items()}
+        self._cache.put(packed)
+        return packed
+
+
+class Measurements(Mapping[CaseKey, Measurement]):
+    """They stay packed until asked for, since as dictionaries they take ten times the memory."""
+
+    def __init__(self, packed: dict[CaseKey, bytes]) -> None:
+        self._packed = packed
+
+    def __len__(self) -> int:
+        return len(self._packed)
+
+    def __iter__(self) -> Iterator[CaseKey]:
+        return iter(self._packed)
+
+    def __getitem__(self, key: CaseKey) -> Measurement:
+        return Measurement(*json.loads(zlib.decompress(self._packed[key])))
 
 
 def _content(rollout: Rollout) -> str:

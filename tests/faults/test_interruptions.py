@@ -157,8 +157,10 @@ def test_a_damaged_cache_changes_no_result_and_heals(cache, notes, damage):
     if damage == "scattered":
         for place in random.Random(0).sample(range(len(data)), len(data) // 100):
             data[place] ^= 0xFF
-    changed = {"replaced": b"junk" * 999, "cut": data[: len(data) // 2], "altered": data.replace(b": 0.0", b": 9.0")}
-    cache.write_bytes(changed.get(damage, data))
+    cache.write_bytes({"replaced": b"junk" * 999, "cut": data[: len(data) // 2]}.get(damage, data))
+    if damage == "altered":
+        with closing(sqlite3.connect(cache)) as database, database:
+            database.execute("UPDATE vectors SET vector = (SELECT min(vector) FROM vectors)")
     assert cot_analyzer.features(frame, groups=["structure"]).equals(expected)
     cot_analyzer.features(frame, groups=["structure"])
     notes.clear()
