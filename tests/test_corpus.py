@@ -1,6 +1,5 @@
 """What data/README.md promises of the corpus."""
 
-
 import polars as pl
 import pytest
 from support import ROOT

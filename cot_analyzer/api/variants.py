@@ -55,6 +55,7 @@ def perturb(
     settings = replace(settings, writer=llm or settings.writer)
     if variants < 1:
         raise UserError(f"--variants is {variants}; it must be 1 or more.")
+    families = families.split(",") if isinstance(families, str) else families
     needed = dict.fromkeys(families or [*(REWRITES if settings.writer else RULES), TEMPLATE], variants)
     check_families(list(needed), settings)
     table = read_problems(problems, seed)

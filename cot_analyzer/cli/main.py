@@ -5,7 +5,8 @@ import logging
 import os
 import signal
 import sys
-from typing import Any
+from importlib.metadata import version
+from typing import Annotated, Any
 
 import typer
 
@@ -20,6 +21,7 @@ app = typer.Typer(
     help="Tell robust from spurious maths reasoning, from a language model's rollouts alone.",
     no_args_is_help=True,
     add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
     pretty_exceptions_enable=False,
 )
 _PANELS: dict[str, list[Any]] = {
@@ -38,6 +40,21 @@ _PANELS: dict[str, list[Any]] = {
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
         app.command(rich_help_panel=_panel)(with_table_options(_command))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"cot-analyzer {version('cot-analyzer')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 class _Notes(logging.Handler):

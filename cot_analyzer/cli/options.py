@@ -9,7 +9,7 @@ Files = Annotated[list[str], Argument(metavar="FILE...", help="Rollouts: files, 
 Problems = Annotated[str, Argument(help="A table of problems, or a TOML file of templates.")]
 Out = Annotated[Path | None, Option(help="A .jsonl, .csv or .parquet file. Without it, a table is printed.")]
 Manifest = Annotated[
-    Path | None, Option(help="A table that gives raw API replies their case, by custom_id or file name.")
+    Path | None, Option(help="A table that gives raw replies or logs their case, by custom_id or file name.")
 ]
 Model = Annotated[Path | None, Option(help="A classifier's folder. Default: the shipped one.")]
 Jobs = Annotated[int | None, Option(min=1, help="Processes to use. Default: one per core.")]

@@ -79,6 +79,10 @@ def describe_evidence(case: Case) -> str:
         ]
     known = counts["n_with_logprobs"]
     parts += ["logprobs" if known == len(case.probes) else f"logprobs for {known}" if known else "no logprobs"]
+    if readers := sorted(
+        {trace.rollout.logprobs_model or case.key.model_id for trace in case.probes} - {case.key.model_id}
+    ):
+        parts[-1] += f" (from {', '.join(readers)})"
     parts += [_several(counts["n_forced"], "forced answer")] if counts["n_forced"] else []
     if truncated := sum(trace.truncated for trace in case.probes):
         parts.append(f"{truncated} cut off")

@@ -16,6 +16,7 @@ from cot_analyzer.storage.writing import unguard_cell
 HEADER_SEARCH_LINES = 20
 MAX_HEADER_CHARS = 100_000
 _DELIMITERS = ",;\t|"
+_NAMES = ("id", "problem_id", "model_id")
 # What ends a table that was copied from a chat.
 _FENCE = "```"
 
@@ -85,6 +86,9 @@ def _row(where: str, names: list[str], cells: list[str], delimiter: str, with_co
         )
     padded = chain(map(unguard_cell, cells), [""] * len(names))
     row = Row(where, {name: cell for name, cell in zip(names, padded, strict=False) if name})
+    if "NA" in cells and "cot_format" not in row.cells:
+        # How R writes a missing value.
+        row.cells.update({name: "" for name, cell in row.cells.items() if cell == "NA" and name not in _NAMES})
     return _with_decimal_points(row, with_commas)
 
 

@@ -95,6 +95,20 @@ def without_repeats(cards: list[Card], dropped: bool) -> list[Card]:
     return unique
 
 
+def report_blanks(cards: list[Card]) -> None:
+    """What may be a missing value, and is not read as one."""
+    if empty := [card.key.problem_id for card in cards if not card.size]:
+        log.warning(
+            "%d rollouts are empty, such as one of %s. They are wrong for a label, and cast no vote for a verdict.",
+            *(len(empty), empty[0]),
+        )
+    if nan := {c.key.problem_id for c in cards if c.perturbation == ORIGINAL and (c.gold or "").lower() == "nan"}:
+        log.warning(
+            "The gold of %d problems, such as %s, is NaN, which means no solution. Leave a missing gold empty.",
+            *(len(nan), min(nan)),
+        )
+
+
 def check_ids(cases: Mapping[CaseKey, list[Card]], for_labels: bool) -> None:
     """Two problems under one id would be judged as one. A label made so would go on to mislead a classifier."""
     fix = (

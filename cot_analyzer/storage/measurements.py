@@ -4,12 +4,9 @@ import hashlib
 import json
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import fields
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-
-import numpy as np
 
 from cot_analyzer.featurize.measurement import Measurement
 from cot_analyzer.hashing import digest
@@ -19,6 +16,7 @@ from cot_analyzer.storage.embeddings import embedder_identity
 
 _PACKAGE = Path(__file__).parent.parent
 _CODE = ("*.py", "traces/*.py", "featurize/*.py", "perturbations/*.py")
+_BULK = ("text", "reasoning", "logprobs", "top_logprobs")
 # What no feature reads. Any field that is added later counts unless it is listed here.
 _UNREAD = ("gold", "role", "group", "seed", "seconds")
 
@@ -68,13 +66,10 @@ class Measurements(Mapping[CaseKey, Measurement]):
 
 
 def _content(rollout: Rollout) -> str:
-    hashed = hashlib.sha256()
-    for name in (field.name for field in fields(rollout) if field.name not in _UNREAD):
-        value = getattr(rollout, name)
-        if isinstance(value, np.ndarray):
-            kind, data = str(value.shape), value.tobytes()
-        else:
-            kind, data = type(value).__name__, (value if isinstance(value, str) else json.dumps(value)).encode()
-        hashed.update(f"{name} {kind} {len(data)} ".encode())
-        hashed.update(data)
+    bulk = [rollout.text.encode(), (rollout.reasoning or "").encode()]
+    bulk += [b"" if array is None else array.tobytes() for array in (rollout.logprobs, rollout.top_logprobs)]
+    rest = [value for name, value in vars(rollout).items() if name not in _BULK + _UNREAD]
+    hashed = hashlib.sha256(json.dumps([*map(len, bulk), rollout.n_tokens, rest]).encode())
+    for part in bulk:
+        hashed.update(part)
     return hashed.hexdigest()

@@ -15,7 +15,7 @@ from cot_analyzer.errors import UserError
 from cot_analyzer.records import LABEL, PROBE, CaseKey, Rollout
 from cot_analyzer.storage.api_replies import Joiner, Reply
 from cot_analyzer.storage.files import Input, Source, Sources, expand
-from cot_analyzer.storage.index import Card, check_ids, numbered, without_repeats
+from cot_analyzer.storage.index import Card, check_ids, numbered, report_blanks, without_repeats
 from cot_analyzer.storage.runs import BOOKKEEPING, RUN_FILE
 from cot_analyzer.storage.skipping import BadRows
 from cot_analyzer.storage.sources import entries
@@ -89,6 +89,7 @@ def open_rollouts(sources: Sources, manifest: Source | None = None) -> Iterator[
     with open_spool() as spool:
         cards = _index(sources, manifest, spool, role=None)
         without_repeats(cards, dropped=False)
+        report_blanks(cards)
         yield Rollouts(spool, cards)
 
 
@@ -102,6 +103,7 @@ def open_cases(sources: Sources, role: str | None, manifest: Source | None = Non
             other = LABEL if role == PROBE else PROBE
             raise UserError(f"Every rollout has the role `{other}`, and this command reads those of role `{role}`.")
         cases = Cases(spool, without_repeats(usable, dropped=True))
+        report_blanks(usable)
         check_ids(cases.cards, for_labels=role == LABEL)
         if without := len({card.key for card in cards}) - len(cases):
             log.info("%d cases are left out, since they have no %s rollouts.", without, role)
@@ -156,7 +158,7 @@ def _index(sources: Sources, manifest: Source | None, spool: Spool, role: str | 
     bad.report(anything_read=bool(cards))
     if not cards:
         cause = "every request failed" if failures else "give the replies, in a format from docs/formats.md"
-        raise UserError(f"No rollouts in {_some([str(i) for i in inputs], ', ') or 'that folder'}: {cause}.")
+        raise UserError(f"No rollouts in {_some([str(i) for i in inputs], ', ') or 'the input'}: {cause}.")
     joiner.report()
     return numbered(cards)
 

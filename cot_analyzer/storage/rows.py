@@ -31,6 +31,9 @@ _FALSE = (
     "falsch",
     "faux",
 )
+_NOT_TEXT = (list, dict, bytes, pl.Series)
+# Most cells are this short, and looking up the limit would take longer than reading them.
+_SHORT = 10_000
 _BLANK = ("", "nan", "null", "none", "na", "n/a", "#n/a", "-")
 
 
@@ -75,10 +78,13 @@ class Row:
         """Free text, unchanged. None if absent or empty."""
         for name in names:
             value = self.cells.get(name)
-            if isinstance(value, str) and len(value) > scaled(MAX_TEXT_CHARS):
+            if value is None:
+                continue
+            if isinstance(value, str) and len(value) > _SHORT and len(value) > scaled(MAX_TEXT_CHARS):
                 raise too_large(f"{self.where}: the length of `{name}`", MAX_TEXT_CHARS, "characters")
-            if isinstance(value, list | dict | bytes | pl.Series):
-                raise self.error(f"`{name}` must be text, not a {type(value).__name__}.")
+            if isinstance(value, _NOT_TEXT):
+                by_column = ' From pandas, save with orient="records".' * (isinstance(value, dict) and "0" in value)
+                raise self.error(f"`{name}` must be text, not a {type(value).__name__}.{by_column}")
             if isinstance(value, float):
                 value = None if math.isnan(value) else int(value) if value.is_integer() else value
             if value is not None and value != "":
@@ -87,7 +93,10 @@ class Row:
 
     def word(self, *names: str) -> str | None:
         """An id or a keyword, as written but for the space around it."""
-        return next(filter(None, ((self.text(name) or "").strip() for name in names)), None)
+        for name in names:
+            if (text := self.text(name)) and (word := text.strip()):
+                return word
+        return None
 
     def number(self, name: str) -> float | None:
         value = self.cells.get(name)
@@ -129,4 +138,6 @@ class Row:
         except RecursionError:
             raise too_deep(f"{self.where}: `{name}`") from None
         except ValueError:
-            raise self.error(f"`{name}` must hold JSON, but starts with {value[:30]!r}.") from None
+            raise self.error(
+                f"`{name}` must hold JSON, but starts with {value[:30]!r}. Save lists in Parquet or JSONL."
+            ) from None

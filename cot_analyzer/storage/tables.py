@@ -2,7 +2,9 @@
 
 import zlib
 from collections.abc import Collection, Iterator
+from itertools import takewhile
 from pathlib import Path
+from urllib.parse import unquote
 
 import polars as pl
 
@@ -12,10 +14,10 @@ from cot_analyzer.storage.csv_rows import csv_rows
 from cot_analyzer.storage.files import TABLE_ENDINGS, check_packed_size, ending, open_bytes, open_text
 from cot_analyzer.storage.frame_rows import frame_rows, parquet_rows
 from cot_analyzer.storage.json_rows import json_rows
-from cot_analyzer.storage.rows import Row
+from cot_analyzer.storage.rows import Row, column_name
 
 FORMAT_VERSION = 1
-_ARCHIVES = (b"PK\x03\x04", b"\xfd7zXZ", b"\xd0\xcf\x11\xe0", b"\x28\xb5\x2f\xfd")
+_ARCHIVES = (b"PK\x03\x04", b"\xfd7zXZ", b"\xd0\xcf\x11\xe0", b"\x28\xb5\x2f\xfd", b"ARROW1")
 
 
 def read_rows(source: Path | pl.DataFrame, known: Collection[str]) -> Iterator[Row]:
@@ -42,10 +44,11 @@ def _file_rows(path: Path, known: Collection[str]) -> Iterator[Row | UserError]:
         with open_bytes(path) as stream:
             magic = stream.read(8)
         if magic.startswith(b"PAR1") or (magic and ending(path) == ".parquet"):
-            yield from parquet_rows(path)
+            partition = _partition_cells(path)
+            yield from (Row(row.where, partition | row.cells) for row in parquet_rows(path))
             return
         if magic.startswith(_ARCHIVES):
-            raise UserError(f"{path} is an archive or a workbook. Unpack it, or save it as CSV.")
+            raise UserError(f"{path} is an archive, a workbook or Arrow. Unpack it, or save it as CSV or Parquet.")
         if b"\0" in magic[:2]:
             raise UserError(f"{path} is binary, or UTF-16 without a byte-order mark. Save it as UTF-8.")
         with open_text(path, errors="surrogateescape") as text:
@@ -59,3 +62,9 @@ def _file_rows(path: Path, known: Collection[str]) -> Iterator[Row | UserError]:
         raise UserError(f"{path} has a record that is too large for the memory that is free.") from None
     except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise UserError(f"Cannot read {path}: {error}. Is it complete?") from error
+
+
+def _partition_cells(path: Path) -> dict[str, str | None]:
+    """A partitioned table keeps some columns only in its folders' names, as in `model_id=a/part-0.parquet`."""
+    folders = (name.partition("=") for name in takewhile(lambda name: "=" in name, path.absolute().parts[-2::-1]))
+    return {column_name(n): None if cell == "__HIVE_DEFAULT_PARTITION__" else unquote(cell) for n, _, cell in folders}

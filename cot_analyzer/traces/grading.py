@@ -6,8 +6,9 @@ from fractions import Fraction
 import regex
 
 from cot_analyzer.numerals import format_rational
+from cot_analyzer.traces.answers import read_value
 from cot_analyzer.traces.arithmetic import Number, evaluate
-from cot_analyzer.traces.prose import Answer
+from cot_analyzer.traces.prose import WORDS, Answer
 from cot_analyzer.traces.values import NO_SOLUTION, answer_key, canonical
 
 SymbolicComparer = Callable[[str, str], bool]
@@ -24,6 +25,8 @@ _EXPLOSIVE = regex.compile(r"\^[{(]?[^{}()^+,=-]{0,20}\^|\^[{(]?-?\d{5}|\d{5}!|!
 def is_correct(answer: Answer | None, gold: str, symbolic: SymbolicComparer | None = None) -> bool:
     """Whether the answer equals gold: exactly for constants, by `symbolic` for the rest. None is wrong."""
     gold = gold.rpartition("####")[2]  # GSM8K's gold is a whole solution.
+    if WORDS.search(gold, 0, max(gold.find("\\boxed"), 0)) and (box := read_value(gold, gold.rfind("\\boxed"))):
+        gold = box.written  # And so is MATH's.
     expected = canonical(gold)
     if answer is None or expected is None:
         return False

@@ -3,6 +3,7 @@
 import json
 
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -178,3 +179,34 @@ def test_a_table_written_and_read_in_pieces_is_the_table(tmp_path, monkeypatch, 
     monkeypatch.setattr(spool, "IN_MEMORY_BYTES", 1000)
     assert write_batches([frame[:3], frame[:0], frame[3:]], tmp_path / name) == 7
     assert cot_analyzer.split(tmp_path / name).drop("role").equals(frame.drop("role"))
+
+
+def test_what_r_writes_for_a_missing_value(tmp_path):
+    (tmp_path / "r.csv").write_text("model_id,problem_id,text,role,reasoning,reasoning_effort\nm,NA,t,NA,NA,NA\n")
+    (found,) = read_rollouts(tmp_path / "r.csv")
+    assert (found.key, found.role, found.reasoning) == (("m", "default", "NA"), None, None)
+
+
+def test_partitioned_parquet_keeps_the_columns_in_its_folder_names(tmp_path):
+    frame = pl.DataFrame([record(model_id="org/a", perturbation=None), record(model_id="b", perturbation="typos")])
+    pq.write_to_dataset(frame.to_arrow(), tmp_path, partition_cols=["model_id", "perturbation"])
+    assert [(r.key.model_id, r.perturbation) for r in read_rollouts(tmp_path)] == [
+        ("b", "typos"),
+        ("org/a", "original"),
+    ]
+
+
+def test_blanks_that_count_are_reported(notes):
+    read_cases(pl.DataFrame([record(text="", gold="NaN")]), None)
+    assert "1 rollouts are empty" in notes.text and "means no solution" in notes.text
+
+
+@pytest.mark.parametrize(("answer", "correct"), [("0.5", True), ("2", False)])
+def test_a_worked_solution_as_gold(answer, correct):
+    gold = r"Halve the 2 twice. We get $\boxed{\frac{1}{2}}$ of it."
+    assert cot_analyzer.parse(pl.DataFrame([record(text=f"ANSWER: {answer}", gold=gold)]))["correct"][0] is correct
+
+
+def test_evidence_names_another_llm_that_gave_the_logprobs():
+    frame = pl.DataFrame([record(top_logprobs=[[-0.1, -3.0]], logprobs_model="reader")])
+    assert "logprobs (from reader)" in cot_analyzer.score(frame)["evidence"][0]
