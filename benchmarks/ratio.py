@@ -66,8 +66,3 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
     start = time.perf_counter()
     result = work()
     return time.perf_counter() - start, result
-
-
-def best_of(repeats: int, work: Callable[[], T]) -> tuple[float, T]:
-    """The quickest of several calls, which is the one least disturbed by the rest of the machine."""
-    return min((timed(work) for _ in range(repeats)), key=lambda run: run[0])

@@ -11,7 +11,8 @@ from pathlib import Path
 log = logging.getLogger(__name__)
 
 LOCK_SECONDS = 30
-_DAMAGED = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
+# Damage shows as almost any error. These are the ones that say nothing about the file.
+_NO_DAMAGE = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN")
 
 
 def cache_folder() -> Path:
@@ -28,19 +29,19 @@ class DiskCache:
         self._restarted = self._unusable = False
 
     def get(self, keys: Iterable[str]) -> dict[str, bytes]:
-        found = {}
+        found, keys = {}, list(keys)
 
         def read(database: sqlite3.Connection) -> None:
             for key in keys:
                 row = database.execute("SELECT CAST(vector AS BLOB), crc FROM vectors WHERE key = ?", (key,)).fetchone()
-                if row and row[0] and zlib.crc32(row[0]) == row[1]:
+                if row and row[0] and _checksum(key, row[0]) == row[1]:
                     found[key] = row[0]
 
         self._use(read)
         return found
 
     def put(self, entries: Mapping[str, bytes]) -> None:
-        rows = [(key, value, zlib.crc32(value)) for key, value in entries.items()]
+        rows = [(key, value, _checksum(key, value)) for key, value in entries.items()]
         self._use(lambda database: database.executemany("REPLACE INTO vectors VALUES (?, ?, ?)", rows))
 
     def _use(self, action: Callable[[sqlite3.Connection], object]) -> None:
@@ -53,8 +54,9 @@ class DiskCache:
                 database.execute("PRAGMA synchronous = OFF")
                 database.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB, crc INT)")
                 action(database)
-        except (sqlite3.Error, OSError, UnicodeError) as error:
-            if self._restarted or not getattr(error, "sqlite_errorname", "").startswith(_DAMAGED):
+        except (sqlite3.Error, OSError, UnicodeError, MemoryError) as error:
+            sound = isinstance(error, OSError) or getattr(error, "sqlite_errorname", "").startswith(_NO_DAMAGE)
+            if sound or self._restarted:
                 log.warning("Going on without the cache %s: %s. Deleting it is safe.", self._path, error)
                 self._unusable = True
                 return
@@ -63,3 +65,8 @@ class DiskCache:
             with suppress(OSError):
                 self._path.unlink()
             self._use(action)
+
+
+def _checksum(key: str, value: bytes) -> int:
+    """The key counts too, because a damaged index can lead to another key's sound row."""
+    return zlib.crc32(value, zlib.crc32(key.encode()))
