@@ -29,6 +29,7 @@ def frame_rows(frame: pl.DataFrame, name: str, first: int = 1) -> Iterator[Row]:
     bulky = [
         column
         for column, kind in frame.schema.items()
+        if column_name(column) == "top_logprobs"
         if isinstance(kind, pl.List | pl.Array) and isinstance(kind.inner, pl.List | pl.Array)
         if kind.inner.inner.is_numeric()
     ]
@@ -47,6 +48,7 @@ def parquet_rows(path: Path) -> Iterator[Row]:
         try:
             file = pq.ParquetFile(stream, buffer_size=CHUNK_BYTES, pre_buffer=False, page_checksum_verification=True)
             column_names(file.schema_arrow.names, str(path))
+            str(file.schema_arrow)  # A damaged name within a column raises here, where polars would panic.
             first = 1
             for group, rows in enumerate(_batch_sizes(path, file.metadata)):
                 for batch in file.iter_batches(rows, row_groups=[group], use_threads=False):

@@ -210,3 +210,8 @@ def test_a_worked_solution_as_gold(answer, correct):
 def test_evidence_names_another_llm_that_gave_the_logprobs():
     frame = pl.DataFrame([record(top_logprobs=[[-0.1, -3.0]], logprobs_model="reader")])
     assert "logprobs (from reader)" in cot_analyzer.score(frame)["evidence"][0]
+
+
+@pytest.mark.parametrize("name", ["error", "model", "object", "choices"])
+def test_a_matrix_in_a_column_that_is_not_for_logprobs(name):
+    assert [r.text for r in read_rollouts(pl.DataFrame([record(**{name: [[1.0], [2.0]]})]))] == ["ANSWER: 7"]
