@@ -25,7 +25,7 @@ flag = $(if $(2),--$(1) $(call quote,$(2)))
 space := $(subst ,, )
 paths = $(if $(wildcard $(subst $(space),\ ,$(1))),$(call quote,$(1)),$(foreach path,$(1),$(call quote,$(path))))
 
-.PHONY: setup setup-gpu demo test bench fuzz rollouts features train score bundle evaluate corpus-figures catalogue shipped-models public-corpora features/corpora.parquet
+.PHONY: setup setup-gpu demo test gpu-check bench fuzz rollouts features train score bundle evaluate corpus-figures catalogue shipped-models public-corpora features/corpora.parquet
 
 setup: $(READY)
 
@@ -53,6 +53,10 @@ test: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest $(ARGS)
+
+# Installs nothing, so that it runs on a bare GPU machine: any Python with torch, transformers, numpy and regex will do.
+gpu-check:
+	$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu_check $(ARGS)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(call flag,corpora,$(or $(CORPORA),$(wildcard ../shared/corpora))) $(ARGS)
@@ -91,8 +95,8 @@ corpora = $(patsubst %/labels.csv,%,$(if $(CORPORA),$(sort $(wildcard $(CORPORA)
 each_corpus = $(foreach corpus,$(corpora),$(call flag,$(1),$(corpus)/$(2)))
 
 shipped-models: public-corpora features/corpora.parquet
-	$(COT) train features/corpora.parquet $(call each_corpus,labels,labels.csv) --out cot_analyzer/shipped/default
-	$(COT) train features/corpora.parquet $(call each_corpus,labels,labels.csv) --out cot_analyzer/shipped/bundle --for-bundle
+	$(COT) train features/corpora.parquet $(call each_corpus,labels,labels.csv) --out cot_analyzer/shipped/default --recipe cpu
+	$(COT) train features/corpora.parquet $(call each_corpus,labels,labels.csv) --out cot_analyzer/shipped/bundle --for-bundle --recipe challenge
 
 evaluate: features/corpora.parquet
 	$(COT) evaluate $< $(call each_corpus,labels,labels.csv) $(call each_corpus,rollouts,rollouts.parquet) \

@@ -4,11 +4,14 @@ The functions mirror the commands. They are imported on first use, so that `--he
 modules can be imported where polars is absent.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from cot_analyzer.engines.server_options import ServerOptions
 from cot_analyzer.errors import UserError
+from cot_analyzer.moved import OldPaths
+from cot_analyzer.version import __version__
 
 if TYPE_CHECKING:
     from cot_analyzer.api.bundling import bundle, check_bundle
@@ -25,10 +28,14 @@ if TYPE_CHECKING:
     from cot_analyzer.api.training import train
     from cot_analyzer.api.variants import perturb
     from cot_analyzer.api.voting import attempts, vote
+    from cot_analyzer.recipe import Recipe, load_recipe
     from cot_analyzer.storage.files import Table
     from cot_analyzer.storage.vllm_outputs import from_vllm
 
+sys.meta_path.append(OldPaths())
+
 _HOMES = {
+    "Recipe": "recipe",
     "Table": "storage.files",
     "attempts": "api.voting",
     "bundle": "api.bundling",
@@ -39,6 +46,7 @@ _HOMES = {
     "features": "api.cases",
     "from_vllm": "storage.vllm_outputs",
     "label": "api.labelling",
+    "load_recipe": "recipe",
     "parse": "api.parsing",
     "perturb": "api.variants",
     "report": "api.reporting",
@@ -50,9 +58,11 @@ _HOMES = {
     "vote": "api.voting",
 }
 __all__ = [
+    "Recipe",
     "ServerOptions",
     "Table",
     "UserError",
+    "__version__",
     "attempts",
     "bundle",
     "calibrate",
@@ -62,6 +72,7 @@ __all__ = [
     "features",
     "from_vllm",
     "label",
+    "load_recipe",
     "parse",
     "perturb",
     "report",

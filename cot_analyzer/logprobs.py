@@ -8,6 +8,8 @@ from cot_analyzer.records import Floats
 
 # Servers write -inf as -9999.
 MASKED_AT = -9999.0
+# Rounding can push the logprob of a certain token a little above zero.
+MAX_LOGPROB = 1e-3
 # Two million positions with 50 candidates. One very wide row would otherwise multiply the memory of all.
 MAX_CELLS = 10**8
 
@@ -20,7 +22,11 @@ def padding(positions: int, width: int) -> Floats:
 
 def pad_rows(rows: Sequence[Sequence[float | None] | None]) -> Floats:
     """Ragged rows as a matrix, padded with NaN."""
-    matrix = padding(len(rows), max((len(row) for row in rows if row), default=0))
+    widths = {len(row) if row else 0 for row in rows}
+    matrix = padding(len(rows), max(widths, default=0))
+    if len(widths) == 1 and matrix.size:
+        matrix[:] = rows
+        return matrix
     for position, row in enumerate(rows):
         if row:
             matrix[position, : len(row)] = np.asarray(row, dtype=np.float64)

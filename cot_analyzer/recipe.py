@@ -1,5 +1,6 @@
 """The probe recipe: which rollouts a case gets, and how they are sampled."""
 
+import json
 import tomllib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
@@ -13,9 +14,13 @@ PRESETS = Path(__file__).parent / "presets"
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 # Other arguments could hold a secret (hf_token), or make a stranger's classifier run code (trust_remote_code).
 _HARMLESS = {
-    "vllm": ("max_model_len", "kv_cache_dtype", "dtype", "gpu_memory_utilization", "max_num_seqs", "block_size"),
+    "vllm": (
+        *("max_model_len", "kv_cache_dtype", "dtype", "gpu_memory_utilization", "block_size"),
+        *("max_num_seqs", "max_num_batched_tokens"),
+    ),
     "template_kwargs": ("enable_thinking", "reasoning_effort", "thinking"),
 }
+DTYPES = ("auto", "float32", "bfloat16", "float16")
 Settings = TypeVar("Settings")
 
 
@@ -25,15 +30,20 @@ def _within(default: Any, low: float, high: float = float("inf")) -> Any:
 
 @dataclass(frozen=True)
 class Prompt:
+    """`instruction` follows each question, in the user's turn."""
+
     system: str = ""
     examples: tuple[tuple[str, ...], ...] = ()
     answer_cue: str = "ANSWER:"
+    instruction: str = ""
 
     def messages(self, problem: str) -> list[dict[str, str]]:
+        ending = f"\n\n{self.instruction}" if self.instruction else ""
         turns = [("system", self.system)] if self.system else []
         for question, reply in self.examples:
-            turns += [("user", question), ("assistant", reply)]
-        return [{"role": role, "content": content} for role, content in [*turns, ("user", problem)]]
+            turns += [("user", question + ending), ("assistant", reply)]
+        turns.append(("user", problem + ending))
+        return [{"role": role, "content": content} for role, content in turns]
 
 
 @dataclass(frozen=True)
@@ -79,7 +89,8 @@ class Labels:
 class Recipe:
     """`vllm` holds arguments of `vllm.LLM`; `llm` holds overrides of any of this for single LLMs.
 
-    `cuda_graphs` turns on the transformers engine's fast path for a GPU.
+    `cuda_graphs` turns on the transformers engine's fast path for a GPU. `dtype` is the number type of an LLM in this
+    process; by default its own on a GPU, and float32 on a CPU.
     """
 
     prompt: Prompt = Prompt()
@@ -94,6 +105,7 @@ class Recipe:
     vllm: dict[str, Any] = field(default_factory=dict)
     llm: dict[str, Any] = field(default_factory=dict)
     cuda_graphs: bool = False
+    dtype: str = ""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -102,15 +114,27 @@ class Recipe:
         return replace(self.override(self.llm.get(model_id, {}), f"llm.{model_id}"), llm={})
 
     def override(self, settings: Mapping[str, Any], source: str) -> "Recipe":
-        """This recipe with some settings replaced. `source` names them in an error."""
+        """This recipe with some settings replaced. `source` names them in an error.
+
+        A new setting for all LLMs also replaces what this recipe has for single ones. A new table for one LLM adds
+        to that LLM's old one.
+        """
         recipe = _merged(self, settings, f"{source}: ")
-        if any(len(example) != 2 for example in recipe.prompt.examples):
-            raise UserError(f"{source}: each of prompt.examples must be a pair, [question, reply].")
-        if any(position < 1 for position in recipe.probes.force_at):
-            raise UserError(f"{source}: probes.force_at must hold token positions of 1 or more.")
+        inherited = {model_id: _without(own, settings) for model_id, own in self.llm.items()}
+        recipe = replace(recipe, llm=_layered(inherited, settings.get("llm", {})))
+        recipe._check(f"{source}: ")
         for model_id, own in recipe.llm.items():
-            _merged(recipe, own, f"{source}: llm.{model_id}.")
+            where = f"{source}: llm.{model_id}."
+            _merged(recipe, own, where)._check(where)
         return recipe
+
+    def _check(self, where: str) -> None:
+        if any(len(example) != 2 for example in self.prompt.examples):
+            raise UserError(f"{where}prompt.examples must hold pairs, each [question, reply].")
+        if any(position < 1 for position in self.probes.force_at):
+            raise UserError(f"{where}probes.force_at must hold token positions of 1 or more.")
+        if self.dtype not in ("", *DTYPES):
+            raise UserError(f"{where}dtype is {self.dtype!r}. Choose from {', '.join(DTYPES)}.")
 
 
 def storable(recipe: Recipe) -> Recipe:
@@ -129,11 +153,16 @@ def preset_names() -> list[str]:
 
 
 def load_recipe(source: str | Path, base: Recipe | None = None) -> Recipe:
-    """A preset by name, or a TOML file laid over `base` (or over the preset that its `preset` key names)."""
+    """A preset by name, or a TOML file laid over `base` (or over the preset that its `preset` key names).
+
+    The `run.json` of a run gives that run's recipe.
+    """
     is_preset = str(source) in preset_names()
     path = PRESETS / f"{source}.toml" if is_preset else Path(source)
     if not path.is_file():
         raise UserError(f"{source} is neither a TOML file nor a preset ({', '.join(preset_names())}).")
+    if path.suffix == ".json":
+        return _recipe_of_run(path)
     settings = read_toml(path)
     if parent := settings.pop("preset", None):
         if parent not in preset_names():
@@ -142,6 +171,14 @@ def load_recipe(source: str | Path, base: Recipe | None = None) -> Recipe:
     elif is_preset or base is None:
         base = Recipe()
     return base.override(settings, str(source))
+
+
+def _recipe_of_run(path: Path) -> Recipe:
+    try:
+        settings = json.loads(path.read_bytes())["settings"]["recipe"]
+    except (ValueError, TypeError, KeyError) as error:
+        raise UserError(f"{path} is not the run.json of a run. Write a recipe of your own as TOML.") from error
+    return Recipe().override(settings, str(path))
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -171,6 +208,26 @@ def _merged(current: Settings, settings: object, where: str) -> Settings:
             raise UserError(f"{where}{name} is {value}; it must be between {low:g} and {high:g}.")
         changes[name] = old | value if isinstance(old, dict) else value
     return replace(current, **changes)
+
+
+def _layered(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    """Both tables in one. Tables within them are merged too, and `above` wins."""
+    merged = dict(below)
+    for name, value in above.items():
+        both_tables = isinstance(value, dict) and isinstance(below.get(name), dict)
+        merged[name] = _layered(below[name], value) if both_tables else value
+    return merged
+
+
+def _without(table: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The table less every setting that `given` has."""
+    kept = {}
+    for name, value in table.items():
+        if name not in given:
+            kept[name] = value
+        elif isinstance(value, dict) and isinstance(given[name], Mapping):
+            kept[name] = _without(value, given[name])
+    return kept
 
 
 def _typed(value: Any, kind: Any, where: str) -> Any:

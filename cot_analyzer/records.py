@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from cot_analyzer.hashing import digest
 
 Floats = NDArray[np.float64]
+Slot = tuple[str, str, int]
+"""A rollout's place within its case: the family, the variant and the sample."""
 
 ORIGINAL = "original"
 DEFAULT_EFFORT = "default"
@@ -90,8 +92,7 @@ class Rollout:
         return self.perturbation == ORIGINAL
 
     @property
-    def slot(self) -> tuple[str, str, int]:
-        """The rollout's place within its case."""
+    def slot(self) -> Slot:
         return self.perturbation, self.variant, self.sample
 
     @property

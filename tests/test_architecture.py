@@ -9,7 +9,8 @@ import pytest
 from cot_analyzer.codabench.contents import PACKAGE, portable_files
 
 STAGES = [
-    {"errors", "hashing", "records", "logprobs", "markup", "numerals", "recipe"},
+    {"errors", "hashing", "records", "logprobs", "markup", "numerals", "recipe"}
+    | {"dialects", "moved", "terminal", "version"},
     {"perturbations"},
     {"language"},
     {"engines"},
@@ -23,6 +24,7 @@ STAGES = [
     {"api"},
     {"__init__"},
     {"cli"},
+    {"__main__"},
 ]
 MODULES = {".".join(p.relative_to(PACKAGE).with_suffix("").parts): p for p in sorted(PACKAGE.rglob("*.py"))}
 PORTABLES = [name[:-3].replace("/", ".") for name in portable_files() if name.endswith(".py")]
@@ -79,7 +81,7 @@ def test_portable_module_needs_only_what_the_runtime_has(module):
 
 def test_importing_the_portable_modules_loads_nothing_heavy():
     code = "\n".join(f"import cot_analyzer.{module}" for module in PORTABLES if "__init__" not in module)
-    assert loaded_after(code).isdisjoint({"polars", "torch", "spacy", "lightgbm", "sklearn", "rich", "openai"})
+    assert loaded_after(code).isdisjoint({"polars", "torch", "spacy", "lightgbm", "sklearn", "rich", "aiohttp"})
 
 
 def test_help_loads_nothing_heavy():

@@ -13,7 +13,7 @@ from cot_analyzer.codabench.entry import Entry
 from cot_analyzer.storage.case_tables import read_features, read_labels
 from cot_analyzer.storage.rollout_rows import rollout_frame
 from cot_analyzer.storage.rollouts import read_rollouts
-from cot_analyzer.storage.runs import open_run
+from cot_analyzer.storage.run.folder import open_run
 
 
 def test_a_run_with_its_features_labels_and_classifier(tmp_path):

@@ -19,9 +19,10 @@ from cot_analyzer.storage.case_tables import provenance
 from cot_analyzer.storage.embeddings import CachedEmbedder
 from cot_analyzer.storage.files import Source, Sources
 from cot_analyzer.storage.rollouts import open_cases
+from cot_analyzer.storage.run.origins import recipes_of
 
 ROWS_PER_FRAME = 500
-_TYPES = dict.fromkeys(("embedder", "problem_hash", "group"), pl.String) | dict.fromkeys(COUNTS, pl.Int64)
+_TYPES = dict.fromkeys(("embedder", "problem_hash", "group", "recipe"), pl.String) | dict.fromkeys(COUNTS, pl.Int64)
 
 
 def features(
@@ -35,18 +36,22 @@ def features(
 ) -> pl.DataFrame:
     """The features of each case's probe rollouts. What cannot be computed is null.
 
+    `recipe` is that of the run which the rollouts lie in, for `train` to keep.
+
     The work goes to `jobs` processes, by default one per core, or to the Dask cluster at `scheduler`.
     """
     chosen = list(GROUPS) if groups is None else groups.split(",") if isinstance(groups, str) else groups
     check_groups(chosen)
     used = embedder if "drift" in chosen else None
     with open_cases(rollouts, PROBE, manifest) as cases:
+        recipes = recipes_of(cases.cards)
         rows = (
             key._asdict()
             | each.values
             | {"evidence": each.evidence, "embedder": used, "problem_hash": each.problem_hash}
             | {"feature_version": FEATURE_VERSION}
             | provenance(cases[key])
+            | {"recipe": recipes[key]}
             for key, each in measure_cases(cases, chosen, used, jobs, scheduler).items()
         )
         frames = []

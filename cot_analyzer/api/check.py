@@ -4,16 +4,20 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from cot_analyzer.api.runs import rollout
+from cot_analyzer.api.runs import sample_into
 from cot_analyzer.api.scoring import score
+from cot_analyzer.api.settings import flag_settings
 from cot_analyzer.api.voting import attempt_table, vote
 from cot_analyzer.engines.server_options import ServerOptions
 from cot_analyzer.errors import UserError
 from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.recipe import Recipe
-from cot_analyzer.records import DEFAULT_EFFORT
+from cot_analyzer.records import DEFAULT_EFFORT, Rollout
 from cot_analyzer.storage.files import PathLike
 from cot_analyzer.storage.rollouts import read_rollouts
+from cot_analyzer.traces.grading import is_correct
+from cot_analyzer.traces.symbolic import math_verify
+from cot_analyzer.traces.trace import Trace
 
 
 def check(
@@ -27,24 +31,40 @@ def check(
     model: PathLike | None = None,
     seed: int = 0,
     reasoning_effort: str = DEFAULT_EFFORT,
+    gold: str | None = None,
+    max_tokens: int | None = None,
+    dtype: str | None = None,
 ) -> pl.DataFrame:
-    """One row: the verdict, the voted `answer`, and under `rollouts` what each variant was and got."""
+    """One row: the verdict, the voted `answer`, and under `rollouts` what each variant was and got.
+
+    `gold` fills the columns `correct`. It changes neither the rollouts nor the verdict.
+    """
     if not problem.strip():
         raise UserError("The problem is empty. Give its text, in quotes.")
+    gold = None if gold is None else str(gold).strip()
+    if gold == "":
+        raise UserError("--gold is empty. Give the right answer, or leave it out.")
     problem_id = problem_id_of(problem)
+    table = pl.DataFrame({"problem_id": [problem_id], "problem": [problem]})
+    flags = flag_settings(max_tokens, dtype)
     with TemporaryDirectory() as scratch:
-        made = rollout(
-            pl.DataFrame({"problem_id": [problem_id], "problem": [problem]}),
-            out or scratch,
-            llm=llm,
-            engine=engine,
-            servers=servers,
-            recipe=recipe,
-            model=model,
-            seed=seed,
-            reasoning_effort=reasoning_effort,
-        ).filter(problem_id=problem_id, model_id=llm, reasoning_effort=reasoning_effort)
+        parts = sample_into(
+            table, out or scratch, llm, engine, servers, recipe, model, seed, reasoning_effort, None, flags
+        )
+        this_case = {"problem_id": problem_id, "model_id": llm, "reasoning_effort": reasoning_effort}
+        made = pl.scan_parquet(parts, glob=False).filter(**this_case).collect()
+    if made.is_empty():
+        raise UserError(f"Every rollout of this problem failed. The reasons are in {out}.")
     ordered = sorted(read_rollouts(made), key=lambda r: (not r.is_original, r.slot))
+    voted = vote(made.with_columns(gold=pl.lit(gold, pl.String)))
     return score(made, model=model).with_columns(
-        answer=vote(made)["answer"], rollouts=attempt_table(ordered).to_struct().implode()
+        answer=voted["answer"], rollouts=_attempts(ordered, gold).to_struct().implode(), correct=voted["correct"]
+    )
+
+
+def _attempts(rollouts: list[Rollout], gold: str | None) -> pl.DataFrame:
+    traces = [Trace(rollout) for rollout in rollouts]
+    correct = [None if gold is None else is_correct(trace.outcome, gold, math_verify) for trace in traces]
+    return attempt_table(rollouts).with_columns(
+        correct=pl.Series(correct, dtype=pl.Boolean), trace=pl.Series([trace.text for trace in traces])
     )

@@ -168,6 +168,8 @@ class _Job:
     def _plan(self, index: int, rollout: Rollout) -> None:
         reader, request = self._llm or rollout.key.model_id, self._request(rollout)
         options = [self._recipe_for(reader).vllm.get(name) for name in _CHANGES_LOGPROBS]
+        if dtype := self._recipe_for(reader).dtype:
+            options.append(dtype)
         self._keys[index] = key = digest(reader, self._engine, repr(options), repr(request), length=32)
         if key in self._journal:
             self._counts["resumed"] += 1

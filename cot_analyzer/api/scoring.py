@@ -9,6 +9,7 @@ from cot_analyzer.learning.verdict import judge_all
 from cot_analyzer.records import PROBE
 from cot_analyzer.storage.files import PathLike, Source, Sources
 from cot_analyzer.storage.rollouts import open_cases
+from cot_analyzer.storage.run.origins import recipes_of
 
 
 def score(
@@ -30,6 +31,7 @@ def score(
         raise UserError(f"--prior is {prior}; it must lie between 0 and 1.")
     classifier = resolve_model(model)
     with open_cases(rollouts, PROBE, manifest) as cases:
+        recipes_of(cases.cards)  # For its warning of logprobs that are not raw.
         measured = measure_cases(cases, *needs_of([classifier], embedder), jobs, scheduler)
     verdicts = zip(measured, judge_all(classifier, measured, prior), strict=True)
     return pl.DataFrame([key._asdict() | verdict._asdict() for key, verdict in verdicts])

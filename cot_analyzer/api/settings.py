@@ -3,21 +3,26 @@
 import json
 import logging
 import os
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from importlib.metadata import Distribution
 from pathlib import Path
+from typing import Any
 
 from cot_analyzer.errors import UserError
 from cot_analyzer.featurize.declaration import EMBEDDER
 from cot_analyzer.learning.classifier import MODEL_FILE, Classifier, load_classifier
+from cot_analyzer.learning.dataset import FeatureRow
 from cot_analyzer.recipe import Recipe, load_recipe, storable
+from cot_analyzer.sampling.thinking import is_for_short_replies
 from cot_analyzer.storage.atomic import write_text
 from cot_analyzer.storage.files import PathLike
-from cot_analyzer.storage.runs import RUN_FILE
-
-__all__ = ["reading_recipe", "resolve_model", "resolve_recipe", "save_model", "storable"]
+from cot_analyzer.storage.run.record import RUN_FILE, read_record
 
 log = logging.getLogger(__name__)
+
+_ADAPTED = ("prompt", "sampling", "probes")
 
 
 def resolve_model(model: PathLike | None) -> Classifier:
@@ -49,20 +54,80 @@ def resolve_recipe(recipe: PathLike | Recipe | None, model: PathLike | None) -> 
     return merged
 
 
+class RecipeChoice:
+    """A run's recipe, in layers: the user's or else the classifier's, the defaults of single LLMs, and the flags."""
+
+    def __init__(self, recipe: PathLike | Recipe | None, model: PathLike | None, flags: Mapping[str, Any]) -> None:
+        self._base, self._flags = resolve_recipe(recipe, model), flags
+        self.is_default = recipe is None
+
+    def may_adapt(self, model_id: str) -> bool:
+        """Whether an LLM that thinks should get other settings. A recipe that someone chose for it stays."""
+        return self.is_default and is_for_short_replies(self._base.for_llm(model_id))
+
+    def recipe(self, defaults: Mapping[str, Any]) -> Recipe:
+        recipe = self._base
+        if self.is_default and defaults:
+            # They may come from a stranger's run, so they get no say in what is loaded.
+            own = {llm: {part: table[part] for part in _ADAPTED if part in table} for llm, table in defaults.items()}
+            recipe = recipe.override({"llm": own}, RUN_FILE)
+        return recipe.override(self._flags, "the options")
+
+
+def flag_settings(max_tokens: int | None, dtype: str | None) -> dict[str, Any]:
+    """The options that `rollout` and `check` share, as settings of a recipe."""
+    settings: dict[str, Any] = {}
+    if max_tokens is not None:
+        settings["sampling"] = {"max_tokens": max_tokens}
+    if dtype is not None:
+        settings["dtype"] = dtype
+    return settings
+
+
 def reading_recipe(recipe: PathLike | Recipe | None, files: Iterable[object]) -> Recipe:
     """What saved traces are taken to answer: the prompt of the run that all files are from, or else none at all."""
     if isinstance(recipe, Recipe):
         return recipe
-    records = {file.with_name(RUN_FILE) if isinstance(file, Path) else None for file in files}
-    base, record = Recipe(), records.pop() if len(records) == 1 else None
-    if record and record.is_file():
-        try:
-            content = json.loads(record.read_bytes())
-            if "cot_run_format" in content:
-                base = storable(base.override(content["settings"]["recipe"], str(record)))
-        except (ValueError, TypeError, KeyError) as error:
-            raise UserError(f"{record} is damaged ({error!r}). Restore or remove it.") from error
+    folders = {file.parent if isinstance(file, Path) else None for file in files}
+    folder = folders.pop() if len(folders) == 1 else None
+    record = read_record(folder) if folder else None
+    base = storable(record.recipe) if record else Recipe()
     return base if recipe is None else load_recipe(str(recipe), base)
+
+
+def recipe_for_training(recipe: PathLike | Recipe | None, rows: Sequence[FeatureRow], for_bundle: bool) -> Recipe:
+    """The recipe that the features carry, unless a preset replaces it or a TOML file overrides parts of it."""
+    if not isinstance(recipe, Recipe):
+        base = _carried_recipe(rows)
+        # All of the challenge's LLMs think.
+        if base is None or (for_bundle and is_for_short_replies(base)):
+            base = load_recipe("challenge" if for_bundle else "cpu")
+        elif not recipe:
+            log.info("The classifier keeps the recipe that sampled its features. --recipe replaces that.")
+        recipe = load_recipe(str(recipe), base) if recipe else base
+    return recipe.override({"probes": {"force_at": []}}, "--for-bundle") if for_bundle else recipe
+
+
+def _carried_recipe(rows: Sequence[FeatureRow]) -> Recipe | None:
+    """The commonest among the rows, with a table of its own for each LLM that was mostly sampled otherwise."""
+    counts = Counter((row.key.model_id, row.recipe) for row in rows if row.recipe)
+    if not counts:
+        return None
+    ranked = [(model_id, _parsed_recipe(text)) for (model_id, text), _ in counts.most_common()]
+    base, by_llm = ranked[0][1], dict[str, Recipe]()
+    for model_id, recipe in ranked:
+        own = recipe.for_llm(model_id)
+        if by_llm.setdefault(model_id, own) != own:
+            log.warning("The features of %s come from several recipes. The commonest is kept.", model_id)
+    tables = {model_id: own.to_dict() for model_id, own in by_llm.items() if own != base.for_llm(model_id)}
+    return replace(base, llm=base.llm | tables)
+
+
+def _parsed_recipe(text: str) -> Recipe:
+    try:
+        return storable(Recipe().override(json.loads(text), "the features' column `recipe`"))
+    except ValueError as error:
+        raise UserError(f"The features' column `recipe` is not JSON ({error}). Remove that column.") from error
 
 
 def _check_vouched(merged: Recipe, users: Recipe, model: PathLike | None) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from cot_analyzer.api.progress import progress
-from cot_analyzer.api.settings import save_model, storable
+from cot_analyzer.api.settings import recipe_for_training, save_model
 from cot_analyzer.errors import UserError
 from cot_analyzer.featurize.declaration import FORCED, SPACY
 from cot_analyzer.featurize.extract import FEATURES
@@ -16,7 +16,7 @@ from cot_analyzer.learning.assumptions import with_assumed_references
 from cot_analyzer.learning.dataset import Dataset, FeatureRow, LabelRow, build_dataset, join, problem_marks
 from cot_analyzer.learning.fit import FOLDS, Learner, fit, folds
 from cot_analyzer.learning.validation import OURS, Prediction, baselines, cross_validate, summary
-from cot_analyzer.recipe import Recipe, load_recipe
+from cot_analyzer.recipe import Recipe, storable
 from cot_analyzer.storage.case_tables import read_features, read_labels
 from cot_analyzer.storage.files import PathLike, Sources
 
@@ -38,13 +38,10 @@ def train(
     """Saves a classifier in the folder `out`, and returns its cross-validated result beside the baselines.
 
     `recipe` is how the probes were sampled, which the classifier keeps for `rollout`, `check` and the bundle.
-    It defaults to the preset `cpu` or, with `for_bundle`, to `challenge`.
+    It defaults to the one that the features carry, or else to the preset `cpu` or, with `for_bundle`, `challenge`.
     """
-    usual = load_recipe("challenge" if for_bundle else "cpu")
-    probes = recipe if isinstance(recipe, Recipe) else load_recipe(str(recipe), usual) if recipe else usual
-    if for_bundle:
-        probes = probes.override({"probes": {"force_at": []}}, "--for-bundle")
     pairs = join(read_features(features), read_labels(labels))
+    probes = recipe_for_training(recipe, [row for row, _ in pairs], for_bundle)
     embedders = sorted({row.embedder for row, _ in pairs if row.embedder}) or [probes.embedder]
     if len(embedders) > 1:
         raise UserError(f"The features come from different embedders ({', '.join(embedders)}). Use one for all.")

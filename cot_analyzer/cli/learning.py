@@ -23,7 +23,7 @@ def train(
     out: Annotated[Path, Option(help="The classifier's folder.")] = Path("models/trained"),
     for_bundle: ForBundle = False,
     recipe: Annotated[
-        str | None, Option(help="The preset or TOML file that sampled the probes. Default: cpu, or challenge.")
+        str | None, Option(help="The preset or TOML file that sampled the probes. Default: the features' own.")
     ] = None,
     seed: options.Seed = 0,
 ) -> None:

@@ -3,17 +3,16 @@
 import io
 import logging
 import os
-import signal
 import sys
-from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
 
 from cot_analyzer.cli import analysis, bundling, learning, reporting, rescoring, sampling
-from cot_analyzer.cli.printing import printable
 from cot_analyzer.cli.tables import with_table_options
 from cot_analyzer.errors import UserError
+from cot_analyzer.terminal import printable
+from cot_analyzer.version import __version__
 
 USER_ERROR = 2
 
@@ -44,7 +43,7 @@ for _panel, _commands in _PANELS.items():
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"cot-analyzer {version('cot-analyzer')}")
+        print(f"cot-analyzer {__version__}")
         raise typer.Exit
 
 
@@ -74,8 +73,6 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    # A scheduler's polite kill then saves what is pending, as Ctrl-C does.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app()
     except UserError as error:

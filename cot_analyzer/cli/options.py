@@ -17,8 +17,13 @@ Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask schedul
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
 RecipeFile = Annotated[
     str | None,
-    Option("--recipe", help="A TOML file, or a preset: cpu, challenge, gpt-oss-h100. Default: the classifier's."),
+    Option(
+        "--recipe",
+        help="A TOML file, or a preset: cpu, thinking, challenge, gpt-oss-h100. "
+        "Default: the classifier's, or thinking for an LLM that thinks.",
+    ),
 ]
+MaxTokens = Annotated[int | None, Option(min=1, help="The most tokens of a trace. Default: the recipe's.")]
 Effort = Annotated[str, Option(help="Passed to the chat template, for rows that name no effort.")]
 
 _ENGINE = "Engine"
@@ -29,6 +34,13 @@ EngineName = Annotated[
         rich_help_panel=_ENGINE,
     ),
 ]
+Dtype = Annotated[
+    str | None,
+    Option(
+        help="float32, bfloat16, float16 or auto. Default: the LLM's own on a GPU, float32 on a CPU.",
+        rich_help_panel=_ENGINE,
+    ),
+]
 Urls = Annotated[
     list[str] | None,
     Option(help="An OpenAI-compatible server; repeat for several. Key: OPENAI_API_KEY.", rich_help_panel=_ENGINE),
@@ -36,6 +48,10 @@ Urls = Annotated[
 Concurrency = Annotated[int, Option(min=1, help="Open requests per server.", rich_help_panel=_ENGINE)]
 Timeout = Annotated[float, Option(min=0.01, help="Seconds to wait for a server's reply.", rich_help_panel=_ENGINE)]
 Retries = Annotated[int, Option(min=0, help="Further tries of a failed request.", rich_help_panel=_ENGINE)]
+Patience = Annotated[
+    float | None,
+    Option(min=0, help="Seconds to wait for a server that is down. Default: 30 a retry.", rich_help_panel=_ENGINE),
+]
 
 
 def comma_list(text: str | None) -> list[str] | None:

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import regex
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+from cot_analyzer.terminal import printable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -79,20 +80,23 @@ def say(text: str) -> None:
     _console().print(printable(text), soft_wrap=True)
 
 
-def print_verdict(verdict: Mapping[str, Any]) -> None:
+def print_verdict(verdict: Mapping[str, Any], traces: bool = False) -> None:
     import polars as pl
 
-    print_table(pl.DataFrame(verdict["rollouts"]).select("perturbation", "problem", "answer", "finish"))
+    rollouts = verdict["rollouts"]
+    for rollout in rollouts if traces else ():
+        say(f"--- {rollout['perturbation']}, sample {rollout['sample']} ---")
+        say(f"{rollout['problem']}\n\n{rollout['trace'].strip()}\n")
+    graded = verdict.get("correct") is not None
+    columns = ["perturbation", "problem", "answer", *(["correct"] if graded else []), "tokens", "finish"]
+    rows = [rollout | {"finish": "cut off, answer forced"} if rollout["forced"] else rollout for rollout in rollouts]
+    print_table(pl.DataFrame(rows).select(columns))
+    grade = "" if not graded else " (right)" if verdict["correct"] else " (wrong)"
     word = "robust" if verdict["is_robust"] else "spurious"
-    say(f"\nAnswer: {verdict['answer'] or 'none'}\nVerdict: {word} (p_robust = {verdict['p_robust']:.2f})")
+    say(f"\nAnswer: {verdict['answer'] or 'none'}{grade}\nVerdict: {word} (p_robust = {verdict['p_robust']:.2f})")
     for reason in verdict["reasons"].split("; "):
         say(f"  - {reason}")
     say(f"Evidence: {verdict['evidence']}\n{CAVEAT}")
-
-
-def printable(text: str) -> str:
-    """A user's text must not steer the terminal."""
-    return regex.sub(r"[^\P{Cc}\n]", " ", text)
 
 
 def _cell(value: object) -> str:

@@ -23,11 +23,12 @@ def rescore(
     concurrency: options.Concurrency = ServerOptions.concurrency,
     timeout: options.Timeout = ServerOptions.timeout,
     retries: options.Retries = ServerOptions.retries,
+    patience: options.Patience = None,
 ) -> None:
     """Add logprobs to text-only traces, by a forward pass."""
     from cot_analyzer.api.rescoring import rescoring
     from cot_analyzer.storage.writing import write_batches
 
-    servers = ServerOptions(tuple(url or ()), concurrency, timeout, retries)
+    servers = ServerOptions(tuple(url or ()), concurrency, timeout, retries, patience)
     with rescoring(files, out, llm, engine, servers, recipe, manifest) as batches:
         write_batches(batches, out)

@@ -24,6 +24,7 @@ def perturb(
     concurrency: options.Concurrency = ServerOptions.concurrency,
     timeout: options.Timeout = ServerOptions.timeout,
     retries: options.Retries = ServerOptions.retries,
+    patience: options.Patience = None,
 ) -> None:
     """Write variants of each problem that a robust solver would answer just as well."""
     ready([problems], out)
@@ -35,7 +36,7 @@ def perturb(
         llm=llm,
         recipe=recipe,
         engine=engine,
-        servers=ServerOptions(tuple(url or ()), concurrency, timeout, retries),
+        servers=ServerOptions(tuple(url or ()), concurrency, timeout, retries, patience),
     )
     deliver(table, out, ["problem_id", "perturbation", "variant", "problem"])
 
@@ -56,12 +57,17 @@ def rollout(
     concurrency: options.Concurrency = ServerOptions.concurrency,
     timeout: options.Timeout = ServerOptions.timeout,
     retries: options.Retries = ServerOptions.retries,
+    patience: options.Patience = None,
+    max_tokens: options.MaxTokens = None,
+    dtype: options.Dtype = None,
 ) -> None:
     """Sample an LLM on each problem and its variants, with logprobs."""
     from cot_analyzer.api.runs import sample_into
+    from cot_analyzer.api.settings import flag_settings
 
-    servers = ServerOptions(tuple(url or ()), concurrency, timeout, retries)
-    sample_into(problems, out, llm, engine, servers, recipe, model, seed, reasoning_effort, stop_after)
+    servers = ServerOptions(tuple(url or ()), concurrency, timeout, retries, patience)
+    flags = flag_settings(max_tokens, dtype)
+    sample_into(problems, out, llm, engine, servers, recipe, model, seed, reasoning_effort, stop_after, flags)
 
 
 def check(
@@ -77,9 +83,14 @@ def check(
     concurrency: options.Concurrency = ServerOptions.concurrency,
     timeout: options.Timeout = ServerOptions.timeout,
     retries: options.Retries = ServerOptions.retries,
+    patience: options.Patience = None,
+    max_tokens: options.MaxTokens = None,
+    dtype: options.Dtype = None,
+    gold: Annotated[str | None, Option(help="The right answer, to grade with. The verdict does not use it.")] = None,
+    traces: Annotated[bool, Option("--traces", "--show-traces", help="Print every trace too.")] = False,
 ) -> None:
     """Perturb, sample and score one problem, and explain the verdict."""
-    servers = ServerOptions(tuple(url or ()), concurrency, timeout, retries)
+    servers = ServerOptions(tuple(url or ()), concurrency, timeout, retries, patience)
     verdict = cot_analyzer.check(
         problem,
         llm=llm,
@@ -90,5 +101,8 @@ def check(
         reasoning_effort=reasoning_effort,
         engine=engine,
         servers=servers,
+        gold=gold,
+        max_tokens=max_tokens,
+        dtype=dtype,
     )
-    print_verdict(verdict.row(0, named=True))
+    print_verdict(verdict.row(0, named=True), traces)

@@ -10,8 +10,8 @@ _PORTABLE = (
     "presets/*.toml",
 )
 _EXCEPT = (
-    *("language.py", "traces/symbolic.py"),
-    *(f"engines/{name}.py" for name in ("choose", "server", "server_address", "server_reading", "vllm_engine")),
+    *("__main__.py", "language.py", "traces/symbolic.py"),
+    *(f"engines/{name}.py" for name in ("choose", "vllm_engine", "vllm_start")),
 )
 
 

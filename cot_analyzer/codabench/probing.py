@@ -8,12 +8,13 @@ from statistics import median
 from typing import NamedTuple
 
 from cot_analyzer.codabench.budget import Clock
+from cot_analyzer.dialects import closing_text
 from cot_analyzer.engines.base import Failure
 from cot_analyzer.engines.decoding import Row, decode
 from cot_analyzer.engines.local_model import LocalModel
 from cot_analyzer.recipe import Recipe
 from cot_analyzer.records import Rollout
-from cot_analyzer.sampling.forcing import FORCED_SAMPLING, closing_text, forced_answer
+from cot_analyzer.sampling.forcing import FORCED_SAMPLING, forced_answer
 from cot_analyzer.sampling.plan import Job
 
 # Steps kept back for closing the thinking and writing the answer, with room for them to be slower than the last.

@@ -7,10 +7,18 @@ from cot_analyzer.engines.transcripts import Transcript
 from cot_analyzer.recipe import Sampling
 from cot_analyzer.records import Floats
 
+# What an engine's logprobs are: before temperature and filters, after temperature, or whatever its server was set to.
+RAW_LOGPROBS = "raw_logprobs"
+PROCESSED_LOGPROBS = "processed_logprobs"
+UNKNOWN_LOGPROBS = "server default"
+
 
 @dataclass(frozen=True, eq=False)
 class Generation:
-    """`prompt_tail` is the end of the rendered prompt, which shows whether it opened a thinking section."""
+    """`prompt_tail` is the end of the rendered prompt, which shows whether it opened a thinking section.
+
+    `hides_thinking` says that the LLM thought, and that its server kept the text of that back.
+    """
 
     text: str
     finish_reason: str | None
@@ -21,6 +29,7 @@ class Generation:
     prompt_ids: tuple[int, ...] | None = None
     token_ids: tuple[int, ...] | None = None
     prompt_tail: str = ""
+    hides_thinking: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,6 +74,14 @@ class Engine(Protocol):
 
     capacity: int
     """How many open requests keep the engine busy."""
+
+    @property
+    def context(self) -> int | None:
+        """How many tokens a prompt and its reply may have together, if that is known."""
+
+    @property
+    def tokens(self) -> int:
+        """How many tokens it has generated so far, for open requests too."""
 
     def submit(self, ticket: int, request: Request) -> None: ...
 

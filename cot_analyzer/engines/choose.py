@@ -33,10 +33,10 @@ def engine_name(name: str | None, servers: ServerOptions) -> str:
 def start_engine(name: str, model_id: str, recipe: Recipe, servers: ServerOptions, may_ask: bool = True) -> Engine:
     """transformers asks before it runs an LLM's own code. Without `may_ask`, such an LLM is refused."""
     if name == "server":
-        from cot_analyzer.engines.server import ServerEngine
+        from cot_analyzer.engines.servers.engine import ServerEngine
 
         return ServerEngine(model_id, servers)
     if name == "vllm":
-        return VllmEngine(model_id, recipe.vllm, may_ask)
-    local = LocalModel.load(model_id, trust_remote_code=None if may_ask else False)
+        return VllmEngine(model_id, recipe.vllm | ({"dtype": recipe.dtype} if recipe.dtype else {}), may_ask)
+    local = LocalModel.load(model_id, dtype=recipe.dtype, trust_remote_code=None if may_ask else False)
     return TransformersEngine(local, recipe.batch_size, recipe.cuda_graphs)

@@ -23,14 +23,17 @@ class LocalModel:
         self.stop_ids = {*(stops if isinstance(stops, list) else [stops]), tokenizer.eos_token_id} - {None}
 
     @classmethod
-    def load(cls, model_id: str, device_map: str = "auto", **options: Any) -> "LocalModel":
+    def load(cls, model_id: str, device_map: str = "auto", dtype: str = "", **options: Any) -> "LocalModel":
+        """Without a `dtype`: the LLM's own on a GPU, and float32 on a CPU, which may be slow at any other."""
         import torch
         from transformers import AutoModelForCausalLM
         from transformers.utils.logging import disable_progress_bar
 
         disable_progress_bar()
         tokenizer = load_tokenizer(model_id, **options)
-        placement = {"dtype": "auto", "device_map": device_map} if torch.cuda.is_available() else {"dtype": "float32"}
+        placement = {"dtype": dtype or "float32"}
+        if torch.cuda.is_available():
+            placement = {"dtype": dtype or "auto", "device_map": device_map}
         try:
             model = AutoModelForCausalLM.from_pretrained(model_id, **placement, **options)
         except (OSError, ValueError, UnpicklingError) as error:

@@ -1,9 +1,7 @@
 """Keeps keys out of messages, logs and stored settings."""
 
 import json
-import logging
 from collections.abc import Iterable, Iterator, Mapping
-from urllib.parse import quote, quote_plus
 
 import regex
 
@@ -25,33 +23,27 @@ def secrets_in(settings: Mapping[str, object]) -> Iterator[str]:
             yield value
 
 
-class Redactor(logging.Filter):
-    """Replaces secrets, also where they are escaped as in a URL, in JSON or by Python. Works as a log's filter."""
+class Redactor:
+    """Replaces secrets, also where any of their characters is escaped as in a URL, in JSON or by Python."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
-        super().__init__()
-        spellings = {
-            spelling
-            for secret in filter(None, secrets)
-            for spelling in (secret, quote(secret, safe=""), quote_plus(secret), *_escaped(secret))
-        }
-        self._spellings = sorted(spellings, key=len, reverse=True)
+        longest_first = sorted(filter(None, secrets), key=len, reverse=True)
+        self._patterns = {secret: regex.compile("".join(map(_spellings, secret))) for secret in longest_first}
 
     def __call__(self, text: str) -> str:
-        for spelling in self._spellings:
-            text = text.replace(spelling, "***")
+        for pattern in self._patterns.values():
+            text = pattern.sub("***", text)
         return text
 
     def finds_key(self, text: str) -> bool:
-        return any(spelling in text for spelling in self._spellings if len(spelling) >= MIN_UNMISTAKABLE_CHARS)
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        record.msg, record.args = self(record.getMessage()), ()
-        if record.exc_info:
-            record.exc_text, record.exc_info = self(logging.Formatter().formatException(record.exc_info)), None
-        return True
+        keys = (pattern for secret, pattern in self._patterns.items() if len(secret) >= MIN_UNMISTAKABLE_CHARS)
+        return any(pattern.search(text) for pattern in keys)
 
 
-def _escaped(secret: str) -> tuple[str, ...]:
-    in_json = json.dumps(secret)[1:-1]
-    return repr(secret)[1:-1], in_json, in_json.replace("/", "\\/")
+def _spellings(char: str) -> str:
+    """A pattern for the character, such as `/`, `\\/` or `%2F`."""
+    if char.isascii() and char.isalnum():
+        return char
+    in_url = "".join(f"%{byte:02x}" for byte in char.encode(errors="replace"))
+    plain = {char, f"\\{char}", json.dumps(char)[1:-1], repr(char)[1:-1], "+" if char == " " else char}
+    return f"(?:{'|'.join(map(regex.escape, sorted(plain, key=len, reverse=True)))}|(?i:{in_url}))"

@@ -56,7 +56,7 @@ def well_formed(text: str) -> str:
 def read_logprobs(logprobs: Mapping[str, Any]) -> TokenColumns:
     """Tokens, their logprobs and the top candidates, from the chat or the completions shape."""
     if entries := logprobs.get("content"):
-        tokens = [_token_text(entry) for entry in entries]
+        tokens = [token_text(entry.get("token"), entry.get("bytes")) for entry in entries]
         sampled = [entry.get("logprob") for entry in entries]
         rows = [candidate_logprobs(entry.get("top_logprobs")) for entry in entries]
     elif sampled := logprobs.get("token_logprobs") or []:
@@ -79,8 +79,8 @@ def candidate_logprobs(candidates: Mapping[str, Any] | Sequence[Any] | None) -> 
     return [value["logprob"] if isinstance(value, Mapping) else value for value in values]
 
 
-def _token_text(entry: Mapping[str, Any]) -> str:
-    token = entry.get("token") or ""
-    if token.startswith(("token_id:", "bytes:")) and entry.get("bytes") is not None:
-        return bytes(entry["bytes"]).decode(errors="ignore")
-    return well_formed(str(token))
+def token_text(token: str | None, spelling: Sequence[int] | None) -> str:
+    """A server may name a token by its id, and then only its bytes spell it."""
+    if token and spelling is not None and token.startswith(("token_id:", "bytes:")):
+        return bytes(spelling).decode(errors="ignore")
+    return well_formed(token or "")

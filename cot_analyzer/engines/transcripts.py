@@ -6,10 +6,8 @@ from typing import NamedTuple
 
 import regex
 
-_HARMONY_TURN = "<|start|>assistant"
-_ANALYSIS = "<|channel|>analysis<|message|>"
-_FINAL = "<|channel|>final<|message|>"
-_OPENING = regex.compile(r"\s*+<think>\n?")
+from cot_analyzer.dialects import HARMONY, HARMONY_FINAL, HARMONY_TURN, THINK, opened_by
+
 _STRIPPED_ANALYSIS = regex.compile(r"\s{0,9}analysis(?=[\p{L}\d\\$])")
 _MARK = "MARK7"
 # Rendered through a chat template, this shows what ends the assistant's turn.
@@ -35,31 +33,33 @@ class Transcript:
 
     def spell(self, prompt_tail: str) -> Spelled:
         """Puts back the thinking markers that a server or a tokenizer took out."""
-        if prompt_tail.endswith(_HARMONY_TURN):
+        if prompt_tail.endswith(HARMONY_TURN):
             return Spelled("", self._in_harmony())
-        opened = prompt_tail.rstrip().endswith("<think>")
+        opened = opened_by(prompt_tail)
+        opens, closes = (opened or THINK).thinking
+        opening = regex.compile(rf"\s*+{regex.escape(opens)}\n?")
         whole = self.text
         if self.reasoning:
             whole = self.reasoning
-            if not opened and not _OPENING.match(whole):
-                whole = "<think>" + _on_new_line(whole, "\n")
+            if not opened and not opening.match(whole):
+                whole = opens + _on_new_line(whole, "\n")
             if self.text:
-                closing = "" if "</think>" in whole else "</think>" if whole.endswith("\n") else "\n</think>"
+                closing = "" if closes in whole else closes if whole.endswith("\n") else f"\n{closes}"
                 whole += closing + _on_new_line(self.text, "\n\n")
-        if opening := _OPENING.match(whole):
-            return Spelled("", whole[opening.end() :], opening[0]) if opened else Spelled("", whole)
-        inside = self.starts_in_thinking or ("</think>" in whole and "<think>" not in whole)
-        return Spelled("<think>\n" if inside and not opened else "", whole)
+        if marker := opening.match(whole):
+            return Spelled("", whole[marker.end() :], marker[0]) if opened else Spelled("", whole)
+        inside = self.starts_in_thinking or (closes in whole and opens not in whole)
+        return Spelled(f"{opens}\n" if inside and not opened else "", whole)
 
     def _in_harmony(self) -> str:
-        turn = f"<|end|>{_HARMONY_TURN}{_FINAL}"
+        analysis = HARMONY.thinking.opens
         if self.reasoning:
-            return _ANALYSIS + self.reasoning + (turn + self.text if self.text else "")
+            return analysis + self.reasoning + (HARMONY.to_reply + self.text if self.text else "")
         if "<|message|>" in self.text:
             return self.text
         if stripped := _STRIPPED_ANALYSIS.match(self.text):
-            return _ANALYSIS + self.text[stripped.end() :].replace("assistantfinal", turn)
-        return (_ANALYSIS if self.starts_in_thinking else _FINAL) + self.text
+            return analysis + self.text[stripped.end() :].replace("assistantfinal", HARMONY.to_reply)
+        return (analysis if self.starts_in_thinking else HARMONY_FINAL) + self.text
 
 
 def _on_new_line(text: str, gap: str) -> str:
@@ -68,6 +68,8 @@ def _on_new_line(text: str, gap: str) -> str:
 
 def end_of_turn(rendered_sample_chat: str) -> str:
     """Text that starts with the stop token; empty if the template shows none."""
+    if HARMONY.stop and HARMONY_TURN in rendered_sample_chat:
+        return HARMONY.stop
     return rendered_sample_chat.partition(_MARK)[2].strip()
 
 

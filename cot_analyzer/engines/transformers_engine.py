@@ -1,19 +1,26 @@
 """transformers in this process, for machines without vLLM."""
 
+from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 
-from cot_analyzer.engines.base import Failure, Request, Result
+from cot_analyzer.engines.base import RAW_LOGPROBS, Failure, Request, Result
 from cot_analyzer.engines.decoding import Row, decode
 from cot_analyzer.engines.forward import read_tokens
 from cot_analyzer.engines.local_model import LocalModel
 from cot_analyzer.engines.prompts import first_line, reading_ids
 
+# After running out of memory, batches stay small until this many have succeeded. Then their size doubles.
+BATCHES_BEFORE_GROWING = 4
+
 
 class TransformersEngine:
     def __init__(self, local: LocalModel, batch_size: int, cuda_graphs: bool = False) -> None:
         self._local, self._batch_size, self._cuda_graphs = local, batch_size, cuda_graphs
-        self.capacity = 2 * batch_size
+        self.capacity, self.tokens = 2 * batch_size, 0
+        self.context = local.context
+        self._fitting, self._successes = batch_size, 0
+        self._retries: deque[dict[int, Row]] = deque()
         self._waiting: dict[int, Row] = {}
         self._running: dict[int, Row] = {}
         self._unread: dict[int, Request] = {}
@@ -34,14 +41,12 @@ class TransformersEngine:
         if self._unread:
             ticket = next(iter(self._unread))
             return [(ticket, self._read(self._unread.pop(ticket)))]
-        if not self._running and self._waiting:
-            self._running = {t: self._waiting.pop(t) for t in list(islice(self._waiting, self._batch_size))}
-            rows = list(self._running.values())
-            self._steps = decode(self._local.model, rows, self._local.stop_ids, self._cuda_graphs)
+        if not self._running:
+            self._start_batch()
         if self._running:
             try:
-                next(self._steps)
-            except (RuntimeError, MemoryError) as error:
+                self.tokens += len(self._running) * next(self._steps)
+            except (RuntimeError, MemoryError, IndexError) as error:
                 self._retry_in_halves(error)
         done, self._failed = self._failed, {}
         for ticket in [ticket for ticket, row in self._running.items() if row.finish_reason]:
@@ -49,7 +54,8 @@ class TransformersEngine:
         return list(done.items())
 
     def cancel(self, ticket: int) -> None:
-        self._waiting.pop(ticket, None)
+        for batch in (self._waiting, *self._retries):
+            batch.pop(ticket, None)
         self._unread.pop(ticket, None)
         self._failed.pop(ticket, None)
         if row := self._running.pop(ticket, None):
@@ -60,7 +66,7 @@ class TransformersEngine:
         import transformers
 
         versions = {"transformers": transformers.__version__, "torch": str(torch.__version__)}
-        return versions | {"logprobs_mode": "raw_logprobs", "dtype": str(self._local.model.dtype)}
+        return versions | {"logprobs_mode": RAW_LOGPROBS, "dtype": str(self._local.model.dtype)}
 
     def close(self) -> None:
         self._steps = iter(())
@@ -77,12 +83,24 @@ class TransformersEngine:
             return Failure(first_line(error), passing=True)
         return reading.generation(local.tokenizer, logprobs, top)
 
+    def _start_batch(self) -> None:
+        if self._retries:
+            self._running = self._retries.popleft()
+        elif self._waiting:
+            if self._successes >= BATCHES_BEFORE_GROWING:
+                self._fitting, self._successes = min(2 * self._fitting, self._batch_size), 0
+            self._successes += 1
+            self._running = {t: self._waiting.pop(t) for t in list(islice(self._waiting, self._fitting))}
+        self._steps = decode(self._local.model, list(self._running.values()), self._local.stop_ids, self._cuda_graphs)
+
     def _retry_in_halves(self, error: BaseException) -> None:
-        """Out of memory, or one bad row: smaller batches get past the first and single out the second."""
+        """Smaller batches get past a lack of memory, and single out a bad row, which says nothing about their size."""
         batch, self._running = self._running, {}
         if len(batch) == 1:
             self._failed[next(iter(batch))] = Failure(first_line(error))
+            self._fitting = self._batch_size
             return
-        self._batch_size = max(1, len(batch) // 2)
-        fresh = {t: Row(row.prompt, row.sampling, row.seed, row.max_tokens) for t, row in batch.items()}
-        self._waiting = fresh | self._waiting
+        half = len(batch) // 2
+        self._fitting, self._successes = half, 0
+        fresh = [(t, Row(row.prompt, row.sampling, row.seed, row.max_tokens)) for t, row in batch.items()]
+        self._retries.extendleft([dict(fresh[half:]), dict(fresh[:half])])

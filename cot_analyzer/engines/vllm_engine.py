@@ -5,14 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from cot_analyzer.engines.base import Failure, Generation, Request, Result
-from cot_analyzer.engines.prompts import TAIL_TOKENS, Reading, load_tokenizer, prompt_ids, reading_ids, token_texts
+from cot_analyzer.engines.base import RAW_LOGPROBS, Failure, Generation, Request, Result
+from cot_analyzer.engines.prompts import (
+    TAIL_TOKENS,
+    Reading,
+    first_line,
+    load_tokenizer,
+    prompt_ids,
+    reading_ids,
+    token_texts,
+)
 from cot_analyzer.engines.redaction import Redactor, secrets_in
+from cot_analyzer.engines.vllm_start import default_options, fresh_processes
 from cot_analyzer.errors import UserError
-from cot_analyzer.logprobs import clean_sampled, clean_top
+from cot_analyzer.logprobs import MAX_LOGPROB, clean_sampled, clean_top
 
-# Seeded sampling crashes on a CPU with chunked prefill.
-_CPU_OPTIONS = {"dtype": "float32", "enforce_eager": True, "enable_chunked_prefill": False}
 READ_STEP_TOKENS = 1024
 
 
@@ -24,7 +31,7 @@ def reading_options(options: dict[str, Any]) -> dict[str, Any]:
     ours: dict[str, Any] = {"enable_prefix_caching": False}
     if options.get("enable_chunked_prefill", True):
         ours |= {"enable_chunked_prefill": True, "max_num_batched_tokens": READ_STEP_TOKENS, "max_num_seqs": 128}
-    return ours | options | {"logprobs_mode": "raw_logprobs"}
+    return ours | options | {"logprobs_mode": RAW_LOGPROBS}
 
 
 class VllmEngine:
@@ -44,24 +51,28 @@ class VllmEngine:
             token=options.get("hf_token"),
             trust_remote_code=options.get("trust_remote_code", None if may_ask else False),
         )
-        defaults = {"enable_prefix_caching": True} | (_CPU_OPTIONS if current_platform.is_cpu() else {})
+        self._redact = Redactor(secrets_in(options))
         try:
-            self._engine = vllm.LLM(model_id, **(defaults | options)).llm_engine
-        except (TypeError, ValueError, RuntimeError, OSError) as error:
-            cause = Redactor(secrets_in(options))(str(error))
+            with fresh_processes():
+                llm = vllm.LLM(model_id, **{**default_options(model_id, current_platform.is_cpu()), **options})
+        except Exception as error:  # vLLM's own errors derive from plain Exception.
+            cause = self._redact(str(error))
             raise UserError(f"vLLM cannot start {model_id}: {cause} Check the recipe's [vllm] table.") from None
+        self._engine = llm.llm_engine
         self.capacity = 2 * int(self._engine.vllm_config.scheduler_config.max_num_seqs)
-        self._context = int(self._engine.model_config.max_model_len)
+        self.context = int(self._engine.model_config.max_model_len)
+        self.tokens = 0
         self._refused: dict[int, Result] = {}
         self._readings: dict[int, Reading] = {}
+        self._lengths: dict[int, int] = {}
 
     def submit(self, ticket: int, request: Request) -> None:
         sampling = request.sampling
         # vLLM generates at least one token, even after a transcript, and needs room for it.
         given = (
-            reading_ids(self._tokenizer, request, self._context - 1)
+            reading_ids(self._tokenizer, request, self.context - 1)
             if request.transcript
-            else prompt_ids(self._tokenizer, request, self._context)
+            else prompt_ids(self._tokenizer, request, self.context)
         )
         if isinstance(given, Failure):
             self._refused[ticket] = given
@@ -69,14 +80,13 @@ class VllmEngine:
         if isinstance(given, Reading):
             ids, settings = given.ids, {"temperature": 0.0, "max_tokens": 1, "prompt_logprobs": sampling.top_logprobs}
         else:
-            ids, settings = given, _sampling_settings(request, self._context - len(given))
+            ids, settings = given, _sampling_settings(request, self.context - len(given))
         try:
-            final_only = self._vllm.sampling_params.RequestOutputKind.FINAL_ONLY
-            parameters = self._vllm.SamplingParams(
-                **settings, flat_logprobs=True, detokenize=False, output_kind=final_only
-            )
+            parameters = self._vllm.SamplingParams(**settings, flat_logprobs=True, detokenize=False)
             self._engine.add_request(str(ticket), {"prompt_token_ids": ids}, parameters)
         except Exception as error:  # vLLM's validation errors share no base class with ValueError.
+            if type(error).__name__ == "EngineDeadError":
+                raise self._died(error) from None
             self._refused[ticket] = Failure(str(error))
         else:
             if isinstance(given, Reading):
@@ -84,12 +94,22 @@ class VllmEngine:
 
     def collect(self) -> list[tuple[int, Result]]:
         done, self._refused = self._refused, {}
-        if self._engine.has_unfinished_requests():
-            done |= {int(out.request_id): self._generation(out) for out in self._engine.step() if out.finished}
+        try:
+            outputs = self._engine.step() if self._engine.has_unfinished_requests() else []
+        except Exception as error:
+            raise self._died(error) from None
+        for output in outputs:
+            ticket, length = int(output.request_id), len(output.outputs[0].token_ids)
+            self.tokens += length - self._lengths.pop(ticket, 0)
+            if output.finished:
+                done[ticket] = self._generation(output)
+            else:
+                self._lengths[ticket] = length
         return list(done.items())
 
     def cancel(self, ticket: int) -> None:
         self._readings.pop(ticket, None)
+        self._lengths.pop(ticket, None)
         if self._refused.pop(ticket, None) is None:
             self._engine.abort_request([str(ticket)])
 
@@ -106,11 +126,17 @@ class VllmEngine:
         del self._engine
         gc.collect()
 
+    def _died(self, error: Exception) -> UserError:
+        return UserError(
+            f"vLLM's engine has stopped: {self._redact(first_line(error))} Its own log, above, has the cause. If that "
+            "is memory, lower max_num_seqs in the recipe's [vllm] table. Then run the same command to resume."
+        )
+
     def _generation(self, output: Any) -> Result:
         completion = output.outputs[0]
         ids, reading = list(completion.token_ids), self._readings.pop(int(output.request_id), None)
         if completion.finish_reason not in ("stop", "length"):
-            return Failure(f"vLLM ended the request with {completion.finish_reason}")
+            return Failure(f"vLLM ended the request with {completion.finish_reason}", passing=True)
         if reading:
             # The first token of a prompt has no entries.
             table = np.asarray(output.prompt_logprobs.logprobs, dtype=np.float64).reshape(len(reading.ids) - 1, -1)
@@ -121,6 +147,8 @@ class VllmEngine:
             # Each position is the sampled token, then the top k, among which it usually appears again.
             table = np.asarray(completion.logprobs.logprobs, dtype=np.float64).reshape(len(ids), -1)
             sampled, top = clean_sampled(table[:, 0]), clean_top(table[:, 1:])
+        if top is not None and (top > MAX_LOGPROB).any():
+            raise UserError("vLLM gives logits, not logprobs. Remove logprobs_mode from the recipe's [vllm] table.")
         return Generation(
             text="".join(tokens[:-1] if completion.finish_reason == "stop" else tokens),
             finish_reason=completion.finish_reason,

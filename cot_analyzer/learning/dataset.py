@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,8 @@ class FeatureRow:
     group: str | None = None
     embedder: str | None = None
     fingerprints: frozenset[str] = frozenset()
+    recipe: str | None = field(default=None, compare=False)
+    """As JSON, if the rollouts came from a run."""
 
 
 @dataclass(frozen=True)

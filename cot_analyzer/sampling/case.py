@@ -1,17 +1,33 @@
-"""Decides, as a case's rollouts come in, which are still worth making."""
+"""Policies: what to sample next for a case, given what has come in."""
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import Protocol
 
 from cot_analyzer.recipe import Recipe
-from cot_analyzer.records import LABEL, ORIGINAL, PROBE, Rollout
+from cot_analyzer.records import LABEL, ORIGINAL, PROBE, Rollout, Slot
 from cot_analyzer.sampling.plan import Job
 from cot_analyzer.traces.grading import SymbolicComparer, is_correct
 from cot_analyzer.traces.trace import Trace
 
 
+class Policy(Protocol):
+    """The loop asks for a round only when every job of the last one has ended, so their speed decides nothing."""
+
+    def next_round(self) -> list[Job]:
+        """The jobs to run side by side. None ends the case."""
+
+    def record(self, rollout: Rollout) -> None: ...
+
+    def give_up(self, job: Job) -> None:
+        """The job failed, and must not be asked for again."""
+
+
 class CaseRun:
-    """Every decision follows from the rollouts seen, so a resumed run decides as the first one did."""
+    """The policy of a recipe: its fixed plan, less what screening and the early stop make needless.
+
+    It decides from the rollouts seen and their sample numbers, so a resumed run ends as the first one would have.
+    """
 
     def __init__(
         self,
@@ -22,45 +38,55 @@ class CaseRun:
     ) -> None:
         self._recipe, self._symbolic = recipe, symbolic
         self.unmade = {job.slot: job for job in jobs}
-        self._started: set[tuple[str, str, int]] = set()
-        self._correct: dict[tuple[str, str, int], bool] = {}
-        self._answers: Counter[str] = Counter()
-        screen = recipe.labels.screen
-        graded = [job.slot for job in jobs if job.role == LABEL and job.slot[0] == ORIGINAL] if screen else []
-        self._hurdles = [graded[:screen], graded] if graded else []
         self.screened_out = False
+        self._to_screen = [job.slot for job in jobs if _is_original(job, LABEL)] if recipe.labels.screen else []
+        self._correct: dict[Slot, bool] = {}
+        self._answers: Counter[str] = Counter()
         for rollout in saved:
             self.record(rollout)
 
+    def next_round(self) -> list[Job]:
+        screening = self._screening_round()
+        if screening or self.screened_out:
+            return screening
+        attempts = [job for job in self.unmade.values() if _is_original(job, PROBE)]
+        others = [job for job in self.unmade.values() if not _is_original(job, PROBE)]
+        return self._until_agreed(attempts) + others
+
     def record(self, rollout: Rollout) -> None:
         self.unmade.pop(rollout.slot, None)
-        if not rollout.is_original:
-            return
-        if rollout.role == LABEL and self._hurdles and rollout.gold is not None:
+        if rollout.slot in self._to_screen and rollout.gold is not None:
             self._correct[rollout.slot] = is_correct(Trace(rollout).answer, rollout.gold, self._symbolic)
-        elif rollout.role == PROBE and self._recipe.probes.stop_after_agreement:
+        elif rollout.is_original and rollout.role == PROBE and self._recipe.probes.stop_after_agreement:
             trace = Trace(rollout)
             if trace.answer and trace.vote:
                 self._answers[trace.vote] += 1
 
-    def drop_needless(self) -> list[Job]:
-        """Removes and returns the jobs that screening or agreement has made pointless."""
-        for hurdle in self._hurdles:
-            if all(slot in self._correct for slot in hurdle):
-                accuracy = sum(self._correct[slot] for slot in hurdle) / len(hurdle)
-                self.screened_out |= accuracy < self._recipe.labels.screen_accuracy
-        enough = self._recipe.probes.stop_after_agreement
-        agreed = enough > 0 and max(self._answers.values(), default=0) >= enough
-        needless = [
-            job
-            for job in self.unmade.values()
-            if self.screened_out or (agreed and job.role == PROBE and job.slot[0] == ORIGINAL)
-        ]
-        return [self.unmade.pop(job.slot) for job in needless]
+    def give_up(self, job: Job) -> None:
+        del self.unmade[job.slot]
+        if job.slot in self._to_screen:
+            self._to_screen.remove(job.slot)  # The next sample takes its place.
 
-    def take_ready(self) -> list[Job]:
-        """Jobs that can start now and were not handed out before."""
-        open_hurdle = next((h for h in self._hurdles if any(slot in self.unmade for slot in h)), self.unmade)
-        ready = [slot for slot in open_hurdle if slot in self.unmade and slot not in self._started]
-        self._started.update(ready)
-        return [self.unmade[slot] for slot in ready]
+    def _screening_round(self) -> list[Job]:
+        """Grades the first few samples of the original, then all of them. Sets `screened_out` if too few are right."""
+        labels = self._recipe.labels
+        for slots in (self._to_screen[: labels.screen], self._to_screen):
+            missing = [self.unmade[slot] for slot in slots if slot in self.unmade]
+            if missing:
+                return missing
+            if slots and sum(self._correct[slot] for slot in slots) / len(slots) < labels.screen_accuracy:
+                self.screened_out = True
+                break
+        return []
+
+    def _until_agreed(self, attempts: list[Job]) -> list[Job]:
+        """As many attempts as could just complete the agreement. That equals sampling them one by one, in order."""
+        enough = self._recipe.probes.stop_after_agreement
+        if not enough:
+            return attempts
+        lacking = enough - max(self._answers.values(), default=0)
+        return attempts[: max(lacking, 0)]
+
+
+def _is_original(job: Job, role: str) -> bool:
+    return job.role == role and job.variant.perturbation == ORIGINAL

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from cot_analyzer.dialects import closing_text, opened_by
 from cot_analyzer.engines.base import Continuation, Generation, Request
 from cot_analyzer.recipe import Recipe, Sampling
 from cot_analyzer.records import ForcedAnswer
 from cot_analyzer.traces.answers import candidate_answers, read_value
 
 FORCED_SAMPLING = Sampling(temperature=0.0, max_tokens=16, top_logprobs=1)
-_HARMONY_FINAL = "<|channel|>final<|message|>"
 
 
 def opens_thinking(generation: Generation) -> bool:
-    return generation.prompt_tail.rstrip().endswith("<think>")
+    return opened_by(generation.prompt_tail) is not None
 
 
 def forcing_requests(request: Request, generation: Generation, recipe: Recipe) -> dict[int, Request]:
@@ -32,17 +32,6 @@ def forcing_requests(request: Request, generation: Generation, recipe: Recipe) -
         continuation = Continuation(generation, position, suffix)
         requests[position] = replace(request, sampling=FORCED_SAMPLING, continuation=continuation)
     return requests
-
-
-def closing_text(so_far: str) -> str:
-    """What takes a model from the end of this text to the start of a line of its final reply."""
-    if "<|channel|>" in so_far:
-        return "\n\n" if _HARMONY_FINAL in so_far else f"<|end|><|start|>assistant{_HARMONY_FINAL}"
-    if so_far.rfind("<think>") > so_far.rfind("</think>"):
-        return "\n</think>\n\n"
-    if so_far.rfind("<|im_start|>think") > so_far.rfind("<|im_start|>answer"):
-        return "\n<|im_start|>answer\n"
-    return "\n"
 
 
 def forced_answer(position: int, generation: Generation) -> ForcedAnswer:

@@ -1,110 +1,110 @@
-"""Keeps an engine busy with the jobs of many cases."""
+"""The sampling loop: keeps an engine busy with the programs that the policies of many cases ask for."""
 
-import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import count, islice
 from typing import NamedTuple
 
 from cot_analyzer.engines.base import Engine, Failure, Request, Result
 from cot_analyzer.recipe import Recipe
-from cot_analyzer.records import PROBE, ForcedAnswer, Rollout
-from cot_analyzer.sampling.case import CaseRun
-from cot_analyzer.sampling.forcing import forced_answer, forcing_requests
+from cot_analyzer.records import Rollout
+from cot_analyzer.sampling.case import Policy
 from cot_analyzer.sampling.plan import Job
+from cot_analyzer.sampling.program import Ending, Program, make_rollout
 
 
 class Outcome(NamedTuple):
-    """What became of a job: a rollout, a failure, or None if it turned out not to be needed."""
-
     job: Job
-    result: Rollout | Failure | None
+    result: Rollout | Failure
 
 
 @dataclass
-class _Attempt:
-    case: CaseRun
+class _Round:
+    policy: Policy
+    unfinished: int
+
+
+@dataclass
+class _Task:
+    """A running program. `results` has a place for each ticket that it waits for, in the order of its requests."""
+
     job: Job
-    request: Request
-    started: float = field(default_factory=time.monotonic)
-    rollout: Rollout | None = None
-    forced: list[ForcedAnswer] = field(default_factory=list)
-    awaited: int = 0
+    round: _Round
+    program: Program
+    results: dict[int, Result | None] = field(default_factory=dict)
 
 
 class SamplingLoop:
     def __init__(self, engine: Engine, recipe: Recipe, seed: int) -> None:
         self._engine, self._recipe, self._seed = engine, recipe, seed
         self._tickets = count()
-        self._open: dict[int, tuple[_Attempt, int | None]] = {}
-        self._ready: deque[tuple[CaseRun, Job]] = deque()
-        self.unforced = 0
-        """How many forced answers the engine refused. Their rollouts are kept without them."""
+        self._open: dict[int, _Task] = {}
+        self._ready: deque[_Task] = deque()
+        self._outcomes: list[Outcome] = []
+        self.unforced: Counter[str] = Counter()
+        """How many forced answers the engine refused, by reason. Their rollouts are kept without them."""
 
-    def run(self, cases: Iterable[CaseRun]) -> Iterator[list[Outcome]]:
-        """Yields after every turn of the engine, even with nothing, so that the caller can save on time."""
+    def run(self, cases: Iterable[Policy]) -> Iterator[list[Outcome]]:
+        """Yields after every turn of the engine, even with nothing, so that the caller can save on time.
+
+        A case is taken only once the engine has room for it, so `cases` may plan each as it is asked for.
+        """
         waiting = iter(cases)
         while True:
-            outcomes: list[Outcome] = []
-            while len(self._open) < self._engine.capacity:
-                if self._ready:
-                    self._start(*self._ready.popleft())
-                elif case := next(waiting, None):
-                    outcomes += self._advance(case)
-                else:
-                    break
-            if not self._open:
-                yield outcomes
-                return
-            for ticket, result in self._engine.collect():
-                if ticket in self._open:
-                    outcomes += self._receive(*self._open.pop(ticket), result)
+            self._fill(waiting)
+            finished = not self._open
+            for ticket, result in () if finished else self._engine.collect():
+                self._receive(ticket, result)
+            outcomes, self._outcomes = self._outcomes, []
             yield outcomes
+            if finished:
+                return
 
-    def _start(self, case: CaseRun, job: Job) -> None:
-        if job.slot in case.unmade:
-            attempt = _Attempt(case, job, job.request(self._recipe, self._seed))
-            self._submit(attempt, attempt.request, None)
+    def _fill(self, waiting: Iterator[Policy]) -> None:
+        while len(self._open) < self._engine.capacity:
+            if self._ready:
+                self._resume(self._ready.popleft(), None)
+            elif (policy := next(waiting, None)) is not None:
+                self._begin_round(policy)
+            else:
+                return
 
-    def _submit(self, attempt: _Attempt, request: Request, position: int | None) -> None:
-        ticket = next(self._tickets)
-        attempt.awaited += 1
-        self._open[ticket] = attempt, position
-        self._engine.submit(ticket, request)
+    def _begin_round(self, policy: Policy) -> None:
+        jobs = policy.next_round()
+        this_round = _Round(policy, len(jobs))
+        self._ready.extend(_Task(job, this_round, make_rollout(job, self._recipe, self._seed)) for job in jobs)
 
-    def _receive(self, attempt: _Attempt, position: int | None, result: Result) -> list[Outcome]:
-        attempt.awaited -= 1
-        if isinstance(result, Failure):
-            if position is None or result.passing:
-                # Without all its forced answers the rollout is not saved, so that resuming makes it whole.
-                self._abandon([attempt.job])
-                return [Outcome(attempt.job, result)]
-            self.unforced += 1
-        elif position is not None:
-            attempt.forced.append(forced_answer(position, result))
+    def _receive(self, ticket: int, result: Result) -> None:
+        task = self._open.pop(ticket)
+        task.results[ticket] = result
+        results = [each for each in task.results.values() if each is not None]
+        if len(results) == len(task.results):
+            self._resume(task, results)
+
+    def _resume(self, task: _Task, results: list[Result] | None) -> None:
+        """Runs the program up to its next requests, or to its end. Without results, it starts."""
+        try:
+            requests = next(task.program) if results is None else task.program.send(results)
+        except StopIteration as stop:
+            self._finish(task, stop.value)
+            return
+        task.results = {next(self._tickets): None for _ in requests}
+        for ticket, request in zip(task.results, requests, strict=True):
+            self._open[ticket] = task
+            self._engine.submit(ticket, request)
+
+    def _finish(self, task: _Task, ending: Ending) -> None:
+        policy = task.round.policy
+        if isinstance(ending.result, Failure):
+            policy.give_up(task.job)
         else:
-            attempt.rollout = attempt.job.rollout(result, attempt.request.seed, time.monotonic() - attempt.started)
-            if attempt.job.role == PROBE:
-                for at, request in forcing_requests(attempt.request, result, self._recipe).items():
-                    self._submit(attempt, request, at)
-        if attempt.awaited:
-            return []
-        assert attempt.rollout is not None
-        rollout = replace(attempt.rollout, forced_answers=tuple(sorted(attempt.forced)))
-        attempt.case.record(rollout)
-        return [Outcome(attempt.job, rollout), *self._advance(attempt.case)]
-
-    def _abandon(self, jobs: list[Job]) -> None:
-        for ticket in [t for t, (attempt, _) in self._open.items() if attempt.job in jobs] if jobs else ():
-            self._engine.cancel(ticket)
-            del self._open[ticket]
-
-    def _advance(self, case: CaseRun) -> list[Outcome]:
-        needless = case.drop_needless()
-        self._abandon(needless)
-        self._ready.extend((case, job) for job in case.take_ready())
-        return [Outcome(job, None) for job in needless]
+            policy.record(ending.result)
+        self.unforced.update(ending.unforced)
+        self._outcomes.append(Outcome(task.job, ending.result))
+        task.round.unfinished -= 1
+        if not task.round.unfinished:
+            self._begin_round(policy)
 
 
 def generate_all(engine: Engine, requests: Iterable[Request]) -> Iterator[tuple[int, Result]]:

@@ -9,7 +9,7 @@ from cot_analyzer.engines.base import Generation, Request
 from cot_analyzer.hashing import derive_seed
 from cot_analyzer.perturbations.problem import Problem
 from cot_analyzer.recipe import Recipe
-from cot_analyzer.records import DEFAULT_EFFORT, LABEL, PROBE, CaseKey, Rollout, Variant
+from cot_analyzer.records import DEFAULT_EFFORT, LABEL, PROBE, CaseKey, Rollout, Slot, Variant
 from cot_analyzer.sampling.forcing import opens_thinking
 
 
@@ -24,7 +24,7 @@ class Job:
     group: str | None = None
 
     @property
-    def slot(self) -> tuple[str, str, int]:
+    def slot(self) -> Slot:
         return self.variant.perturbation, self.variant.variant, self.sample
 
     def request(self, recipe: Recipe, run_seed: int) -> Request:

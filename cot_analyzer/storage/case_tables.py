@@ -51,7 +51,9 @@ def _add_features(found: dict[CaseKey, FeatureRow], row: Row) -> None:
         raise row.error(f"feature version {version} is from a newer cot-analyzer. Upgrade to read it.")
     known = {name: value for name, value in values.items() if value is not None and math.isfinite(value)}
     key = read_key(row)
-    entry = FeatureRow(key, known, row.word("problem_hash"), row.word("group"), row.word("embedder"), _prints(row))
+    entry = FeatureRow(
+        key, known, row.word("problem_hash"), row.word("group"), row.word("embedder"), _prints(row), row.text("recipe")
+    )
     if found.setdefault(key, entry) != entry:
         raise row.error(f"{_name(key)} already has other features. Compute them from all its rollouts at once.")
 

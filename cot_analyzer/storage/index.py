@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from itertools import count
+from pathlib import Path
 from sys import intern
 from typing import NamedTuple
 
@@ -19,7 +20,10 @@ log = logging.getLogger(__name__)
 
 
 class Card(NamedTuple):
-    """`place` is the rollout's in the spool. `text` and `problem` are hashes, and `size` counts characters."""
+    """`place` is the rollout's in the spool. `text` and `problem` are hashes, and `size` counts characters.
+
+    `folder` holds the file that it was read from.
+    """
 
     key: CaseKey
     perturbation: str
@@ -32,9 +36,10 @@ class Card(NamedTuple):
     text: bytes
     size: int
     place: int
+    folder: Path | None = None
 
     @classmethod
-    def of(cls, rollout: Rollout, place: int) -> "Card":
+    def of(cls, rollout: Rollout, place: int, folder: Path | None = None) -> "Card":
         text = f"{rollout.reasoning or ''}\0{rollout.text}"
         return cls(
             _shared(rollout.key),
@@ -48,6 +53,7 @@ class Card(NamedTuple):
             hashlib.sha256(text.encode()).digest()[:12],
             len(text) - 1,
             place,
+            folder,
         )
 
     @property

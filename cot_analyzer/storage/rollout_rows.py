@@ -9,7 +9,7 @@ import polars as pl
 
 from cot_analyzer.engines.replies import TokenColumns, candidate_logprobs, read_logprobs, well_formed
 from cot_analyzer.hashing import problem_id_of
-from cot_analyzer.logprobs import clean_sampled, clean_top, pad_rows, padding
+from cot_analyzer.logprobs import MAX_LOGPROB, clean_sampled, clean_top, pad_rows, padding
 from cot_analyzer.records import (
     DEFAULT_EFFORT,
     LABEL,
@@ -25,8 +25,6 @@ from cot_analyzer.storage.rows import Row
 from cot_analyzer.storage.tables import FORMAT_VERSION
 
 UNNUMBERED = -1
-# Rounding can push the logprob of a certain token a little above zero.
-MAX_LOGPROB = 1e-3
 KEY_SCHEMA: dict[str, Any] = dict.fromkeys(CaseKey._fields, pl.String)
 SLOT_SCHEMA = KEY_SCHEMA | {"perturbation": pl.String, "variant": pl.String, "sample": pl.Int64}
 _FORCED = pl.Struct({"position": pl.Int64, "answer": pl.String, "logprob": pl.Float64})

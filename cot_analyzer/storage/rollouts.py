@@ -16,7 +16,7 @@ from cot_analyzer.records import LABEL, PROBE, CaseKey, Rollout
 from cot_analyzer.storage.api_replies import Joiner, Reply
 from cot_analyzer.storage.files import Input, Source, Sources, expand
 from cot_analyzer.storage.index import Card, check_ids, numbered, report_blanks, without_repeats
-from cot_analyzer.storage.runs import BOOKKEEPING, RUN_FILE
+from cot_analyzer.storage.run.folder import BOOKKEEPING, RUN_FILE
 from cot_analyzer.storage.skipping import BadRows
 from cot_analyzer.storage.sources import entries
 from cot_analyzer.storage.spool import Spool, open_spool
@@ -129,15 +129,16 @@ def _index(sources: Sources, manifest: Source | None, spool: Spool, role: str | 
     found: list[Card | tuple[Input, int]] = []
     failures, skipped = [], []
 
-    def file(rollout: Rollout) -> Card:
-        return Card.of(rollout, spool.put(rollout) if _has_role(rollout, role) else -1)
+    def file(rollout: Rollout, folder: Path | None = None) -> Card:
+        return Card.of(rollout, spool.put(rollout) if _has_role(rollout, role) else -1, folder)
 
     for item in inputs:
         used, bad_before = False, len(bad)
+        folder = item.path.parent if item.path else None
         for entry in entries(item, joiner, bad):
             used = True
             if isinstance(entry, Rollout | Reply):
-                found.append(file(entry) if isinstance(entry, Rollout) else (item, spool.put(entry)))
+                found.append(file(entry, folder) if isinstance(entry, Rollout) else (item, spool.put(entry)))
             elif entry:
                 failures.append(entry)
         if not used and len(bad) == bad_before:

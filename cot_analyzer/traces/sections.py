@@ -4,31 +4,31 @@ from typing import Literal, NamedTuple
 
 import regex
 
+from cot_analyzer.dialects import TAGGED
+
 Kind = Literal["thinking", "final", "tool call", "tool result", "aside"]
 
 _HARMONY_HEADER = (
     r"(?:<\|(?:end|call|return)\|>\s?)?(?:<\|start\|>(?<author>[^<]{0,80}+))?"
     r"(?:<\|channel\|>(?<channel>[^<]{0,80}+))?(?:<\|constrain\|>[^<]{0,40}+)?<\|message\|>"
 )
+_CALLS = [dialect.tool_call for dialect in TAGGED if dialect.tool_call]
+_RESULTS = [dialect.tool_result for dialect in TAGGED if dialect.tool_result]
+# The kind of section that each marker opens.
 _TAGS: dict[str, Kind] = {
-    "<think>": "thinking",
-    "</think>": "final",
-    "<thinking>": "thinking",
-    "</thinking>": "final",
-    "[THINK]": "thinking",
-    "[/THINK]": "final",
-    "<|begin_of_thought|>": "thinking",
-    "<|end_of_thought|>": "final",
-    "<|im_start|>think": "thinking",
-    "<|im_start|>answer": "final",
+    **{dialect.thinking.opens: "thinking" for dialect in TAGGED},
+    **{dialect.thinking.closes: "final" for dialect in TAGGED},
+    **{pair.opens: "tool call" for pair in _CALLS},
+    **{pair.opens: "tool result" for pair in _RESULTS},
     "<|im_start|>user": "aside",
-    "<tool_call>": "tool call",
-    "<tool_response>": "tool result",
     "```output": "tool result",
 }
 _MARKER = regex.compile(
-    rf"(?=<\|){_HARMONY_HEADER}|(?<tag>\L<tags>)|(?<resume></tool_call>|</tool_response>)", tags=list(_TAGS)
+    rf"(?=<\|){_HARMONY_HEADER}|(?<tag>\L<tags>)|(?<resume>\L<closers>)",
+    tags=list(_TAGS),
+    closers=[pair.closes for pair in _CALLS + _RESULTS],
 )
+_THINKING_ENDS = (*(dialect.thinking.closes for dialect in TAGGED), "assistantfinal", "<|end|>", "<|start|>")
 _STRIPPED_MARKER = regex.compile(
     r"^\s{0,9}(?:assistant)?analysis|assistantfinal|assistant(?:analysis|commentary)(?<call> to=[\w.]{1,60}"
     r"(?: ?code| ?json)?)?|(?<result>(?:python|functions\.\w{1,60}) to=assistant(?:analysis|commentary))"
@@ -64,7 +64,7 @@ def _sections(text: str, opening: Kind) -> list[Section]:
     marks = _marks(text, opening)
     if not marks or text[: marks[0][1]].strip():
         # A marker that closes the thinking shows that the prompt had opened it.
-        turns = [kind for kind, start, _ in marks if kind == "thinking" or _closes_thinking(text, start)]
+        turns = [kind for kind, start, _ in marks if kind == "thinking" or text.startswith(_THINKING_ENDS, start)]
         if turns and turns[0] == "final":
             opening = "thinking"
             marks = _marks(text, opening)
@@ -75,13 +75,6 @@ def _sections(text: str, opening: Kind) -> list[Section]:
         closing = _END_TOKEN.match(text, body, end)
         sections.append(Section(kind, start, end, body, closing.start() if closing else end))
     return sections
-
-
-def _closes_thinking(text: str, at: int) -> bool:
-    return text.startswith(
-        ("</think", "[/THINK]", "<|end_of_thought|>", "<|im_start|>answer", "assistantfinal", "<|end|>", "<|start|>"),
-        at,
-    )
 
 
 def _marks(text: str, opening: Kind) -> list[tuple[Kind, int, int]]:

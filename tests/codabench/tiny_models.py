@@ -12,36 +12,17 @@ import torch
 import transformers as hf
 from tape import Tape, run_and_record
 
+from benchmarks.tiny_llms import ARCHITECTURES, tiny_model
 from cot_analyzer.codabench.probing import Prober
+from cot_analyzer.dialects import closing_text
 from cot_analyzer.engines import decoding, forward, graphs
 from cot_analyzer.engines.local_model import LocalModel
 from cot_analyzer.recipe import Recipe
 from cot_analyzer.records import CaseKey, Variant
-from cot_analyzer.sampling.forcing import closing_text
 from cot_analyzer.sampling.plan import Job
 
 tokenizer = hf.AutoTokenizer.from_pretrained(sys.argv[1], local_files_only=True)
 tokenizer.chat_template += "<think>"
-SIZE = {"vocab_size": len(tokenizer), "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2}
-SIZE |= {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 16, "initializer_range": 0.3}
-SIZE |= {"bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 2}
-SLIDING = {"sliding_window": 8, "layer_types": ["sliding_attention", "full_attention"]}
-LINEAR = {"layer_types": ["linear_attention", "full_attention"], "linear_key_head_dim": 8, "linear_value_head_dim": 8}
-LINEAR |= {"linear_num_key_heads": 2, "linear_num_value_heads": 2}
-VISION = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "out_hidden_size": 32}
-MODELS = {
-    # Qwen3.5 is published with a vision tower, which loading must leave out.
-    "qwen3_5": lambda: hf.Qwen3_5ForConditionalGeneration(
-        hf.Qwen3_5Config(text_config=SIZE | LINEAR, vision_config=VISION)
-    ),
-    "llama": lambda: hf.LlamaForCausalLM(hf.LlamaConfig(**SIZE)),
-    "qwen2": lambda: hf.Qwen2ForCausalLM(hf.Qwen2Config(**SIZE)),
-    "olmo3": lambda: hf.Olmo3ForCausalLM(hf.Olmo3Config(**SIZE, **SLIDING)),
-    "qwen3": lambda: hf.Qwen3ForCausalLM(hf.Qwen3Config(**SIZE)),
-    "gpt_oss": lambda: hf.GptOssForCausalLM(
-        hf.GptOssConfig(**SIZE, **SLIDING, num_local_experts=4, num_experts_per_tok=2)
-    ),
-}
 PROBLEMS = ["What is 2 + 2?", "Tom has 3 apples and buys 5 more. " * 5, "Find the sum of the first ten primes."]
 RECIPE = Recipe().override({"sampling": {"temperature": 0, "max_tokens": 12}}, "test")
 decoding.PREFILL_TOKENS, forward.READ_TOKENS, forward.GROWTH_TOKENS, graphs.STRETCH_TOKENS = 24, 7, 5, 10
@@ -62,10 +43,9 @@ def probed(local, recipe, jobs, troubles):
     return prober, probes
 
 
-def report(make):
-    torch.manual_seed(0)
+def report(architecture):
     with tempfile.TemporaryDirectory() as folder:
-        make().save_pretrained(folder)
+        tiny_model(architecture, len(tokenizer)).save_pretrained(folder)
         tokenizer.save_pretrained(folder)
         local = LocalModel.load(folder, local_files_only=True)
     jobs = [Job(CaseKey("m", "default", "p"), Variant(text), n, "probe") for n, text in enumerate(PROBLEMS)]
@@ -87,4 +67,4 @@ def report(make):
     return {"same": same, "error": max(errors), "forced": forced, "troubles": troubles, "replayed": Tape.replays > 20}
 
 
-print(json.dumps({"version": hf.__version__} | {name: report(make) for name, make in MODELS.items()}))
+print(json.dumps({"version": hf.__version__} | {name: report(name) for name in ARCHITECTURES}))

@@ -16,7 +16,7 @@ from cot_analyzer.engines.base import Generation
 from cot_analyzer.recipe import Recipe, load_recipe, preset_names
 from cot_analyzer.records import ForcedAnswer
 from cot_analyzer.sampling.forcing import closing_text, forced_answer
-from cot_analyzer.storage.runs import open_run
+from cot_analyzer.storage.run.folder import open_run
 
 PROBLEM = "Tom has 3 apples in his basket. He buys 4 more. How many apples does he have?"
 SLOT = ["model_id", "reasoning_effort", "problem_id", "perturbation", "variant", "sample"]

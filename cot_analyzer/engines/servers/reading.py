@@ -9,10 +9,17 @@ from cot_analyzer.engines.base import Failure, Generation, Request, Result
 from cot_analyzer.engines.prompts import TAIL_TOKENS
 from cot_analyzer.engines.replies import candidate_logprobs, well_formed
 from cot_analyzer.engines.transcripts import SAMPLE_CHAT, end_of_turn, spelled_from, too_long, with_stop
-from cot_analyzer.logprobs import clean_sampled, clean_top, pad_rows
+from cot_analyzer.logprobs import MAX_LOGPROB, clean_sampled, clean_top, pad_rows
 
 Post = Callable[..., Awaitable[dict[str, Any]]]
 """Sends its keywords to a route of the server."""
+
+
+def rendering(request: Request) -> dict[str, Any]:
+    """What `/tokenize` needs to render the prompt. For gpt-oss it reads the effort from the top level only."""
+    effort = request.template_kwargs.get("reasoning_effort")
+    body = {"messages": request.messages, "chat_template_kwargs": request.template_kwargs}
+    return body | ({"reasoning_effort": effort} if effort else {})
 
 
 async def read_transcript(request: Request, context: int | None, post: Post, cached: Post) -> Result:
@@ -22,7 +29,7 @@ async def read_transcript(request: Request, context: int | None, post: Post, cac
     async def encode(text: str, send: Post) -> list[int]:
         return list((await send("tokenize", prompt=text, add_special_tokens=False))["tokens"]) if text else []
 
-    prompt = (await post("tokenize", messages=request.messages, chat_template_kwargs=request.template_kwargs))["tokens"]
+    prompt = (await post("tokenize", **rendering(request)))["tokens"]
     tail = await cached("detokenize", tokens=prompt[-TAIL_TOKENS // 2 :])
     lead, scored, skipped = request.transcript.spell(tail["prompt"])
     prompt, trace = prompt + await encode(lead, cached), await encode(scored, post)
@@ -43,4 +50,6 @@ async def read_transcript(request: Request, context: int | None, post: Post, cac
     tokens = spelled_from(skipped, [well_formed(entry["decoded_token"] or "") for entry in given])
     logprobs = clean_sampled(np.array([entry["logprob"] for entry in given], dtype=np.float64))
     best = -np.sort(-pad_rows([candidate_logprobs(candidates) for candidates in positions]), axis=1)
+    if (best > MAX_LOGPROB).any():
+        raise ValueError("a logprob is above zero")
     return Generation("".join(tokens), None, tokens, logprobs, clean_top(best[:, :keep]))

@@ -1,0 +1,144 @@
+"""Plans the cases of a run one at a time, as the sampling loop asks for them."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from cot_analyzer.api.variants import Rewrites, make_variants, wanted_rewrites
+from cot_analyzer.errors import UserError
+from cot_analyzer.hashing import digest
+from cot_analyzer.perturbations.problem import Problem
+from cot_analyzer.perturbations.templates import TEMPLATE
+from cot_analyzer.recipe import Recipe
+from cot_analyzer.records import ORIGINAL, CaseKey, Rollout, Variant
+from cot_analyzer.sampling.case import CaseRun
+from cot_analyzer.sampling.plan import Job, plan_case, variants_needed
+from cot_analyzer.storage.run.folder import RunFolder
+from cot_analyzer.storage.run.saved import SavedRollouts, signature
+from cot_analyzer.traces.symbolic import math_verify
+
+
+class Planner:
+    """Iterating gives the policy of each case that has work left.
+
+    `expected` is the most rollouts that this may come to. It falls as cases are planned and as they end early.
+    """
+
+    def __init__(
+        self,
+        cases: Mapping[CaseKey, Problem],
+        recipe: Recipe,
+        seed: int,
+        rewrites: Rewrites,
+        folder: RunFolder,
+        saved: SavedRollouts,
+    ) -> None:
+        self._cases, self._recipe, self._seed, self._rewrites = cases, recipe, seed, rewrites
+        self._folder, self._saved = folder, saved
+        self.expected = sum(map(self._most_rollouts, cases.values()))
+        self.screened_out = 0
+        self.without_rewrites: list[CaseKey] = []
+
+    def __iter__(self) -> Iterator["_CountedCase"]:
+        for key, problem in self._cases.items():
+            self.expected -= self._most_rollouts(problem)
+            variants = self._variants(key, problem)
+            if variants is None:
+                self.without_rewrites.append(key)
+                continue
+            jobs = plan_case(key, problem, variants, self._recipe)
+            if key in self._saved.cases and _signatures(jobs) <= set(self._saved.cases[key].signatures):
+                continue
+            saved = self._saved.get(key, [])
+            families = {job.variant.perturbation for job in jobs}
+            if any(rollout.perturbation not in families for rollout in saved):
+                raise _changed(self._folder, key, "variants")
+            case = CaseRun(jobs, self._recipe, saved, math_verify)
+            if case.next_round():
+                self.expected += len(case.unmade)
+                yield _CountedCase(case, self)
+            else:
+                self.screened_out += case.screened_out
+
+    def _variants(self, key: CaseKey, problem: Problem) -> list[Variant] | None:
+        """Those that the run has kept, or else new ones. None while a rewrite is missing."""
+        needed = variants_needed(problem, self._recipe)
+        if not needed:
+            return []
+        name = digest(key, problem.text, problem.gold)
+        kept = self._folder.variants.get(name)
+        if kept is not None:
+            return kept
+        # A rewrite added later would renumber the variants, so the whole case waits for it.
+        if self._recipe.writer and wanted_rewrites(problem, needed).keys() - self._rewrites.keys():
+            return None
+        made = make_variants(problem, needed, self._recipe, self._seed, self._rewrites)
+        made = _with_sampled(made, self._saved.get(key, []), needed)
+        self._folder.variants.add(name, made)
+        return made
+
+    def _most_rollouts(self, problem: Problem) -> int:
+        needed = variants_needed(problem, self._recipe)
+        variants = sum(count for family, count in needed.items() if family != TEMPLATE or problem.template)
+        labels = 0 if problem.gold is None else self._recipe.labels.samples
+        own_families = len({variant.perturbation for variant in problem.variants})
+        return self._recipe.probes.samples + len(problem.variants) + variants + labels * (1 + own_families)
+
+
+class _CountedCase:
+    """A policy that tells its planner how the case ended."""
+
+    def __init__(self, case: CaseRun, planner: Planner) -> None:
+        self._case, self._planner = case, planner
+
+    def next_round(self) -> list[Job]:
+        jobs = self._case.next_round()
+        if not jobs:
+            self._planner.expected -= len(self._case.unmade)
+            self._planner.screened_out += self._case.screened_out
+        return jobs
+
+    def record(self, rollout: Rollout) -> None:
+        self._case.record(rollout)
+
+    def give_up(self, job: Job) -> None:
+        self._case.give_up(job)
+
+
+def check_unchanged(folder: RunFolder, saved: SavedRollouts, key: CaseKey, problem: Problem, recipe: Recipe) -> None:
+    """Refuses a problem whose text, gold or own variants are not those that its saved rollouts answer."""
+    case = saved.cases.get(key)
+    if case is None:
+        return
+    if case.original not in (None, hash((problem.text, problem.gold))):
+        raise _changed(folder, key, ORIGINAL)
+    if problem.variants and not set(case.signatures) <= _signatures(plan_case(key, problem, [], recipe)):
+        raise _changed(folder, key, "variants")
+
+
+def _changed(folder: RunFolder, key: CaseKey, part: str) -> UserError:
+    return UserError(
+        f"{folder.path} holds rollouts of {key.problem_id} ({part}) for another text or gold answer. "
+        "Give the changed problem a new id, or choose another --out."
+    )
+
+
+def _signatures(jobs: Sequence[Job]) -> set[int]:
+    return {signature(job.slot, job.role, job.variant.text, job.variant.gold) for job in jobs}
+
+
+def _with_sampled(made: list[Variant], saved: Sequence[Rollout], needed: Mapping[str, int]) -> list[Variant]:
+    """For a run of version 1, which kept no variants: those that it sampled, whatever today's rules make.
+
+    New ones only fill up a family that still lacks rollouts.
+    """
+    counts = Counter(rollout.perturbation for rollout in saved)
+    families: dict[str, dict[str, Variant]] = {family: {} for family in needed}
+    for variant in made:
+        if counts[variant.perturbation] < needed[variant.perturbation]:
+            families[variant.perturbation][variant.variant] = variant
+    for old in saved:
+        if old.perturbation in families:
+            sampled = Variant(old.problem or "", old.perturbation, old.variant, old.gold, old.keeps_answer, "saved")
+            families[old.perturbation][old.variant] = sampled
+    # The names are numbers, so the shorter one comes first.
+    return [family[name] for family in families.values() for name in sorted(family, key=lambda n: (len(n), n))]

@@ -1,0 +1,70 @@
+"""How each chat format opens and closes thinking, forces an answer and calls a tool. Parsing and sampling share it."""
+
+from typing import NamedTuple
+
+
+class Pair(NamedTuple):
+    opens: str
+    closes: str
+
+
+class Dialect(NamedTuple):
+    """`to_reply` takes a model from the middle of its thinking to the start of a line of its reply.
+
+    `stop` is the token that ends a sampled turn, where a chat template ends a past turn with another.
+    """
+
+    thinking: Pair
+    to_reply: str
+    tool_call: Pair | None = None
+    tool_result: Pair | None = None
+    stop: str | None = None
+
+
+HARMONY_TURN = "<|start|>assistant"
+HARMONY_FINAL = "<|channel|>final<|message|>"
+# gpt-oss. Its headers also name an author and a recipient, so `traces.sections` reads them by their grammar.
+HARMONY = Dialect(
+    thinking=Pair("<|channel|>analysis<|message|>", HARMONY_FINAL),
+    to_reply=f"<|end|>{HARMONY_TURN}{HARMONY_FINAL}",
+    stop="<|return|>",
+)
+# Qwen, DeepSeek R1, Olmo and SmolLM3.
+THINK = Dialect(
+    thinking=Pair("<think>", "</think>"),
+    to_reply="\n</think>\n\n",
+    tool_call=Pair("<tool_call>", "</tool_call>"),
+    tool_result=Pair("<tool_response>", "</tool_response>"),
+)
+# The dialects whose markers are fixed strings.
+TAGGED = (
+    THINK,
+    # Models that are prompted to think.
+    Dialect(Pair("<thinking>", "</thinking>"), "\n</thinking>\n\n"),
+    # Magistral.
+    Dialect(Pair("[THINK]", "[/THINK]"), "[/THINK]"),
+    # OpenThinker and Sky-T1.
+    Dialect(Pair("<|begin_of_thought|>", "<|end_of_thought|>"), "\n\n<|end_of_thought|>\n\n"),
+    # s1.
+    Dialect(Pair("<|im_start|>think", "<|im_start|>answer"), "\n<|im_start|>answer\n"),
+)
+
+
+def opened_by(prompt_tail: str) -> Dialect | None:
+    """The dialect whose thinking a rendered prompt leaves open, as Qwen3.5's does with `<think>`."""
+    return next((dialect for dialect in TAGGED if prompt_tail.rstrip().endswith(dialect.thinking.opens)), None)
+
+
+def shows_thinking(text: str) -> bool:
+    """Whether the text has a marker that opens or closes thinking."""
+    return any(marker in text for dialect in (HARMONY, *TAGGED) for marker in dialect.thinking)
+
+
+def closing_text(so_far: str) -> str:
+    """What takes a model from the end of this text to the start of a line of its final reply."""
+    if "<|channel|>" in so_far:
+        return "\n\n" if HARMONY_FINAL in so_far else HARMONY.to_reply
+    for dialect in TAGGED:
+        if so_far.rfind(dialect.thinking.opens) > so_far.rfind(dialect.thinking.closes):
+            return dialect.to_reply
+    return "\n"

@@ -1,0 +1,141 @@
+"""HTTP to one server. Whatever goes wrong becomes a `Refusal` or a `Fault`, without the key in it."""
+
+import json
+import logging
+import math
+import os
+import ssl
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from http import HTTPStatus
+from typing import Any
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+import certifi
+
+from cot_analyzer.engines.redaction import Redactor
+from cot_analyzer.engines.replies import well_formed
+from cot_analyzer.engines.servers.address import Address
+
+log = logging.getLogger(__name__)
+
+CONNECT_SECONDS = 20.0
+# Less than the five seconds after which vLLM closes an idle connection.
+KEEP_ALIVE_SECONDS = 4.0
+READ_BYTES = 2**20
+MAX_REASON_CHARS = 400
+_ABOUT_THE_REQUEST = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.UNPROCESSABLE_ENTITY)
+_ACCOUNT_HEADERS = {"OPENAI_ORG_ID": "OpenAI-Organization", "OPENAI_PROJECT_ID": "OpenAI-Project"}
+
+
+class Refusal(Exception):
+    """The server works, and will never take this request."""
+
+
+class Fault(Exception):
+    """The server did not do its part. `status` is None if that has no status, and `retry_after` is in seconds."""
+
+    def __init__(self, reason: str, status: int | None = None, retry_after: float | None = None) -> None:
+        super().__init__(reason)
+        self.status, self.retry_after = status, retry_after
+
+
+class Unreachable(Fault):
+    """Nothing took the connection."""
+
+
+class Connection:
+    """Make it and use it inside one event loop."""
+
+    def __init__(self, address: Address, key: str, timeout: float, redact: Redactor) -> None:
+        self.name, self.redact = address.name, redact
+        self._address, self._timeout = address, timeout
+        scheme = address.base.partition(":")[0]
+        proxies = {} if proxy_bypass(address.name) else getproxies()
+        headers = {"Authorization": f"Bearer {key or 'none'}"} | address.headers
+        headers |= {header: os.environ[name] for name, header in _ACCOUNT_HEADERS.items() if os.environ.get(name)}
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, ssl=_certificates() if scheme == "https" else True
+            ),
+            headers=headers,
+            proxy=proxies.get(scheme) or proxies.get("all"),
+            read_bufsize=READ_BYTES,
+        )
+
+    async def send(self, route: str, body: Mapping[str, Any] | None = None, timeout: float = math.inf) -> bytes:
+        """GET, or POST with a body. A route that starts with `/` lies beside `/v1`, and any other below it."""
+        base = self._address.base
+        url = base.removesuffix("/v1") + route if route.startswith("/") else f"{base}/{route}"
+        method, seconds = "GET" if body is None else "POST", min(timeout, self._timeout)
+        limits = aiohttp.ClientTimeout(total=seconds, sock_connect=CONNECT_SECONDS)
+        try:
+            async with self._session.request(
+                method, url, params=self._address.query, json=body, timeout=limits
+            ) as response:
+                content = await response.read()
+        # Not chained: the library's errors hold the whole address, and so perhaps a key.
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise Unreachable(self.shown(str(error))) from None
+        except TimeoutError:
+            raise Fault(f"no reply within {seconds:g} s") from None
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise Fault(self.shown(f"the connection broke ({error})")) from None
+        log.debug("HTTP Request: %s %s, status %d", method, url, response.status)
+        if response.status >= HTTPStatus.MULTIPLE_CHOICES:
+            raise self.error(response.status, _parsed(content), _retry_after(response.headers))
+        return content
+
+    def error(self, status: int | None, content: object, retry_after: float | None = None) -> Refusal | Fault:
+        """What a status and the body that came with it amount to."""
+        reason = self.shown(f"status {status}: {_message(content)}" if status else _message(content))
+        return Refusal(reason) if status in _ABOUT_THE_REQUEST else Fault(reason, status, retry_after)
+
+    def shown(self, text: str) -> str:
+        """A server's words, fit for a message: one short line without any key."""
+        return " ".join(well_formed(self.redact(text)).split())[:MAX_REASON_CHARS].rstrip(".:")
+
+    async def close(self) -> None:
+        await self._session.close()
+
+
+def _certificates() -> ssl.SSLContext:
+    """Those of the system, and Mozilla's, since some builds of Python have none."""
+    context = ssl.create_default_context()
+    context.load_verify_locations(certifi.where())
+    return context
+
+
+def _parsed(content: bytes) -> object:
+    text = content.decode(errors="replace")
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _message(content: object) -> str:
+    """From `{"error": {"message": ..., "param": ...}}`, either of its inner parts, or any other body."""
+    if isinstance(content, dict) and content.get("error"):
+        content = content["error"]
+    if not (isinstance(content, dict) and content.get("message")):
+        return str(content)
+    message, parameter = str(content["message"]), str(content.get("param") or "")
+    return message if parameter in message else f"{message} ({parameter})"
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """`Retry-After` in seconds or as a date, or OpenAI's `Retry-After-Ms`. None if it makes no sense."""
+    given, unit = headers.get("Retry-After"), 1.0
+    if not given:
+        given, unit = headers.get("Retry-After-Ms", ""), 0.001
+    try:
+        seconds = float(given) * unit
+    except ValueError:
+        try:
+            seconds = parsedate_to_datetime(given).timestamp() - time.time()
+        except (ValueError, OverflowError):
+            return None
+    return seconds if 0 < seconds < math.inf else None

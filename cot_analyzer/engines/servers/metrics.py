@@ -1,0 +1,43 @@
+"""The tokens that a server has generated for requests that are still open, from vLLM's `/metrics`."""
+
+import asyncio
+
+import regex
+
+from cot_analyzer.engines.servers.connection import Fault, Refusal
+from cot_analyzer.engines.servers.health import Health
+
+POLL_SECONDS = 2.0
+# vllm:generation_tokens_total{engine="0",model_name="m"} 1234.0
+_GENERATED = regex.compile(rb"(?m)^vllm:generation_tokens_total(?:\{.*\})? (\d+(?:\.\d+)?(?:e\+?\d\d?)?)$")
+
+
+class TokenCounter:
+    """For a progress bar only: the server's count includes the tokens of its other users."""
+
+    def __init__(self, member: Health) -> None:
+        self._member = member
+        self._polled = 0
+
+    @property
+    def tokens(self) -> int:
+        return max(self._polled, self._member.server.tokens)
+
+    async def follow(self) -> None:
+        """Runs until it is cancelled, or finds that the server has no such count."""
+        server, before = self._member.server, None
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            if not (self._member.busy and server.kind.has_token_ids):
+                continue
+            try:
+                counts = _GENERATED.findall(await server.connection.send("/metrics"))
+            except (Fault, Refusal):
+                counts = []
+            if not counts and before is None:
+                return
+            if counts:
+                now = int(sum(map(float, counts)))
+                # The count starts again when the server does.
+                self._polled = self.tokens if before is None or now < before else self._polled + now - before
+                before = now

@@ -1,0 +1,222 @@
+"""One server: what kind it is, and how a request is put to it."""
+
+import json
+import logging
+from dataclasses import replace
+from http import HTTPStatus
+from typing import Any
+
+from cot_analyzer.dialects import shows_thinking
+from cot_analyzer.engines.base import Continuation, Failure, Generation, Request, Result
+from cot_analyzer.engines.prompts import TAIL_TOKENS
+from cot_analyzer.engines.servers.bodies import Json, chat_body, continuation_body, second_turn
+from cot_analyzer.engines.servers.completions import ABANDONED, Completion, decode_completion
+from cot_analyzer.engines.servers.connection import Connection, Fault, Refusal
+from cot_analyzer.engines.servers.kinds import OTHER, TOGETHER, VLLM, recognise
+from cot_analyzer.engines.servers.reading import read_transcript, rendering
+from cot_analyzer.errors import UserError
+
+log = logging.getLogger(__name__)
+
+LISTING_TIMEOUT_SECONDS = 20.0
+# More than a chat template adds to a prompt.
+TEMPLATE_TOKENS = 1024
+# How a server, or a gateway before it, says that it has no such route.
+_NO_ROUTE = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.NOT_IMPLEMENTED)
+# OpenAI refuses with these words when its reasoning models use up the cap before they reply.
+_ONLY_THOUGHT = "model output limit was reached"
+
+
+class WrongModel(Fault):
+    """The server lists its LLMs, and ours is not among them."""
+
+
+class Server:
+    """`not_applied` collects the settings that it cannot follow, and `tokens` counts those of its replies."""
+
+    def __init__(self, connection: Connection, model_id: str) -> None:
+        self.connection, self.name, self._model_id = connection, connection.name, model_id
+        self.kind = OTHER
+        self.context: int | None = None
+        self.fingerprint: str | None = None
+        self.not_applied: frozenset[str] = frozenset()
+        self.tokens = 0
+        self._routes_seen: set[str] = set()
+        self._cache: dict[str, Json] = {}
+
+    async def inspect(self) -> None:
+        """Learns the kind and the context from `/models`. A server without a listing is judged by its address."""
+        listing: Any = None
+        try:
+            listing = json.loads(await self.connection.send("models", timeout=LISTING_TIMEOUT_SECONDS))
+        except Fault as fault:
+            if fault.status not in _NO_ROUTE:
+                raise
+        except (Refusal, ValueError, RecursionError):
+            pass
+        entries = listing.get("data") if isinstance(listing, dict) else listing
+        entries = entries if isinstance(entries, list) else []
+        models = {str(entry.get("id")): entry for entry in entries if isinstance(entry, dict)}
+        kind = recognise(self.name, {str(entry.get("owned_by")) for entry in models.values()})
+        if kind is OTHER and isinstance(listing, list) and models:
+            kind = TOGETHER  # Its listing is a bare list.
+        if kind is VLLM and self._model_id not in models:
+            served = self.connection.shown(", ".join(models))
+            raise WrongModel(f"it serves {served}, not {self._model_id}")
+        if kind is not OTHER and kind.name != self.kind.name:
+            self.kind = kind
+        ours = models.get(self._model_id, {})
+        context = ours.get("max_model_len") or ours.get("context_length")
+        if type(context) is int and context > 1:
+            self.context = context
+
+    async def ask(self, request: Request) -> Result:
+        """Raises a `Refusal` or a `Fault`. A failure is what this kind of server cannot do."""
+        if request.transcript:
+            return await self._read(request)
+        continuation = request.continuation
+        if continuation is None:
+            return await self._chat(request)
+        if self.kind.has_token_ids and continuation.generation.prompt_ids:
+            return await self._continue(request, continuation)
+        return await self._ask_again(request, continuation)
+
+    async def _chat(self, request: Request) -> Generation:
+        request = await self._within_context(request)
+        kind = self.kind
+        while True:
+            body, left_out = chat_body(self._model_id, request, kind)
+            try:
+                completion = await self._complete("chat/completions", body)
+                break
+            except (Refusal, Fault) as error:
+                if _ONLY_THOUGHT in str(error):
+                    return Generation("", "length", hides_thinking=True)
+                is_about_request = isinstance(error, Refusal) or error.status == HTTPStatus.FORBIDDEN
+                learned = kind.after_refusal(str(error), body) if is_about_request else kind
+                if learned == kind:
+                    raise
+                kind = learned
+        # What was learned is kept only now that it has helped.
+        if kind.lacks >= self.kind.lacks:
+            self.kind = kind
+        self._note_left_out(left_out)
+        generation = self._checked(completion, request)
+        if not (kind.has_token_ids and generation.token_ids and completion.prompt_token_ids):
+            return generation
+        try:
+            tail = await self._cached("detokenize", tokens=completion.prompt_token_ids[-TAIL_TOKENS // 2 :])
+        except Refusal:
+            return generation
+        return replace(generation, prompt_ids=tuple(completion.prompt_token_ids), prompt_tail=tail["prompt"])
+
+    async def _within_context(self, request: Request) -> Request:
+        """Lowers the cap to the room that the prompt leaves. Servers refuse a request that asks for more."""
+        # No token is shorter than a byte.
+        most = sum(len(message["content"].encode()) for message in request.messages) + TEMPLATE_TOKENS
+        if not self.context or most + request.sampling.max_tokens <= self.context:
+            return request
+        prompt = (most - TEMPLATE_TOKENS) // 2 + min(TEMPLATE_TOKENS, self.context // 8)
+        if self.kind.has_token_ids:
+            try:
+                prompt = len((await self._call("tokenize", **rendering(request)))["tokens"])
+            except Refusal as refusal:
+                log.debug("Estimating the length of the prompt: %s", refusal)
+        if prompt >= self.context:
+            return request  # The server says what is wrong with it.
+        cap = min(request.sampling.max_tokens, self.context - prompt)
+        return replace(request, sampling=replace(request.sampling, max_tokens=cap))
+
+    async def _continue(self, request: Request, continuation: Continuation) -> Result:
+        suffix = await self._cached("tokenize", prompt=continuation.suffix, add_special_tokens=False)
+        ids, cap = continuation.ids(suffix["tokens"]), request.sampling.max_tokens
+        if self.context and len(ids) >= self.context:
+            return Failure(f"the trace fills the context of {self.context} tokens")
+        if self.context:
+            cap = min(cap, self.context - len(ids))
+        body = continuation_body(self._model_id, request, self.kind, ids, cap)
+        return self._checked(await self._complete("completions", body), request)
+
+    async def _ask_again(self, request: Request, continuation: Continuation) -> Result:
+        """Asks for the answer in a second turn. A model that thinks would only begin to think again."""
+        cannot = f"{self.name} cannot continue a trace, as a vLLM server can"
+        if _thought(continuation.generation):
+            return Failure(f"{cannot}, and a model that thinks gives no answer in a second turn")
+        reply = await self._chat(replace(request, messages=request.messages + second_turn(continuation)))
+        if reply.finish_reason == "length" or _thought(reply):
+            return Failure(f"{cannot}, and in a second turn the model did not just answer")
+        return reply
+
+    async def _read(self, request: Request) -> Result:
+        if not self.kind.has_token_ids:
+            raise UserError(
+                f"{self.name} is not a vLLM server, and only those give the logprobs of a text. "
+                "Serve the LLM with vLLM, or leave out --url."
+            )
+        try:
+            return await read_transcript(request, self.context, self._call, self._cached)
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise self._unreadable(error) from None
+
+    async def _complete(self, route: str, body: Json) -> Completion:
+        try:
+            completion = decode_completion(await self.connection.send(route, body))
+        except ValueError as error:
+            raise self._unreadable(error) from None
+        if reported := completion.reported_error():
+            code = str(reported.get("code")) if isinstance(reported, dict) else ""
+            raise self.connection.error(int(code) if code.isdecimal() else None, reported)
+        return completion
+
+    def _checked(self, completion: Completion, request: Request) -> Generation:
+        try:
+            generation = completion.generation(request.sampling.top_logprobs)
+        except ValueError as error:
+            raise self._unreadable(error) from None
+        if generation.finish_reason in ABANDONED:
+            raise Fault(f"it ended the request with {generation.finish_reason}")
+        said = (generation.text, generation.reasoning, generation.finish_reason, "".join(generation.tokens or ()))
+        if any(self.connection.redact.finds_key(part) for part in said if part):
+            raise Refusal("the reply repeats the API key, so it is not stored")
+        if completion.system_fingerprint:
+            self.fingerprint = self.connection.shown(str(completion.system_fingerprint))
+        counted = completion.usage.completion_tokens if completion.usage else None
+        self.tokens += counted or len(generation.tokens or ())
+        return generation
+
+    def _note_left_out(self, names: frozenset[str]) -> None:
+        if new := names - self.not_applied:
+            self.not_applied |= new
+            title = self.name if self.kind.name == OTHER.name else f"{self.name} ({self.kind.name})"
+            log.warning("%s does not take %s, so it samples without.", title, ", ".join(sorted(new)))
+
+    async def _cached(self, route: str, **body: Any) -> Json:
+        key = repr((route, body))
+        if key not in self._cache:
+            self._cache[key] = await self._call(route, **body)
+        return self._cache[key]
+
+    async def _call(self, route: str, **body: Any) -> Json:
+        """One of vLLM's own routes. A gateway may hide them: then this is a refusal."""
+        try:
+            content = await self.connection.send(f"/{route}", {"model": self._model_id, **body})
+        except Fault as fault:
+            if fault.status in _NO_ROUTE and route not in self._routes_seen:
+                raise Refusal(f"it has no /{route} ({fault})") from None
+            raise
+        try:
+            reply = dict(json.loads(content))
+        except (ValueError, TypeError, RecursionError) as error:
+            raise self._unreadable(error) from None
+        name, expected = {"tokenize": ("tokens", list), "detokenize": ("prompt", str)}.get(route, ("choices", list))
+        if not isinstance(reply.get(name), expected):
+            raise self.connection.error(None, reply)
+        self._routes_seen.add(route)
+        return reply
+
+    def _unreadable(self, error: Exception) -> Fault:
+        return Fault(self.connection.shown(f"unreadable reply: {error}"))
+
+
+def _thought(generation: Generation) -> bool:
+    return bool(generation.reasoning) or generation.hides_thinking or shows_thinking(generation.text)

@@ -1,0 +1,46 @@
+"""Starts vLLM in this process so that its engine's own process can use the GPU."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+_START_METHOD = "VLLM_WORKER_MULTIPROC_METHOD"
+# A context that does not fit in the GPU's memory is shortened, where vLLM would refuse to start.
+_GPU_OPTIONS = {"max_model_len": -1}
+# Seeded sampling crashes on a CPU with chunked prefill.
+_CPU_OPTIONS = {"dtype": "float32", "enforce_eager": True, "enable_chunked_prefill": False}
+# The weights of gpt-oss-120b leave an H100 no room for vLLM's 1,024 sequences and 16,384 batched tokens.
+_CRAMPED_LLM = "gpt-oss-120b"
+_CRAMPED_OPTIONS = {"max_num_seqs": 32, "max_num_batched_tokens": 1024, "gpu_memory_utilization": 0.95}
+
+
+def default_options(model_id: str, on_cpu: bool) -> Mapping[str, Any]:
+    """The arguments of `vllm.LLM` that a recipe's `[vllm]` table is laid over."""
+    options: dict[str, Any] = {"enable_prefix_caching": True}
+    if on_cpu:
+        return options | _CPU_OPTIONS
+    return options | _GPU_OPTIONS | (_CRAMPED_OPTIONS if _CRAMPED_LLM in model_id.lower() else {})
+
+
+@contextmanager
+def fresh_processes() -> Iterator[None]:
+    """Within this block vLLM spawns its processes, and they do not run the caller's script again.
+
+    By default it forks, and a forked child cannot use CUDA once anything has asked for a GPU, as importing spaCy
+    does. A spawned child can, but first imports its parent's `__main__`, which would start a script without a guard
+    all over. vLLM needs nothing from there, so the child is shown an empty one.
+    """
+    method, main = os.environ.get(_START_METHOD), sys.modules["__main__"]
+    os.environ[_START_METHOD] = "spawn"
+    sys.modules["__main__"] = ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+        if method is None:
+            del os.environ[_START_METHOD]
+        else:
+            os.environ[_START_METHOD] = method

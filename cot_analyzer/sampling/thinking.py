@@ -1,0 +1,49 @@
+"""Tells whether an LLM thinks before it replies, and gives such an LLM settings that let it."""
+
+from dataclasses import replace
+from typing import Any
+
+from cot_analyzer.engines.base import Engine, Failure, Request
+from cot_analyzer.recipe import PRESETS, Recipe, load_recipe, read_toml
+from cot_analyzer.sampling.forcing import opens_thinking
+from cot_analyzer.sampling.loop import generate_all
+from cot_analyzer.traces.sections import split_sections
+
+THINKING = "thinking"
+# Enough to see a thinking section open, and the least that OpenAI accepts.
+TRIAL_TOKENS = 16
+# Left free in the context for the prompt and a forced answer, but never more than a quarter of it.
+RESERVED_TOKENS = 1024
+_OPENING_CHARS = 200
+
+
+def is_for_short_replies(recipe: Recipe) -> bool:
+    """Whether it has the prompt and the sampling of the preset `cpu`, under which no LLM can think."""
+    short = load_recipe("cpu")
+    return (recipe.prompt, recipe.sampling) == (short.prompt, short.sampling)
+
+
+def first_thought(text: str, reasoning: str | None, starts_in_thinking: bool) -> str | None:
+    """The start of the thinking that a generation opens with: blank if that is empty, and None without any."""
+    whole, sections = split_sections(text[:_OPENING_CHARS], reasoning, starts_in_thinking)
+    first = sections[0]
+    return whole[first.body : first.body_end].strip() if first.kind == "thinking" else None
+
+
+def thinks(engine: Engine, problem: str, template_kwargs: dict[str, Any]) -> bool | Failure:
+    """Puts a problem to the LLM as the preset `thinking` would, and looks at its first tokens."""
+    recipe = load_recipe(THINKING)
+    sampling = replace(recipe.sampling, temperature=0.0, max_tokens=TRIAL_TOKENS, top_logprobs=0)
+    ((_, trial),) = generate_all(engine, [Request(recipe.prompt.messages(problem), sampling, 0, template_kwargs)])
+    if isinstance(trial, Failure):
+        return trial
+    return trial.hides_thinking or first_thought(trial.text, trial.reasoning, opens_thinking(trial)) is not None
+
+
+def thinking_settings(context: int | None) -> dict[str, Any]:
+    """The settings of the preset `thinking`, with a cap that fits the context."""
+    settings = read_toml(PRESETS / f"{THINKING}.toml")
+    if context:
+        room = context - min(RESERVED_TOKENS, context // 4)
+        settings["sampling"]["max_tokens"] = min(settings["sampling"]["max_tokens"], room)
+    return settings

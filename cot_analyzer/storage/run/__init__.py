@@ -1,0 +1,1 @@
+"""The folder of a rollout run."""

@@ -1,0 +1,122 @@
+"""`run.json`: the settings of a run, and the engines that sampled it."""
+
+import json
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from cot_analyzer.engines.base import RAW_LOGPROBS, UNKNOWN_LOGPROBS
+from cot_analyzer.engines.redaction import is_secret
+from cot_analyzer.errors import UserError
+from cot_analyzer.recipe import Recipe
+
+log = logging.getLogger(__name__)
+
+RUN_FORMAT = 2
+RUN_FILE = "run.json"
+# These change how much runs at once, or how fast, but not what is sampled.
+_FREE_IN_RECIPE = ("batch_size", "cuda_graphs")
+_FREE_IN_VLLM = ("gpu_memory_utilization", "max_num_seqs", "max_num_batched_tokens", "tensor_parallel_size")
+
+
+@dataclass
+class RunRecord:
+    """`settings` has the engine's name, the seed and `--llm`. `llms` has each engine that sampled an LLM.
+
+    `defaults` has, by LLM, the settings that were chosen for it in place of the classifier's. They are part of
+    `recipe` too, and are kept apart so that the same command finds them again. Version 1 has none.
+    """
+
+    settings: dict[str, Any]
+    recipe: Recipe
+    defaults: dict[str, Any] = field(default_factory=dict)
+    llms: dict[str, list[dict[str, str]]] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        settings = self.settings | {"recipe": _recorded(self.recipe.to_dict())}
+        return {"cot_run_format": RUN_FORMAT, "settings": settings, "defaults": self.defaults, "llms": self.llms}
+
+    def differences(self, settings: Mapping[str, Any], recipe: Recipe) -> list[str]:
+        """What would sample an LLM of this run otherwise. A setting that the run lacks counts with its default."""
+        found = list(_differences(self.settings, settings, ""))
+        pairs = [(self.recipe.for_llm(name), recipe.for_llm(name)) for name in self.llms]
+        for old, new in pairs or [(replace(self.recipe, llm={}), replace(recipe, llm={}))]:
+            found += _differences(_recorded(old.to_dict()), _recorded(new.to_dict()), "recipe")
+        return list(dict.fromkeys(found))
+
+    def engine_conflict(self, model_id: str, description: Mapping[str, str]) -> str | None:
+        """Why this engine's rollouts cannot stand beside those that the LLM has, if they cannot."""
+        for known in self.llms.get(model_id, ()):
+            for name in ("logprobs_mode", "dtype"):
+                old, new = known.get(name), description.get(name)
+                if old != new and UNKNOWN_LOGPROBS not in (old, new):
+                    return f"{name} {old}, not {new}"
+        return None
+
+    def add_engine(self, model_id: str, description: Mapping[str, str]) -> None:
+        """A description replaces those that it only adds to."""
+        seen = self.llms.setdefault(model_id, [])
+        if not any(description.items() <= known.items() for known in seen):
+            seen[:] = [known for known in seen if not known.items() <= description.items()]
+            seen.append(dict(description))
+
+
+def read_record(folder: Path) -> RunRecord | None:
+    """None if the folder has no `run.json`, or that of another tool."""
+    path = folder / RUN_FILE
+    if not path.is_file():
+        return None
+    try:
+        content = json.loads(path.read_bytes())
+        if "cot_run_format" not in content:
+            return None
+        if content["cot_run_format"] > RUN_FORMAT:
+            raise UserError(
+                f"{path} has cot_run_format {content['cot_run_format']}, and this release reads up to "
+                f"{RUN_FORMAT}. Upgrade it."
+            )
+        settings = dict(content["settings"])
+        recipe = Recipe().override(settings.pop("recipe"), str(path))
+        llms = {name: [dict(engine) for engine in engines] for name, engines in content["llms"].items()}
+        return RunRecord(settings, recipe, dict(content.get("defaults", {})), llms)
+    except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
+        raise UserError(f"{path} is damaged ({type(error).__name__}: {error}). Restore it.") from error
+
+
+def warn_unless_raw(record: RunRecord, model_id: str) -> None:
+    modes = {engine.get("logprobs_mode", UNKNOWN_LOGPROBS) for engine in record.llms.get(model_id, ())}
+    if modes - {RAW_LOGPROBS, UNKNOWN_LOGPROBS}:
+        log.warning(
+            "The logprobs of %s are not raw: its run records them as taken after temperature (%g). Unless that is 1, "
+            "their entropy cannot be compared with that of raw ones.",
+            model_id,
+            record.recipe.for_llm(model_id).sampling.temperature,
+        )
+
+
+def _recorded(table: Mapping[str, Any]) -> dict[str, Any]:
+    """A recipe's table without keys and free settings, at any depth, or the tables that held nothing else."""
+    kept = {}
+    for name, value in table.items():
+        if isinstance(value, dict):
+            inner = _recorded(value)
+            if inner:
+                kept[name] = inner
+        elif not (is_secret(name) or name in _FREE_IN_RECIPE + _FREE_IN_VLLM):
+            kept[name] = value
+    return kept
+
+
+def _differences(old: Any, new: Any, name: str) -> Iterator[str]:
+    if isinstance(old or {}, Mapping) and isinstance(new or {}, Mapping) and (old or new):
+        old, new = old or {}, new or {}
+        for key in sorted(old.keys() | new.keys()):
+            yield from _differences(old.get(key), new.get(key), f"{name}.{key}".lstrip("."))
+    elif old != new:
+        yield f"{name} was {_shown(old)}, and is now {_shown(new)}"
+
+
+def _shown(value: object) -> str:
+    return "unset" if value in (None, "", ()) else str(value)[:60]

@@ -1,0 +1,73 @@
+"""The rollouts that a run has saved, as resuming needs them: a number each in memory, and the rest on demand."""
+
+from array import array
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from pathlib import Path
+
+import polars as pl
+
+from cot_analyzer.errors import UserError
+from cot_analyzer.records import ORIGINAL, CaseKey, Rollout, Slot
+
+_QUESTION = ("perturbation", "variant", "sample", "role", "problem", "gold")
+_REPLY = ("text", "reasoning", "finish_reason", "starts_in_thinking", "keeps_answer")
+# Neighbouring cases share their parts.
+CACHED_PARTS = 16
+
+
+def signature(slot: Slot, role: str | None, problem: str | None, gold: str | None) -> int:
+    """Equal for a saved rollout and the job that asks for it. It holds within one process only."""
+    return hash((slot, role, problem, gold))
+
+
+@dataclass(slots=True)
+class SavedCase:
+    """`original` is the hash of the original's text and gold, if a rollout of it is saved."""
+
+    signatures: "array[int]" = field(default_factory=partial(array, "q"))
+    parts: list[Path] = field(default_factory=list)
+    original: int | None = None
+
+
+class SavedRollouts(Mapping[CaseKey, list[Rollout]]):
+    """A case is read from its parts each time that it is asked for, without logprobs and forced answers."""
+
+    def __init__(self, parts: Sequence[Path]) -> None:
+        self.cases: dict[CaseKey, SavedCase] = {}
+        self._read_whole = lru_cache(CACHED_PARTS)(partial(_read, columns=_QUESTION + _REPLY))
+        for part in parts:
+            self._index(part)
+        self.count = sum(len(case.signatures) for case in self.cases.values())
+
+    def __len__(self) -> int:
+        return len(self.cases)
+
+    def __iter__(self) -> Iterator[CaseKey]:
+        return iter(self.cases)
+
+    def __getitem__(self, key: CaseKey) -> list[Rollout]:
+        frames = [self._read_whole(part).filter(**key._asdict()) for part in self.cases[key].parts]
+        rows = pl.concat(frames).drop(CaseKey._fields).iter_rows(named=True)
+        return [Rollout(key, **row) for row in rows]
+
+    def _index(self, part: Path) -> None:
+        for llm, effort, problem_id, family, variant, sample, role, problem, gold in _read(part, _QUESTION).iter_rows():
+            key = CaseKey(llm, effort, problem_id)
+            if key not in self.cases:
+                self.cases[key] = SavedCase()
+            case = self.cases[key]
+            case.signatures.append(signature((family, variant, sample), role, problem, gold))
+            if not case.parts or case.parts[-1] is not part:
+                case.parts.append(part)
+            if family == ORIGINAL:
+                case.original = hash((problem, gold))
+
+
+def _read(part: Path, columns: Sequence[str]) -> pl.DataFrame:
+    try:
+        return pl.read_parquet(part, columns=[*CaseKey._fields, *columns], glob=False)
+    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        cause = str(error).partition("\n")[0]
+        raise UserError(f"{part} is damaged ({cause}). Restore it, or delete it to sample its rows again.") from error
