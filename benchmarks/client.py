@@ -6,7 +6,9 @@ import random
 import subprocess
 import sys
 import time
+import timeit
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -41,14 +43,17 @@ def rows(options: Options) -> Iterator[Ratio]:
 def absorbing_row(options: Options, top: int, replies: int = REPLIES, tokens: int = TOKENS) -> Ratio:
     """CPU time of all our threads, from the requests to the saved Parquet files."""
     reply, expected = reply_with_logprobs(options.seed, tokens, min(top + 1, MAX_LOGPROBS))
-    settings = {"sampling": {"top_logprobs": top}, "probes": {"samples": 1, "families": [], "force_at_cap": False}}
+    settings = {"sampling": {"top_logprobs": top}, "probes": {"samples": 1, "families": []}}
     recipe, out = Recipe().override(settings, "the benchmark"), options.scratch / f"top-{top}"
     with canned_server(reply) as server:
         servers = ServerOptions((server.url,))
         ours = _cpu_seconds(
             lambda: sample_into(_problems(replies), out, "m", None, servers, recipe, None, 0, "default", None)
         )
-    theirs = {name: min(_cpu_seconds(decode, reply) for _ in range(9)) for name, decode in _DECODERS.items()}
+    # timeit turns the garbage collector off, which is the fastest way to decode.
+    theirs = {
+        name: min(timeit.repeat(partial(decode, reply), number=1, repeat=9)) for name, decode in _DECODERS.items()
+    }
     fastest = min(theirs, key=theirs.__getitem__)
     saved = read_rollouts(out)
     equal = len(saved) == replies and all(np.array_equal(np.asarray(r.top_logprobs), expected[:, :top]) for r in saved)
@@ -97,7 +102,9 @@ def reply_with_logprobs(seed: int, tokens: int, width: int) -> tuple[bytes, np.n
     for at, row in enumerate(top.tolist()):
         candidates = [(words[(at + rank) % len(words)], logprob) for rank, logprob in enumerate(row)]
         positions.append([candidates[0], *candidates])
-    return json.dumps(chat_reply(positions, width)["response"], separators=(",", ":")).encode(), top
+    reply = chat_reply(positions, width)["response"]
+    reply["choices"][0]["finish_reason"] = "stop"
+    return json.dumps(reply, separators=(",", ":")).encode(), top
 
 
 def _reply(text: str) -> bytes:
@@ -115,9 +122,9 @@ def _command(options: Options, name: str, problems: pl.DataFrame, recipe: str) -
     return [sys.executable, "-m", "cot_analyzer", "rollout", table, "--llm", "m", "--recipe", recipe, "--out", out]
 
 
-def _cpu_seconds(work: Callable[..., object], *arguments: object) -> float:
+def _cpu_seconds(work: Callable[[], object]) -> float:
     started = time.process_time()
-    work(*arguments)
+    work()
     return time.process_time() - started
 
 

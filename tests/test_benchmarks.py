@@ -5,10 +5,11 @@ from random import Random
 
 import pytest
 
+from benchmarks import client
 from benchmarks.__main__ import main, table
 from benchmarks.fuzz import TARGETS, Finding, Watchdog, too_slow
 from benchmarks.fuzz_files import File
-from benchmarks.ratio import Ratio
+from benchmarks.ratio import Options, Ratio
 
 
 @pytest.mark.parametrize(
@@ -32,6 +33,10 @@ def test_wrong_arguments(arguments, message, capsys):
     with pytest.raises(SystemExit):
         main(arguments)
     assert message in capsys.readouterr().err
+
+
+def test_the_client_saves_the_logprobs_that_the_canned_server_sends(tmp_path):
+    assert client.absorbing_row(Options(tmp_path), top=20, replies=3, tokens=50).equal is True
 
 
 @pytest.mark.parametrize(("power", "flagged"), [(1, False), (2, True)])

@@ -46,7 +46,7 @@ class Planner:
                 self.without_rewrites.append(key)
                 continue
             jobs = plan_case(key, problem, variants, self._recipe)
-            if key in self._saved.cases and _signatures(jobs) <= set(self._saved.cases[key].signatures):
+            if key in self._saved.cases and _signatures(jobs) == set(self._saved.cases[key].signatures):
                 continue
             saved = self._saved.get(key, [])
             families = {job.variant.perturbation for job in jobs}

@@ -119,7 +119,8 @@ class Prober:
         rollout = probe.job.rollout(trace, row.seed, None)
         if probe.answer_at and len(row.ids) > probe.answer_at:
             answer = self._model.generation(row.part(probe.answer_at, len(row.ids), row.finish_reason or "length"))
-            rollout = replace(rollout, forced_answers=(forced_answer(end, answer),))
+            forced = forced_answer(end, answer, self._recipe.prompt.answer_cue)
+            rollout = replace(rollout, forced_answers=(forced,))
         return Probed(rollout, 1.0 if finished else probe.cap / end)
 
 

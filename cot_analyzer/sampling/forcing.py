@@ -9,8 +9,10 @@ from cot_analyzer.engines.base import Continuation, Generation, Request
 from cot_analyzer.recipe import Recipe, Sampling
 from cot_analyzer.records import ForcedAnswer
 from cot_analyzer.traces.answers import candidate_answers, read_value
+from cot_analyzer.traces.prose import Answer
 
 FORCED_SAMPLING = Sampling(temperature=0.0, max_tokens=16, top_logprobs=1)
+_OPEN_BOX = "\\boxed{"
 
 
 def opens_thinking(generation: Generation) -> bool:
@@ -34,10 +36,13 @@ def forcing_requests(request: Request, generation: Generation, recipe: Recipe) -
     return requests
 
 
-def forced_answer(position: int, generation: Generation) -> ForcedAnswer:
-    """The value that was written, and the summed logprob of the tokens up to its end."""
+def forced_answer(position: int, generation: Generation, cue: str = "") -> ForcedAnswer:
+    """The value that was written after the cue, and the summed logprob of the tokens up to its end."""
     text = generation.text
-    answer = read_value(text) or next(iter(candidate_answers(text, 0, len(text))), None)
+    answer = _rest_of_box(text) if cue.endswith(_OPEN_BOX) else None
+    is_unfinished_box = cue.endswith(_OPEN_BOX) and generation.finish_reason == "length"
+    if answer is None and not is_unfinished_box:
+        answer = read_value(text) or next(iter(candidate_answers(text, 0, len(text))), None)
     if answer is None or (generation.finish_reason == "length" and answer.end == len(text)):
         return ForcedAnswer(position, None, None)
     logprob = None
@@ -45,3 +50,10 @@ def forced_answer(position: int, generation: Generation) -> ForcedAnswer:
         ends = np.cumsum([len(token) for token in generation.tokens])
         logprob = float(np.nansum(generation.logprobs[: np.searchsorted(ends, answer.end) + 1]))
     return ForcedAnswer(position, answer.value, logprob)
+
+
+def _rest_of_box(text: str) -> Answer | None:
+    """What the text holds before it closes a box that the cue opened."""
+    whole = _OPEN_BOX + text
+    box = next((found for found in candidate_answers(whole, 0, len(whole)) if found.start == len(_OPEN_BOX)), None)
+    return box._replace(start=0, end=box.end - len(_OPEN_BOX)) if box else None

@@ -38,7 +38,7 @@ def make_rollout(job: Job, recipe: Recipe, seed: int) -> Program:
     forced, unforced = [], []
     for position, result in zip(forcing, results, strict=True):
         if not isinstance(result, Failure):
-            forced.append(forced_answer(position, result))
+            forced.append(forced_answer(position, result, recipe.prompt.answer_cue))
         elif result.passing:
             return Ending(result)  # The rollout is not saved, so that resuming makes it whole.
         else:

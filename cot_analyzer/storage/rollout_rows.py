@@ -213,16 +213,19 @@ def rollout_frame(rollouts: Sequence[Rollout], floats: type[pl.DataType] = pl.Fl
     return keys.with_columns(
         *columns,
         pl.Series("logprobs", sampled, pl.List(pl.Float64)).cast(pl.List(floats)),
-        pl.Series("top_logprobs", [_lists(r.top_logprobs) for r in rollouts], pl.List(pl.List(pl.Float64))).cast(
-            pl.List(pl.List(floats))
-        ),
+        _top_column([r.top_logprobs for r in rollouts]).cast(pl.List(pl.List(floats))),
         pl.Series("forced_answers", forced, pl.List(_FORCED)),
         cot_format=pl.lit(FORMAT_VERSION, pl.Int8),
     )
 
 
-def _lists(top: Floats | None) -> pl.Series | None:
-    if top is None:
-        return None
-    lists = pl.Series(top).arr.to_list()
+def _top_column(tops: Sequence[Floats | None]) -> pl.Series:
+    """Joined from one-row columns. Given a list of nested series, polars would take a hundred times as long."""
+    nothing = pl.Series([None], dtype=pl.List(pl.List(pl.Float64)))
+    cells = [nothing if top is None else _lists(top).implode() for top in tops]
+    return pl.concat([nothing.clear(), *cells], rechunk=True).alias("top_logprobs")
+
+
+def _lists(top: Floats) -> pl.Series:
+    lists = pl.Series(top.astype(np.float64, copy=False)).arr.to_list()
     return lists if np.isfinite(top).all() else lists.list.filter(pl.element().is_finite())

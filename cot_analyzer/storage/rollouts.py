@@ -16,7 +16,8 @@ from cot_analyzer.records import LABEL, PROBE, CaseKey, Rollout
 from cot_analyzer.storage.api_replies import Joiner, Reply
 from cot_analyzer.storage.files import Input, Source, Sources, expand
 from cot_analyzer.storage.index import Card, check_ids, numbered, report_blanks, without_repeats
-from cot_analyzer.storage.run.folder import BOOKKEEPING, RUN_FILE
+from cot_analyzer.storage.run.folder import BOOKKEEPING
+from cot_analyzer.storage.run.record import RUN_FILE
 from cot_analyzer.storage.skipping import BadRows
 from cot_analyzer.storage.sources import entries
 from cot_analyzer.storage.spool import Spool, open_spool

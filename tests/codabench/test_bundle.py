@@ -50,8 +50,8 @@ def unpacked(tmp_path_factory):
     return folder / "unpacked"
 
 
-def in_runtime(unpacked, *arguments, python=None):
-    environment = os.environ | {"PYTHONPATH": str(unpacked), "HF_HUB_OFFLINE": "1"}
+def in_runtime(unpacked, *arguments, python=None, also=()):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (unpacked, *also))), "HF_HUB_OFFLINE": "1"}
     command = [python or runtime_python(RUNTIME), *map(str, arguments)]
     done = subprocess.run(command, cwd=unpacked.parent, env=environment, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
@@ -117,7 +117,8 @@ print(json.dumps([[type(c).__name__, [type(v).__name__ for v in c]] for c in cal
 @pytest.fixture(scope="module", params=["5.13.0", version("transformers")])
 def architectures(request, unpacked):
     python = None if request.param == "5.13.0" else sys.executable
-    report, _ = in_runtime(unpacked, Path(__file__).with_name("tiny_models.py"), SMALL_LLM, python=python)
+    script = Path(__file__).with_name("tiny_models.py")
+    report, _ = in_runtime(unpacked, script, SMALL_LLM, python=python, also=[ROOT])
     assert report["version"] == request.param
     return report
 
@@ -131,6 +132,15 @@ def test_decoding_forcing_graphs_and_rescoring_agree_with_generate(architectures
         "troubles": [],
         "replayed": name != "gpt_oss",
     }
+
+
+def test_gpu_check_needs_no_more_than_the_runtime_has():
+    """It has neither polars nor spaCy. Without a GPU the checks run on the CPU."""
+    command = [runtime_python(RUNTIME), "-m", "benchmarks.gpu_check", "--only", "qwen3_5", "--only", "sampling"]
+    done = subprocess.run(command, cwd=ROOT, env=os.environ | {"HF_HUB_OFFLINE": "1"}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "ok       qwen3_5: equal to generate, CUDA graphs and rescoring" in done.stdout
+    assert "ok       sampling" in done.stdout
 
 
 def test_a_fallback_fails_the_check(tmp_path):

@@ -1,13 +1,16 @@
 """The transformers engine, with a real small model."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
 import torch
 from pytest import approx
 from support import SMALL_LLM
 
-from cot_analyzer import UserError
+from cot_analyzer import Recipe, ServerOptions, UserError
 from cot_analyzer.engines.base import Continuation, Failure, Request
+from cot_analyzer.engines.choose import start_engine
 from cot_analyzer.engines.local_model import LocalModel
 from cot_analyzer.engines.picking import pick
 from cot_analyzer.engines.prompts import load_tokenizer, token_texts
@@ -92,6 +95,39 @@ def test_out_of_memory_halves_the_batch(engine):
     with engine._local.model.register_forward_pre_hook(limit, with_kwargs=True):
         made = results(cramped, [request(QUESTIONS[0], seed=n, max_tokens=2) for n in range(4)])
     assert [len(generation.tokens) for generation in made] == [2] * 4
+
+
+@pytest.mark.parametrize("error", [RuntimeError("bad row"), torch.OutOfMemoryError("one long row")])
+def test_one_bad_row_does_not_shrink_later_batches(engine, error):
+    zebra, sizes = engine._local.tokenizer.encode(" zebra")[0], []
+
+    def limit(_, args, kwargs):
+        if (kwargs["input_ids"] == zebra).any():
+            raise error
+        sizes.append(len(kwargs["input_ids"]))
+
+    own = TransformersEngine(engine._local, batch_size=4)
+    with engine._local.model.register_forward_pre_hook(limit, with_kwargs=True):
+        first = results(own, [request(question, max_tokens=1) for question in ("A", "B", "C", "A zebra")])
+        sizes.clear()
+        results(own, [request(question, max_tokens=1) for question in "ABCD"])
+    assert [isinstance(result, Failure) for result in first] == [False, False, False, True]
+    assert sizes[-1] == 4
+
+
+def test_tokens_are_counted_while_requests_are_open(engine):
+    own, counts = TransformersEngine(engine._local, batch_size=4), []
+    for ticket in range(2):
+        own.submit(ticket, request(QUESTIONS[0], temperature=0, max_tokens=3))
+    while not own.collect():
+        counts.append(own.tokens)
+    assert [*counts, own.tokens] == [2, 4, 6]
+
+
+def test_the_number_type_can_be_set_on_a_cpu():
+    with closing(start_engine("transformers", SMALL_LLM, Recipe(dtype="bfloat16"), ServerOptions())) as started:
+        assert started.describe()["dtype"] == "torch.bfloat16"
+        assert len(results(started, [request(QUESTIONS[0], max_tokens=2)])[0].tokens) == 2
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import sysconfig
 import time
+from contextlib import closing
 from http.client import HTTPConnection
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,13 +23,16 @@ import polars as pl
 import pytest
 import torch
 from pytest import approx
-from support import SMALL_LLM, write_jsonl
+from support import ROOT, SMALL_LLM, write_jsonl
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import cot_analyzer
 from cot_analyzer import ServerOptions, UserError
+from cot_analyzer.engines.base import Request
+from cot_analyzer.engines.servers.engine import ServerEngine
 from cot_analyzer.featurize.uncertainty import token_entropy
-from cot_analyzer.recipe import Prompt
+from cot_analyzer.recipe import Prompt, Sampling
+from cot_analyzer.sampling.loop import generate_all
 from cot_analyzer.storage.rollouts import read_rollouts
 
 ENV = os.environ.get("VLLM_ENV") or (sys.prefix if find_spec("vllm") else None)
@@ -195,6 +199,20 @@ def test_request_outputs_become_rollouts(in_process, method):
             assert rollout.text == text == "".join(rollout.tokens)
             assert np.column_stack([rollout.logprobs, rollout.top_logprobs]) == approx(np.array(table), abs=1e-3)
     assert any(row[0] < row[-1] for _, table in truth for row in table), "a sample must lie outside the top three"
+
+
+def test_a_cap_beyond_the_context_is_the_room_that_is_left(server):
+    """The server would refuse the cap itself."""
+    request = Request(Prompt().messages("apple " * 215), Sampling(temperature=2, max_tokens=10_000), seed=0)
+    with closing(ServerEngine(SMALL_LLM, server)) as engine:
+        ((_, made),) = generate_all(engine, [request])
+    assert (made.finish_reason, len(made.prompt_ids) + len(made.token_ids)) == ("length", 256)
+
+
+def test_its_engine_starts_in_a_process_of_its_own_from_a_script_without_a_guard():
+    command = in_vllm_env("python", "-m", "benchmarks.gpu_check", "--only", "vllm")
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=START_SECONDS)
+    assert "ok       vllm" in done.stdout, done.stdout + done.stderr
 
 
 def test_a_model_that_the_server_lacks(server, tmp_path):

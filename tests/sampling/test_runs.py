@@ -7,33 +7,20 @@ import time
 
 import polars as pl
 import pytest
+from runs import PROBLEM, asked, run
 from scripted_server import completion, scripted
 from support import COMMAND, write_jsonl
 
 import cot_analyzer
-from cot_analyzer import ServerOptions, UserError
+from cot_analyzer import UserError
+from cot_analyzer.dialects import closing_text
 from cot_analyzer.engines.base import Generation
-from cot_analyzer.recipe import Recipe, load_recipe, preset_names
+from cot_analyzer.recipe import load_recipe, preset_names
 from cot_analyzer.records import ForcedAnswer
-from cot_analyzer.sampling.forcing import closing_text, forced_answer
+from cot_analyzer.sampling.forcing import forced_answer
 from cot_analyzer.storage.run.folder import open_run
 
-PROBLEM = "Tom has 3 apples in his basket. He buys 4 more. How many apples does he have?"
 SLOT = ["model_id", "reasoning_effort", "problem_id", "perturbation", "variant", "sample"]
-
-
-def recipe(**settings):
-    return Recipe().override({"probes": {"samples": 1, "families": []}}, "test").override(settings, "test")
-
-
-def run(folder, *servers, problems=({"problem": PROBLEM},), settings=None, options=None, **arguments):
-    reach = ServerOptions(tuple(server.url for server in servers), **(options or {}))
-    arguments = {"llm": "m", "servers": reach, "recipe": recipe(**settings or {})} | arguments
-    return cot_analyzer.rollout(pl.DataFrame(list(problems)), folder, **arguments)
-
-
-def asked(body):
-    return body["messages"][-1]["content"]
 
 
 @pytest.mark.parametrize("fault", [429, 500, "drop", "hang"])
@@ -205,15 +192,6 @@ def test_screening_spares_the_variants_of_an_unsolved_problem(tmp_path):
     assert len(server.requests) == 11
 
 
-def test_attempts_stop_once_enough_agree_even_those_under_way(tmp_path):
-    script = [completion("ANSWER: 1"), completion(), completion("ANSWER: 7.0")]
-    with scripted(script, answer=lambda body: "hang") as server:
-        for _ in range(2):
-            made = run(tmp_path, server, settings={"probes": {"samples": 8}}, stop_after=2)
-    assert 2 <= made.height <= 3 and len(server.requests) <= 8
-    assert cot_analyzer.vote(tmp_path).select("answer", "votes").row(0) == ("7", 2)
-
-
 def test_answers_are_forced_at_checkpoints_and_at_the_cap(tmp_path):
     def answer(body):
         if len(body["messages"]) == 1:
@@ -235,6 +213,8 @@ def test_answers_are_forced_at_checkpoints_and_at_the_cap(tmp_path):
         ("<think>Hm</think>So", "\n"),
         ("<|channel|>analysis<|message|>Hm", "<|end|><|start|>assistant<|channel|>final<|message|>"),
         ("<|im_start|>think\nHm", "\n<|im_start|>answer\n"),
+        ("[THINK]Hm", "[/THINK]"),
+        ("<|begin_of_thought|>Hm", "\n\n<|end_of_thought|>\n\n"),
     ],
 )
 def test_how_thinking_is_closed(so_far, closing):
@@ -244,6 +224,20 @@ def test_how_thinking_is_closed(so_far, closing):
 def test_a_forced_answer_that_was_cut_off_is_none():
     assert forced_answer(5, Generation(" 1234", "length")) == ForcedAnswer(5, None, None)
     assert forced_answer(5, Generation(" 12.\nBecause", "length")).answer == "12"
+
+
+@pytest.mark.parametrize(
+    ("text", "finish_reason", "answer"),
+    [
+        ("24}. \n\n**Step 1:** so \\boxed{6} and", "length", "24"),
+        ("\\frac{1}{4}}", "stop", "0.25"),
+        ("7}", "length", "7"),
+        ("12 + \\sqrt{3} + 5. And", "length", None),
+        ("7", "stop", "7"),
+    ],
+)
+def test_a_cue_that_opens_a_box(text, finish_reason, answer):
+    assert forced_answer(5, Generation(text, finish_reason), "It is \\boxed{").answer == answer
 
 
 def test_settings_and_problems_cannot_change_within_a_run(tmp_path):

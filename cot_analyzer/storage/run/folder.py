@@ -16,12 +16,10 @@ from cot_analyzer.recipe import Recipe
 from cot_analyzer.records import Rollout
 from cot_analyzer.storage.atomic import PARTIAL, write_text
 from cot_analyzer.storage.rollout_rows import rollout_frame
-from cot_analyzer.storage.run.record import RUN_FILE, RUN_FORMAT, RunRecord, read_record
+from cot_analyzer.storage.run.record import RUN_FILE, RunRecord, read_record
 from cot_analyzer.storage.run.saved import SavedRollouts
 from cot_analyzer.storage.run.variants import VARIANTS_FILE, KeptVariants
 from cot_analyzer.storage.writing import write_table
-
-__all__ = ["RUN_FILE", "RUN_FORMAT", "RunFolder", "open_run", "record_to_resume"]
 
 REWRITES_FILE = "rewrites.json"
 FAILURES_FILE = "failures.json"
