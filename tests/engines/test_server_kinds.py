@@ -142,6 +142,7 @@ def test_logprobs_after_temperature_are_recorded_and_reported(tmp_path, notes):
         (completion("<think> So 3 and", "length"), None, 1),
         ({"choices": [{"message": {"content": None, "reasoning": "So"}, "finish_reason": "length"}]}, None, 1),
         (completion("So 3 and", "length"), completion("First take the 3 apples, and", "length"), 2),
+        (completion("So 3 and", "length"), completion("Tom has 3 apples."), 2),
         (completion("So 3 and", "length"), completion("<think>3 or 4</think> 5"), 2),
     ],
 )

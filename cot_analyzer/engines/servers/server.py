@@ -6,6 +6,8 @@ from dataclasses import replace
 from http import HTTPStatus
 from typing import Any
 
+import regex
+
 from cot_analyzer.dialects import shows_thinking
 from cot_analyzer.engines.base import Continuation, Failure, Generation, Request, Result
 from cot_analyzer.engines.prompts import TAIL_TOKENS
@@ -25,6 +27,9 @@ TEMPLATE_TOKENS = 1024
 _NO_ROUTE = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.NOT_IMPLEMENTED)
 # OpenAI refuses with these words when its reasoning models use up the cap before they reply.
 _ONLY_THOUGHT = "model output limit was reached"
+# "The answer is 8" and "8" are answers. The 3 of "Tom has 3 apples." is not one.
+_ANNOUNCEMENT = regex.compile(r"(?i)answer|\\boxed")
+_WORD = regex.compile(r"(?<![\\\p{L}])\p{L}{3}")
 
 
 class WrongModel(Fault):
@@ -66,7 +71,9 @@ class Server:
         if kind is not OTHER and kind.name != self.kind.name:
             self.kind = kind
         ours = models.get(self._model_id, {})
-        context = ours.get("max_model_len") or ours.get("context_length")
+        meta = ours["meta"] if isinstance(ours.get("meta"), dict) else {}
+        # The names of vLLM and SGLang, of OpenRouter and Together, and of llama.cpp.
+        context = ours.get("max_model_len") or ours.get("context_length") or meta.get("n_ctx")
         if type(context) is int and context > 1:
             self.context = context
 
@@ -143,7 +150,8 @@ class Server:
         if _thought(continuation.generation):
             return Failure(f"{cannot}, and a model that thinks gives no answer in a second turn")
         reply = await self._chat(replace(request, messages=request.messages + second_turn(continuation)))
-        if reply.finish_reason == "length" or _thought(reply):
+        just_answers = _ANNOUNCEMENT.search(reply.text) or not _WORD.search(reply.text)
+        if reply.finish_reason == "length" or _thought(reply) or not just_answers:
             return Failure(f"{cannot}, and in a second turn the model did not just answer")
         return reply
 
