@@ -49,7 +49,18 @@ def check(
     flags = flag_settings(max_tokens, dtype)
     with TemporaryDirectory() as scratch:
         parts = sample_into(
-            table, out or scratch, llm, engine, servers, recipe, model, seed, reasoning_effort, None, flags
+            table,
+            out or scratch,
+            llm,
+            engine,
+            servers,
+            recipe,
+            model,
+            seed,
+            reasoning_effort,
+            None,
+            flags,
+            kept=bool(out),
         )
         this_case = {"problem_id": problem_id, "model_id": llm, "reasoning_effort": reasoning_effort}
         made = pl.scan_parquet(parts, glob=False).filter(**this_case).collect()

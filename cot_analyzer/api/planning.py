@@ -71,8 +71,11 @@ class Planner:
         # A rewrite added later would renumber the variants, so the whole case waits for it.
         if self._recipe.writer and wanted_rewrites(problem, needed).keys() - self._rewrites.keys():
             return None
-        made = make_variants(problem, needed, self._recipe, self._seed, self._rewrites)
-        made = _with_sampled(made, self._saved.get(key, []), needed)
+        # Only a run of version 1 has rollouts without kept variants. A family that has all of them needs no new one.
+        saved = self._saved.get(key, [])
+        counts = Counter(rollout.perturbation for rollout in saved)
+        lacking = {family: count for family, count in needed.items() if counts[family] < count}
+        made = _with_sampled(make_variants(problem, lacking, self._recipe, self._seed, self._rewrites), saved, needed)
         self._folder.variants.add(name, made)
         return made
 
@@ -127,15 +130,10 @@ def _signatures(jobs: Sequence[Job]) -> set[int]:
 
 
 def _with_sampled(made: list[Variant], saved: Sequence[Rollout], needed: Mapping[str, int]) -> list[Variant]:
-    """For a run of version 1, which kept no variants: those that it sampled, whatever today's rules make.
-
-    New ones only fill up a family that still lacks rollouts.
-    """
-    counts = Counter(rollout.perturbation for rollout in saved)
+    """The variants that were sampled, whatever today's rules make, and new ones under the names that are free."""
     families: dict[str, dict[str, Variant]] = {family: {} for family in needed}
     for variant in made:
-        if counts[variant.perturbation] < needed[variant.perturbation]:
-            families[variant.perturbation][variant.variant] = variant
+        families[variant.perturbation][variant.variant] = variant
     for old in saved:
         if old.perturbation in families:
             sampled = Variant(old.problem or "", old.perturbation, old.variant, old.gold, old.keeps_answer, "saved")

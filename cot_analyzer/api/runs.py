@@ -37,6 +37,8 @@ log = logging.getLogger(__name__)
 
 # Whether an LLM thinks is tried on the first problem that it accepts, among this many.
 TRIAL_PROBLEMS = 3
+# Resuming so many takes a noticeable time.
+MANY_SAVED = 10_000
 
 
 def rollout(
@@ -76,10 +78,11 @@ def sample_into(
     reasoning_effort: str,
     stop_after: int | None,
     flags: Mapping[str, Any] | None = None,
+    kept: bool = True,
 ) -> list[Path]:
     """The work of `rollout`. Returns the folder's files of rollouts, which may not fit in memory.
 
-    `flags` are settings that override the recipe's.
+    `flags` are settings that override the recipe's. A folder that is not `kept` is named in no message.
     """
     flags = dict(flags or {})
     if stop_after is not None:
@@ -93,17 +96,19 @@ def sample_into(
     for own in map(settings.for_llm, cases):
         check_families([*own.probes.families, *own.labels.families], own)
     with open_run(Path(out), {"engine": name, "seed": seed, "llm": llm, "recipe": settings.to_dict()}) as folder:
-        _Run(folder, choice, partial(start_engine, name, servers=servers), seed).sample(cases)
+        _Run(folder, choice, partial(start_engine, name, servers=servers), seed, kept).sample(cases)
         return folder.parts()
 
 
 class _Run:
     """Samples the LLMs of a run, one after another. The recipe in force is that of the folder's record."""
 
-    def __init__(self, folder: RunFolder, choice: RecipeChoice, start: Callable[..., Engine], seed: int) -> None:
+    def __init__(
+        self, folder: RunFolder, choice: RecipeChoice, start: Callable[..., Engine], seed: int, kept: bool
+    ) -> None:
         self._folder, self._choice, self._start, self._seed = folder, choice, start, seed
         self._saved = folder.saved()
-        self._tally = Tally(folder, self._saved.count)
+        self._tally = Tally(folder, self._saved.count, kept)
 
     def sample(self, cases_by_llm: Mapping[str, Mapping[CaseKey, Problem]]) -> None:
         for model_id, cases in cases_by_llm.items():
@@ -118,7 +123,7 @@ class _Run:
                 self._wind_up()
             raise
         self._wind_up()
-        self._tally.conclude()
+        self._tally.conclude(sum(map(len, cases_by_llm.values())))
 
     def _wind_up(self) -> None:
         self._folder.save()
@@ -132,6 +137,8 @@ class _Run:
         rewrites = self._rewrites(cases.values(), recipe) if recipe.writer else {}
         planner = Planner(cases, recipe, self._seed, rewrites, self._folder, self._saved)
         unfinished = iter(planner)
+        if self._saved.count >= MANY_SAVED:
+            log.info("Looking for what is missing among %d saved rollouts.", self._saved.count)
         first = next(unfinished, None)
         if first:
             with closing(self._start(model_id, recipe)) as engine:

@@ -78,7 +78,7 @@ def flag_settings(max_tokens: int | None, dtype: str | None) -> dict[str, Any]:
     """The options that `rollout` and `check` share, as settings of a recipe."""
     settings: dict[str, Any] = {}
     if max_tokens is not None:
-        settings["sampling"] = {"max_tokens": max_tokens}
+        settings |= {"sampling": {"max_tokens": max_tokens}, "labels": {"max_tokens": 0}}
     if dtype is not None:
         settings["dtype"] = dtype
     return settings

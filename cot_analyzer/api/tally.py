@@ -65,10 +65,13 @@ class TraceWatch:
 
 
 class Tally:
-    """Counts the outcomes of a run, and ends it with a summary or an error."""
+    """Counts the outcomes of a run, and ends it with a summary or an error.
 
-    def __init__(self, folder: RunFolder, resumed: int) -> None:
-        self._folder, self._resumed = folder, resumed
+    A folder that is not `kept` is a scratch one, so no message names it.
+    """
+
+    def __init__(self, folder: RunFolder, resumed: int, kept: bool) -> None:
+        self._folder, self._resumed, self._kept = folder, resumed, kept
         self._failures: list[dict[str, object]] = []
         # Rollouts that failed through the engine's fault, by case: all of them, and those since the last success.
         self._lost: Counter[CaseKey] = Counter()
@@ -94,7 +97,8 @@ class Tally:
     def summarise(self) -> None:
         """Says what the folder holds now. This is also for a run that was stopped."""
         folder = self._folder
-        log.info("%d new rollouts in %s, beside %d already there.", self.made, folder.path, self._resumed)
+        if self._kept:
+            log.info("%d new rollouts in %s, beside %d already there.", self.made, folder.path, self._resumed)
         if self.screened_out:
             log.info("%d cases were screened out, because the LLM does not solve them.", self.screened_out)
         if self.unforced:
@@ -104,15 +108,15 @@ class Tally:
         if self._failures:
             folder.write_json(FAILURES_FILE, {"failures": self._failures})
 
-    def conclude(self) -> None:
-        """Refused prompts, and one case that upsets the engine, give a warning. Any wider failure is an error."""
-        if len(self._lost) > 1 or self._lost.total() > self.made + self._resumed:
+    def conclude(self, cases: int) -> None:
+        """Refused prompts, and one case among others that upsets the engine, give a warning. More is an error."""
+        if len(self._lost) > 1 or len(self._lost) == cases or self._lost.total() > self.made + self._resumed:
             raise self._cut_short()
         if self._failures:
             first = self._failures[0]
             message = (
-                f"{len(self._failures)} rollouts failed; the first, of {first['problem_id']}: {first['reason']}. "
-                f"All are in {self._folder.path / FAILURES_FILE}, and the same command tries them again."
+                f"{len(self._failures)} rollouts failed; the first, of {first['problem_id']}: {first['reason']}."
+                f"{self._where_to_go_on()}"
             )
             if not self._folder.parts():
                 raise UserError(message)
@@ -131,5 +135,9 @@ class Tally:
     def _cut_short(self) -> UserError:
         return UserError(
             f"The run is incomplete: {self._lost.total()} rollouts of {len(self._lost)} cases failed; the last: "
-            f"{self._last_loss}. All are in {self._folder.path / FAILURES_FILE}. Run the same command to resume."
+            f"{self._last_loss}.{self._where_to_go_on()}"
         )
+
+    def _where_to_go_on(self) -> str:
+        listed = self._folder.path / FAILURES_FILE
+        return f" All are in {listed}, and the same command tries them again." if self._kept else ""

@@ -22,7 +22,7 @@ def read_choice(choice: Mapping[str, Any], keep: int | None = None) -> Generatio
         message = choice["message"]
         text = message_text(message.get("content"))
         for call in message.get("tool_calls") or ():
-            text += f"\n<tool_call>{json.dumps(call.get('function'), ensure_ascii=False)}</tool_call>"
+            text += well_formed(f"\n<tool_call>{json.dumps(call.get('function'), ensure_ascii=False)}</tool_call>")
         reasoning = message.get("reasoning") or message.get("reasoning_content")
     else:
         text, reasoning = message_text(choice["text"]), None

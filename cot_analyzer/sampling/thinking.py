@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import regex
+
 from cot_analyzer.engines.base import Engine, Failure, Request
 from cot_analyzer.recipe import PRESETS, Recipe, load_recipe, read_toml
 from cot_analyzer.sampling.forcing import opens_thinking
@@ -15,6 +17,8 @@ TRIAL_TOKENS = 16
 # Left free in the context for the prompt and a forced answer, but never more than a quarter of it.
 RESERVED_TOKENS = 1024
 _OPENING_CHARS = 200
+# Where a server does not show its prompt, which may have opened the thinking, only the first words tell.
+_MUSING = regex.compile(r"\s*(?:(?:Okay|Alright), (?:so|let's see|let me|I)\b|Hmm|Thinking Process)")
 
 
 def is_for_short_replies(recipe: Recipe) -> bool:
@@ -37,12 +41,14 @@ def thinks(engine: Engine, problem: str, template_kwargs: dict[str, Any]) -> boo
     ((_, trial),) = generate_all(engine, [Request(recipe.prompt.messages(problem), sampling, 0, template_kwargs)])
     if isinstance(trial, Failure):
         return trial
-    return trial.hides_thinking or first_thought(trial.text, trial.reasoning, opens_thinking(trial)) is not None
+    is_marked = first_thought(trial.text, trial.reasoning, opens_thinking(trial)) is not None
+    return is_marked or trial.hides_thinking or (not trial.prompt_tail and _MUSING.match(trial.text) is not None)
 
 
 def thinking_settings(context: int | None) -> dict[str, Any]:
     """The settings of the preset `thinking`, with a cap that fits the context."""
     settings = read_toml(PRESETS / f"{THINKING}.toml")
+    del settings["probes"]["samples"]  # Which rollouts a case gets stays the classifier's choice.
     if context:
         room = context - min(RESERVED_TOKENS, context // 4)
         settings["sampling"]["max_tokens"] = min(settings["sampling"]["max_tokens"], room)

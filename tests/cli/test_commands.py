@@ -61,6 +61,19 @@ def test_a_mistake_exits_with_2_and_no_traceback(rollouts, arguments, message):
     assert [path.name for path in rollouts.parent.iterdir()] == ["in.jsonl"] and rollouts.read_bytes() == before
 
 
+def test_a_signal_within_a_destructor_still_ends_the_command():
+    script = """
+import signal, time, cot_analyzer.__main__, cot_analyzer.cli.main as cli
+class Doomed:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+cli.app = lambda: (Doomed() and None, [time.sleep(0.05) for _ in range(600)])
+cot_analyzer.__main__.main()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (143, "")
+
+
 def test_a_terminal_gets_a_progress_bar(rollouts):
     ours, theirs = pty.openpty()
     subprocess.run([COMMAND, "parse", rollouts], stderr=theirs, check=True, env=os.environ | {"TERM": "xterm"})

@@ -7,12 +7,12 @@ from email.utils import formatdate
 
 import polars as pl
 import pytest
-from runs import asked, numbered, run
+from runs import PROBLEM, asked, numbered, run
 from scripted_server import completion, listing, refusal, scripted
 from support import cli, write_jsonl
 
 import cot_analyzer
-from cot_analyzer import UserError
+from cot_analyzer import ServerOptions, UserError
 
 HASTY = {"retries": 1, "patience": 0.3, "concurrency": 2}
 ERROR_BODY = {"error": {"code": 502, "message": "upstream is down"}}
@@ -107,7 +107,7 @@ def test_a_server_that_returns_is_used_again(tmp_path):
         return completion()
 
     def returned(body):
-        if asked(body).startswith("q"):
+        if body["max_tokens"] > 16:
             used.set()
         return completion("ANSWER: 8")
 
@@ -148,10 +148,11 @@ def test_retry_after_holds_back_every_request(tmp_path):
         with_logprob(0.5),
         with_logprob(float("inf")),
         with_logprob("low"),
+        completion() | {"usage": {"completion_tokens": 10**400}},
         b"null",
         b"[" * 100_000,
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_bad_reply_is_never_saved_and_costs_no_other(tmp_path, reply):
     with scripted(answer=lambda body: reply if asked(body) == "q2" else completion()) as server:
@@ -163,12 +164,35 @@ def test_a_bad_reply_is_never_saved_and_costs_no_other(tmp_path, reply):
 @pytest.mark.parametrize("count", [6, 500])
 def test_a_server_that_fails_many_prompts_but_not_the_trial(tmp_path, count):
     def answer(body):
-        return 504 if asked(body).startswith("q") else completion()
+        return 504 if body["max_tokens"] > 16 else completion()
 
     with scripted([completion()] * 4, answer=answer) as server, pytest.raises(UserError, match="The run is incomplete"):
         run(tmp_path, server, problems=numbered(count), options=HASTY)
     assert pl.read_parquet(tmp_path / "*.parquet").height == 4
     assert len(json.loads((tmp_path / "failures.json").read_text())["failures"]) < 60
+
+
+def test_a_server_that_refuses_everything_is_passed_over(tmp_path):
+    with scripted(answer=lambda body: refusal("no credit left")) as broke, scripted() as alive:
+        assert run(tmp_path, broke, alive, problems=numbered(60)).height == 60
+
+
+def test_refusals_of_the_last_few_requests_are_the_servers_too(tmp_path):
+    """Here they hit a forced answer, which must not be saved as missing."""
+    script, settings = [completion(), completion("So", "length")], {"probes": {"samples": 2}}
+    with scripted(script, answer=lambda body: refusal("no credit left")) as server:
+        with pytest.raises(UserError, match="refuses every request"):
+            run(tmp_path, server, settings=settings)
+        assert pl.read_parquet(tmp_path / "*.parquet")["finish_reason"].to_list() == ["stop"]
+
+
+def test_check_gives_no_verdict_on_what_a_failing_server_left():
+    def answer(body):
+        return 502 if body["max_tokens"] > 16 else completion()
+
+    with scripted([completion()] * 6, answer=answer) as server, pytest.raises(UserError, match="incomplete") as caught:
+        cot_analyzer.check(PROBLEM, llm="m", servers=ServerOptions((server.url,), retries=1))
+    assert "failures.json" not in str(caught.value)
 
 
 def test_many_refused_prompts_remain_a_warning(tmp_path, notes):

@@ -178,6 +178,19 @@ def test_vllm_behind_a_gateway_that_hides_its_own_routes(tmp_path, notes):
     assert 200 < server.requests[0]["max_tokens"] < 400 and "could not be forced" in notes.text
 
 
+def test_vllm_behind_a_gateway_that_hides_completions(tmp_path, notes):
+    routes = {"/tokenize": lambda body: {"tokens": [5]}, "/detokenize": lambda body: {"prompt": ""}}
+    routes["/v1/completions"] = lambda body: 404
+    with scripted([with_ids(completion("So 3", "length"))], models=vllm(), routes=routes) as server:
+        assert run(tmp_path, server)["forced_answers"].to_list() == [None]
+    assert "it has no /completions" in notes.text
+
+
+def test_half_a_character_in_a_tool_call(tmp_path):
+    with scripted([{"choices": [{"message": {"tool_calls": [{"function": "\ud83d"}]}}]}]) as server:
+        assert run(tmp_path, server)["text"][0] == '\n<tool_call>"?"</tool_call>'
+
+
 def test_rescoring_gpt_oss_gives_the_effort_and_its_own_stop_token():
     encoded = []
     routes = {

@@ -30,6 +30,7 @@ def shape(body):
         (APART, None, (1, 32768, 0.6), "temperature 0.6"),
         (HIDDEN, None, (1, 32768, 0.6), "its server hides it"),
         (HARMONY, 131072, (1, 32768, 0.6), "up to 32,768 tokens"),
+        (completion("Okay, so Tom has 3"), None, (1, 32768, 0.6), "m thinks"),
         (completion(), None, (6, 160, 0.3), "m gets the classifier's recipe: a system prompt, 2 worked examples"),
     ],
 )
@@ -58,6 +59,13 @@ def test_the_run_keeps_that_choice(tmp_path):
     assert {shape(body) for body in server.requests} == {(1, 900, 0.6)}
     recipe = json.loads(cot_analyzer.features(tmp_path, groups=["stability"])["recipe"][0])
     assert recipe["llm"]["m"]["prompt"]["examples"] == []
+
+
+def test_the_cap_holds_for_labels_too_and_the_run_keeps_the_presets_sizes(tmp_path):
+    with scripted() as server:
+        run(tmp_path, server, recipe="challenge", max_tokens=200, problems=[{"problem": "q", "gold": "7"}])
+    assert {body["max_tokens"] for body in server.requests} == {200}
+    assert cot_analyzer.load_recipe(tmp_path / "run.json").for_llm("openai/gpt-oss-120b").batch_size == 18
 
 
 def test_a_recipe_that_was_asked_for_stays_and_its_effect_is_reported(tmp_path, notes):

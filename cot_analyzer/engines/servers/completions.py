@@ -5,7 +5,7 @@ Nearly all of a reply is its logprobs. They are decoded by a schema that skips t
 
 import json
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -53,7 +53,7 @@ class _Details(msgspec.Struct):
 
 
 class _Usage(msgspec.Struct):
-    completion_tokens: int | None = None
+    completion_tokens: Annotated[int, msgspec.Meta(le=2**32)] | None = None
     completion_tokens_details: _Details | None = None
 
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from http import HTTPStatus
 
 from cot_analyzer.engines.base import Request
@@ -33,7 +34,7 @@ class Health:
     def __init__(self, server: Server, patience: float, changed: Callable[[], None]) -> None:
         self.server, self._patience, self._changed = server, patience, changed
         self.busy = self.served = self.faults_in_a_row = self.refusals_in_a_row = 0
-        self._inspected = False
+        self._inspected, self._trial = False, _TRIAL
         self._paused_until = self._down_since = 0.0
         self._trouble: Fault | Refusal | None = None
         self._watcher: asyncio.Task[None] | None = None
@@ -54,7 +55,9 @@ class Health:
     def pause(self, seconds: float) -> None:
         self._paused_until = max(self._paused_until, time.monotonic() + seconds)
 
-    def succeed(self) -> None:
+    def succeed(self, request: Request) -> None:
+        """Its prompt is known to work here, and so makes the best trial."""
+        self._trial = replace(_TRIAL, messages=request.messages)
         self.served += 1
         self.faults_in_a_row = self.refusals_in_a_row = 0
         self._mark_up()
@@ -116,7 +119,7 @@ class Health:
         try:
             await self.server.inspect()
             if self._inspected:
-                await asyncio.wait_for(self.server.ask(_TRIAL), TRIAL_SECONDS)
+                await asyncio.wait_for(self.server.ask(self._trial), TRIAL_SECONDS)
         except (Fault, Refusal) as trouble:
             return trouble
         except TimeoutError:

@@ -1,7 +1,7 @@
 """Spreads requests over servers, and tries them again, here or there, until the fault is plainly the prompt's."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from http import HTTPStatus
 
@@ -36,11 +36,15 @@ class Pool:
     async def serve(self, request: Request) -> Result:
         """Waits for as long as no server works. A failure is `passing` if it was a server's fault."""
         member, strikes, outages, served_before = None, 0, 0, self._served()
+        refused_by: set[Health] = set()
         while True:
-            member = await self._acquire(avoid=member)
+            member = await self._acquire(avoid=refused_by | {member})
             outcome = await self._ask(member, request)
             if isinstance(outcome, Refusal):
-                return Failure(f"{member.server.name}: {outcome}")
+                refused_by.add(member)
+                if await self._refusal_stands(member, refused_by):
+                    return Failure(f"{member.server.name}: {outcome}")
+                continue
             if not isinstance(outcome, Fault):
                 return outcome
             # Waiting one's turn under a rate limit is no failed try, as long as others get theirs.
@@ -60,8 +64,6 @@ class Pool:
             result = await member.server.ask(request)
         except Refusal as refusal:
             member.refusals_in_a_row += 1
-            if member.refusals_in_a_row >= SUSPECT_REFUSALS:
-                await member.works()
             return refusal
         except Fault as fault:
             member.faults_in_a_row += 1
@@ -70,8 +72,14 @@ class Pool:
             member.busy -= 1
             self._wake()
         if not isinstance(result, Failure):
-            member.succeed()
+            member.succeed(request)
         return result
+
+    async def _refusal_stands(self, member: Health, refused_by: set[Health]) -> bool:
+        """Whether the request is at fault. A server may refuse everything, as for an account without credit."""
+        if member.served or member.refusals_in_a_row >= SUSPECT_REFUSALS:
+            return await member.works()
+        return all(other in refused_by for other in self.members if other.is_up and not other.pause_left)
 
     async def _wait_to_retry(self, member: Health, fault: Fault, strikes: int) -> bool:
         """Whether simply to try again. If so, this waits as long as the fault calls for."""
@@ -88,12 +96,12 @@ class Pool:
             await asyncio.sleep(wait)
         return True
 
-    async def _acquire(self, avoid: Health | None) -> Health:
-        """The least busy server that works, and another than `avoid` if there is one."""
+    async def _acquire(self, avoid: Collection[Health | None]) -> Health:
+        """The least busy server that works, and not one of `avoid` if there is another."""
         while True:
             working = [member for member in self.members if member.is_up]
             ready = [member for member in working if not member.pause_left]
-            others = [member for member in ready if member is not avoid] or ready
+            others = [member for member in ready if member not in avoid] or ready
             free = [member for member in others if member.busy < self._options.concurrency]
             if free:
                 chosen = min(free, key=lambda member: member.busy)

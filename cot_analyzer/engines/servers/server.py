@@ -46,7 +46,7 @@ class Server:
         self.fingerprint: str | None = None
         self.not_applied: frozenset[str] = frozenset()
         self.tokens = 0
-        self._routes_seen: set[str] = set()
+        self._routes_seen = {"chat/completions"}
         self._cache: dict[str, Json] = {}
 
     async def inspect(self) -> None:
@@ -168,12 +168,12 @@ class Server:
 
     async def _complete(self, route: str, body: Json) -> Completion:
         try:
-            completion = decode_completion(await self.connection.send(route, body))
+            completion = decode_completion(await self._send(route, body))
         except ValueError as error:
             raise self._unreadable(error) from None
         if reported := completion.reported_error():
             code = str(reported.get("code")) if isinstance(reported, dict) else ""
-            raise self.connection.error(int(code) if code.isdecimal() else None, reported)
+            raise self.connection.error(int(code) if code.isdecimal() and len(code) == 3 else None, reported)
         return completion
 
     def _checked(self, completion: Completion, request: Request) -> Generation:
@@ -205,13 +205,8 @@ class Server:
         return self._cache[key]
 
     async def _call(self, route: str, **body: Any) -> Json:
-        """One of vLLM's own routes. A gateway may hide them: then this is a refusal."""
-        try:
-            content = await self.connection.send(f"/{route}", {"model": self._model_id, **body})
-        except Fault as fault:
-            if fault.status in _NO_ROUTE and route not in self._routes_seen:
-                raise Refusal(f"it has no /{route} ({fault})") from None
-            raise
+        """One of vLLM's own routes."""
+        content = await self._send(f"/{route}", {"model": self._model_id, **body})
         try:
             reply = dict(json.loads(content))
         except (ValueError, TypeError, RecursionError) as error:
@@ -219,8 +214,18 @@ class Server:
         name, expected = {"tokenize": ("tokens", list), "detokenize": ("prompt", str)}.get(route, ("choices", list))
         if not isinstance(reply.get(name), expected):
             raise self.connection.error(None, reply)
-        self._routes_seen.add(route)
         return reply
+
+    async def _send(self, route: str, body: Json) -> bytes:
+        """A gateway may hide every route but the chat's. One that has never worked is then a refusal."""
+        try:
+            content = await self.connection.send(route, body)
+        except Fault as fault:
+            if fault.status in _NO_ROUTE and route not in self._routes_seen:
+                raise Refusal(f"it has no /{route.lstrip('/')} ({fault})") from None
+            raise
+        self._routes_seen.add(route)
+        return content
 
     def _unreadable(self, error: Exception) -> Fault:
         return Fault(self.connection.shown(f"unreadable reply: {error}"))

@@ -79,14 +79,14 @@ class RunFolder:
 
     def add(self, rollouts: list[Rollout]) -> None:
         self._unsaved += rollouts
-        if time.monotonic() - self._saved_at >= SAVE_SECONDS:
+        if self._unsaved and time.monotonic() - self._saved_at >= SAVE_SECONDS:
             self.save()
 
     def save(self) -> None:
         """Safe to repeat after an interruption, since the same rollouts then go to the same file."""
+        self.variants.save()
         if not self._unsaved:
             return
-        self.variants.save()
         # Only `rescore` fills that column. Without it, all parts of a folder have one schema, whatever their age.
         write_table(rollout_frame(self._unsaved, pl.Float32).drop("logprobs_model"), self._next_part)
         self._parts += 1

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,10 @@ log = logging.getLogger(__name__)
 RUN_FORMAT = 2
 RUN_FILE = "run.json"
 # These change how much runs at once, or how fast, but not what is sampled.
-_FREE_IN_RECIPE = ("batch_size", "cuda_graphs")
-_FREE_IN_VLLM = ("gpu_memory_utilization", "max_num_seqs", "max_num_batched_tokens", "tensor_parallel_size")
+_FREE = (
+    *("batch_size", "cuda_graphs"),
+    *("gpu_memory_utilization", "max_num_seqs", "max_num_batched_tokens", "tensor_parallel_size"),
+)
 
 
 @dataclass
@@ -35,7 +37,7 @@ class RunRecord:
     llms: dict[str, list[dict[str, str]]] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
-        settings = self.settings | {"recipe": _recorded(self.recipe.to_dict())}
+        settings = self.settings | {"recipe": _recorded(self.recipe.to_dict(), ("cuda_graphs",))}
         return {"cot_run_format": RUN_FORMAT, "settings": settings, "defaults": self.defaults, "llms": self.llms}
 
     def differences(self, settings: Mapping[str, Any], recipe: Recipe) -> list[str]:
@@ -43,7 +45,7 @@ class RunRecord:
         found = list(_differences(self.settings, settings, ""))
         pairs = [(self.recipe.for_llm(name), recipe.for_llm(name)) for name in self.llms]
         for old, new in pairs or [(replace(self.recipe, llm={}), replace(recipe, llm={}))]:
-            found += _differences(_recorded(old.to_dict()), _recorded(new.to_dict()), "recipe")
+            found += _differences(_recorded(old.to_dict(), _FREE), _recorded(new.to_dict(), _FREE), "recipe")
         return list(dict.fromkeys(found))
 
     def engine_conflict(self, model_id: str, description: Mapping[str, str]) -> str | None:
@@ -96,15 +98,15 @@ def warn_unless_raw(record: RunRecord, model_id: str) -> None:
         )
 
 
-def _recorded(table: Mapping[str, Any]) -> dict[str, Any]:
-    """A recipe's table without keys and free settings, at any depth, or the tables that held nothing else."""
+def _recorded(table: Mapping[str, Any], left_out: Collection[str]) -> dict[str, Any]:
+    """A recipe's table without keys and the settings left out, at any depth, or the tables that held nothing else."""
     kept = {}
     for name, value in table.items():
         if isinstance(value, dict):
-            inner = _recorded(value)
+            inner = _recorded(value, left_out)
             if inner:
                 kept[name] = inner
-        elif not (is_secret(name) or name in _FREE_IN_RECIPE + _FREE_IN_VLLM):
+        elif not (is_secret(name) or name in left_out):
             kept[name] = value
     return kept
 
