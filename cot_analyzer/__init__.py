@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from cot_analyzer.storage.files import Table
     from cot_analyzer.storage.vllm_outputs import from_vllm
 
-sys.meta_path.append(OldPaths())
+sys.meta_path.insert(0, OldPaths())
 
 _HOMES = {
     "Recipe": "recipe",

@@ -45,6 +45,18 @@ TAGGED = (
     Dialect(Pair("[THINK]", "[/THINK]"), "[/THINK]"),
     # OpenThinker and Sky-T1.
     Dialect(Pair("<|begin_of_thought|>", "<|end_of_thought|>"), "\n\n<|end_of_thought|>\n\n"),
+    # Kimi.
+    Dialect(Pair("◁think▷", "◁/think▷"), "◁/think▷"),
+    # Seed-OSS.
+    Dialect(Pair("<seed:think>", "</seed:think>"), "</seed:think>"),
+    # Gemma 4.
+    Dialect(Pair("<|channel>thought", "<channel|>"), "<channel|>"),
+    # Granite 3.2.
+    Dialect(Pair("Here is my thought process:", "Here is my response:"), "\n\nHere is my response:\n"),
+    # gpt-oss on Bedrock.
+    Dialect(Pair("<reasoning>", "</reasoning>"), "</reasoning>"),
+    # EXAONE Deep.
+    Dialect(Pair("<thought>", "</thought>"), "\n</thought>\n\n"),
     # s1.
     Dialect(Pair("<|im_start|>think", "<|im_start|>answer"), "\n<|im_start|>answer\n"),
 )

@@ -1,38 +1,55 @@
-"""Keeps modules importable under the paths that earlier releases gave them."""
+"""Keeps modules, and the names in them, importable under the paths that earlier releases gave them."""
 
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
-# From the old path to today's, within the package. A module that was split lists the homes of its other names too.
+# From an old path within the package to the module that answers to it today, and then the homes of names that left it.
 MOVED = {
     "engines.server": ("engines.servers.engine", "engines.servers.server", "engines.servers.kinds"),
     "engines.server_address": ("engines.servers.address",),
     "engines.server_reading": ("engines.servers.reading",),
     "storage.runs": ("storage.run.folder", "storage.run.record"),
+    "traces.arithmetic": ("traces.arithmetic", "traces.expressions"),
+    "traces.values": ("traces.values", "traces.sameness"),
 }
-_PREFIX = "cot_analyzer."
+_HOMES = {f"cot_analyzer.{old}": [f"cot_analyzer.{new}" for new in homes] for old, homes in MOVED.items()}
 
 
-class OldPaths(MetaPathFinder, Loader):
-    """An old path gives the very module of the new one, so that patching either has the same effect."""
-
+class OldPaths(MetaPathFinder):
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name.startswith(_PREFIX) and name.removeprefix(_PREFIX) in MOVED:
-            return ModuleSpec(name, self)
-        return None
+        if name not in _HOMES:
+            return None
+        spec = PathFinder.find_spec(name, path) if _HOMES[name][0] == name else None
+        spec = spec or ModuleSpec(name, None)
+        spec.loader = _Forwarder(spec.loader)
+        return spec
+
+
+class _Forwarder(Loader):
+    """An old path gives the very module of the new one, so that patching either has the same effect.
+
+    `own` loads a module that is still at its old path.
+    """
+
+    def __init__(self, own: Loader | None) -> None:
+        self._own = own
 
     def exec_module(self, module: ModuleType) -> None:
-        first, *others = [import_module(_PREFIX + path) for path in MOVED[module.__name__.removeprefix(_PREFIX)]]
+        old_path = module.__name__
+        first, *others = _HOMES[old_path]
+        if self._own:
+            self._own.exec_module(module)
+        else:
+            module = sys.modules[old_path] = import_module(first)
 
         def look_elsewhere(name: str) -> object:
-            for other in others:
-                if hasattr(other, name) and not name.startswith("_"):
+            for other in () if name.startswith("_") else map(import_module, others):
+                if hasattr(other, name):
                     return getattr(other, name)
-            raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+            raise AttributeError(f"module {old_path!r} has no attribute {name!r}")
 
-        vars(first)["__getattr__"] = look_elsewhere
-        sys.modules[module.__name__] = first
+        vars(module)["__getattr__"] = look_elsewhere

@@ -28,12 +28,53 @@ _IN_WORDS = regex.compile(
     rf"|{'|'.join(_FACTOR_WORDS)})\b",
     regex.IGNORECASE,
 )
+_CHINESE_DIGITS = dict(zip("零〇一二两三四五六七八九", (0, 0, 1, 2, 2, 3, 4, 5, 6, 7, 8, 9), strict=True))
+_CHINESE_UNITS = {"十": 10, "百": 100, "千": 1000, "万": 10**4, "萬": 10**4, "亿": 10**8, "億": 10**8}
+_CHINESE_SIGNS = "".join([*_CHINESE_DIGITS, *_CHINESE_UNITS])
+# 四十二, 1万2千, 1.5亿; but not the 千 of 3千米, which belongs to the unit
+CHINESE_NUMBER = (
+    rf"(?:\d{{1,20}}+(?:\.\d{{1,20}}+)?(?=[十百千万萬亿億])(?!千[米克瓦]))?[{_CHINESE_SIGNS}](?<!\d千(?=[米克瓦]))"
+    rf"(?:(?!千[米克瓦])[{_CHINESE_SIGNS}]|\d{{1,20}}+){{0,20}}+"
+)
+_CHINESE = regex.compile(
+    rf"^(?<minus>负)?(?:(?<below>{CHINESE_NUMBER})分之)?(?<number>{CHINESE_NUMBER})(?:点(?<part>[零一二三四五六七八九]++))?"
+)
 _SEPARATOR = regex.compile(r"[^\d.]")
 _FOREIGN_DIGIT = regex.compile(r"[^\D0-9]")
 
 
 def ascii_digits(text: str) -> str:
     return _FOREIGN_DIGIT.sub(lambda match: str(unicodedata.digit(match[0], 0)), text)
+
+
+def chinese_as_digits(text: str) -> str:
+    """With the Chinese numeral that it starts with in digits: 负三分之二 as -2/3."""
+
+    def spell(match: regex.Match[str]) -> str:
+        below = f"/{_from_chinese(match['below'])}" if match["below"] else ""
+        part = "".join(str(_CHINESE_DIGITS[digit]) for digit in match["part"] or "")
+        return f"{'-' if match['minus'] else ''}{_from_chinese(match['number'])}{part and '.'}{part}{below}"
+
+    return _CHINESE.sub(spell, text)
+
+
+def _from_chinese(numeral: str) -> str:
+    """A unit multiplies all that stands before it and is smaller, as 万 does 三千 in 三千万."""
+    terms: list[Fraction] = []
+    previous = ""
+    for part in regex.findall(r"[\d.]++|.", numeral):
+        if part in _CHINESE_UNITS:
+            unit, factor = _CHINESE_UNITS[part], Fraction(0)
+            while terms and (terms[-1] < unit or (previous[0].isdigit() and not factor)):
+                factor += terms.pop()
+            terms.append((factor or Fraction(1)) * unit)
+        else:
+            terms.append(Fraction(_CHINESE_DIGITS.get(part, part)))
+        previous = part
+    # A last digit right after a unit counts in the next smaller one: 两千五 is 2,500.
+    if len(numeral) > 2 and numeral[-1] in _CHINESE_DIGITS and numeral[-2] in _CHINESE_UNITS:
+        terms[-1] *= _CHINESE_UNITS[numeral[-2]] // 10
+    return format_rational(sum(terms, Fraction(0)))
 
 
 def plain_numeral(numeral: str) -> str:

@@ -10,7 +10,7 @@ from cot_analyzer.codabench.contents import PACKAGE, portable_files
 
 STAGES = [
     {"errors", "hashing", "records", "logprobs", "markup", "numerals", "recipe"}
-    | {"dialects", "moved", "terminal", "version"},
+    | {"choices", "dialects", "moved", "terminal", "version"},
     {"perturbations"},
     {"language"},
     {"engines"},

@@ -19,7 +19,8 @@ class Case:
         ordered = sorted((replace(r, gold=None) for r in rollouts), key=lambda r: (r.slot, r.text))
         self.key = ordered[0].key
         originals = [Trace(r) for r in ordered if r.is_original]
-        variants = [Trace(r) for r in ordered if not r.is_original and r.keeps_answer]
+        asked = next((r.problem for r in ordered if r.is_original and r.problem), None)
+        variants = [Trace(r, asked) for r in ordered if not r.is_original and r.keeps_answer]
         self.has_original = bool(originals)
         self.originals = originals or variants or [Trace(ordered[0])]
         self.variants = variants if originals else []

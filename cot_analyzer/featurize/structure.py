@@ -27,8 +27,8 @@ from cot_analyzer.numerals import numerals_in
 from cot_analyzer.traces.answers import candidate_answers
 from cot_analyzer.traces.arithmetic import evaluate
 from cot_analyzer.traces.roles import ROLES
+from cot_analyzer.traces.sameness import answer_key
 from cot_analyzer.traces.trace import Trace
-from cot_analyzer.traces.values import answer_key
 
 REPEAT_WORDS = 4
 # Added to both shares of doubt, so that a trace without any gives a finite ratio.

@@ -14,6 +14,7 @@ from cot_analyzer.errors import UserError
 from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.records import ORIGINAL, CaseKey, Rollout
 from cot_analyzer.storage.rollout_rows import UNNUMBERED
+from cot_analyzer.traces.sameness import answer_key
 from cot_analyzer.traces.values import canonical
 
 log = logging.getLogger(__name__)
@@ -124,7 +125,7 @@ def check_ids(cases: Mapping[CaseKey, list[Card]], for_labels: bool) -> None:
     mixed = []
     for key, case in cases.items():
         originals = [card for card in case if card.perturbation == ORIGINAL]
-        golds = {canonical(card.gold) for card in originals if card.gold}
+        golds = {answer_key(canonical(card.gold) or "") for card in originals if card.gold}
         if len(golds) > 1 and for_labels:
             whose = f"The originals of {key.problem_id} ({key.model_id})"
             raise UserError(f"{whose} have {len(golds)} different gold answers. {fix}")

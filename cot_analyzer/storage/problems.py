@@ -13,14 +13,16 @@ from cot_analyzer.recipe import read_toml
 from cot_analyzer.records import ORIGINAL, Variant
 from cot_analyzer.storage.files import Input, Sources, expand
 from cot_analyzer.storage.mapping import ColumnMap
-from cot_analyzer.storage.rollout_rows import gold_of, keeps_answer, perturbation_of
+from cot_analyzer.storage.rollout_rows import OPTION_COLUMNS, gold_of, keeps_answer, perturbation_of, with_option_column
 from cot_analyzer.storage.rows import Row
 from cot_analyzer.storage.skipping import BadRows
+from cot_analyzer.traces.question import question_of
 from cot_analyzer.traces.values import canonical
 
 _TEMPLATE_KEYS = ("id", "template", "formula", "values", "require", "count", "model_id", "reasoning_effort")
 _COLUMNS = (
     *("problem", "question", "problem_id", "gold", "answer", "group", "perturbation", "variant", "keeps_answer"),
+    *OPTION_COLUMNS,
     *_TEMPLATE_KEYS,
 )
 Problems = dict[tuple[str, str | None, str | None], Problem]
@@ -87,7 +89,7 @@ def _text(row: Row) -> str:
         raise row.missing("formula", "A template needs the formula of its answer.")
     if text is None:
         raise row.missing("problem", "Put the question in a column of that name, or use --column problem=NAME.")
-    return text.replace("\r\n", "\n")
+    return (with_option_column(row, text) or text).replace("\r\n", "\n")
 
 
 def _problem(row: Row) -> Problem:
@@ -122,11 +124,15 @@ def _instances(row: Row, seed: int) -> list[Problem]:
     ]
 
 
+def _meant(gold: str, problem: str) -> str:
+    return question_of(problem).meaning(canonical(gold) or gold).key
+
+
 def _with_variant(problem: Problem, row: Row) -> Problem:
     family, gold = perturbation_of(row), gold_of(row, "gold", "answer")
     taken = {variant.variant for variant in problem.variants if variant.perturbation == family}
     name = row.word("variant") or next(str(n) for n in range(len(taken) + 1) if str(n) not in taken)
-    same_gold = gold is None or problem.gold is None or canonical(gold) == canonical(problem.gold)
+    same_gold = gold is None or problem.gold is None or _meant(gold, _text(row)) == _meant(problem.gold, problem.text)
     keeps = keeps_answer(row, default=same_gold)
     variant = Variant(
         _text(row),

@@ -1,12 +1,15 @@
 """The rollout record: from a table's row, and to a table."""
 
+import ast
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import polars as pl
+import regex
 
+from cot_analyzer.choices import MAX_OPTIONS, options_in, with_options
 from cot_analyzer.engines.replies import TokenColumns, candidate_logprobs, read_logprobs, well_formed
 from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.logprobs import MAX_LOGPROB, clean_sampled, clean_top, pad_rows, padding
@@ -25,6 +28,7 @@ from cot_analyzer.storage.rows import Row
 from cot_analyzer.storage.tables import FORMAT_VERSION
 
 UNNUMBERED = -1
+OPTION_COLUMNS = ("options", "choices")
 KEY_SCHEMA: dict[str, Any] = dict.fromkeys(CaseKey._fields, pl.String)
 SLOT_SCHEMA = KEY_SCHEMA | {"perturbation": pl.String, "variant": pl.String, "sample": pl.Int64}
 _FORCED = pl.Struct({"position": pl.Int64, "answer": pl.String, "logprob": pl.Float64})
@@ -79,6 +83,33 @@ def gold_of(row: Row, *names: str) -> str | None:
     return None if gold is None or gold.lower() in ("n/a", "#n/a", "na", "null", "-") else gold
 
 
+def with_option_column(row: Row, problem: str | None) -> str | None:
+    """The problem, followed by the `options` or `choices` that the row lists beside it."""
+    name = next((name for name in OPTION_COLUMNS if row.cells.get(name) is not None), None)
+    options = _options(row, name) if name and problem else []
+    if len(options) > MAX_OPTIONS:
+        raise row.error(f"`{name}` lists {len(options)} options, and at most {MAX_OPTIONS} can be told apart.")
+    return with_options(problem, options) if problem else problem
+
+
+def _options(row: Row, name: str) -> list[str]:
+    """A list, a table by letter, or text such as `A) 3, B) 4` or `3 | 4`. Anything else is another tool's column."""
+    cell = row.cells[name]
+    if isinstance(cell, str):
+        try:
+            cell = ast.literal_eval(cell.strip())  # JSON, or a list as pandas saves it
+        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            labelled = [option.text for option in options_in(f"\n{cell}")]
+            cell = labelled or regex.split(r"\s*[|\n]\s*", cell.strip())
+    if isinstance(cell, Mapping):
+        is_by_letter = all(len(str(letter)) == 1 for letter in cell)
+        cell = [cell[letter] for letter in sorted(cell)] if is_by_letter else cell.get("text")
+    items = [item for item in cell if item is not None] if isinstance(cell, list | tuple) else []
+    if len(items) < 2 or not all(isinstance(item, str | int | float) for item in items):
+        return []
+    return [well_formed(str(item)) for item in items]
+
+
 def read_key(row: Row) -> CaseKey:
     model_id, problem = row.word("model_id"), row.word("problem")
     if model_id is None:
@@ -104,7 +135,7 @@ def rollout_from_row(row: Row) -> Rollout:
     return Rollout(
         key=key,
         text=row.text("text") or "",
-        problem=row.text("problem"),
+        problem=with_option_column(row, row.text("problem")),
         perturbation=perturbation,
         variant=row.word("variant") or "0",
         sample=UNNUMBERED if sample is None else sample,

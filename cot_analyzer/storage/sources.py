@@ -49,7 +49,7 @@ def entries(item: Input, joiner: Joiner, bad: BadRows) -> Iterator[Entry]:
 class _Reader:
     def __init__(self, item: Input, joiner: Joiner) -> None:
         self._item, self._joiner = item, joiner
-        self._mapping = ColumnMap(item.table, (*COLUMNS, "custom_id"))
+        self._mapping = ColumnMap(item.table, (*COLUMNS, "custom_id", "options"))
         self._harness = lm_eval_logs.SampleLog(item.path)
         self._counts: Counter[str] = Counter()
 

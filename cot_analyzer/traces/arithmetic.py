@@ -1,38 +1,33 @@
 """Evaluates a constant LaTeX expression exactly where it can, within fixed limits of size."""
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
 
-import regex
-
-from cot_analyzer.numerals import MAX_DIGITS
+from cot_analyzer.traces.expressions import Node, parse
 
 Number = Fraction | float
 
-MAX_TOKENS = 200
 MAX_BITS = 13_000
 MAX_FACTORIAL = 1_000
-
-_TOKEN = regex.compile(r"\d++(?:\.\d*+)?(?:[eE][-+]?\d{1,3}(?!\d))?|\.\d++|\\(?:frac|sqrt|binom|pi)|!!|.")
-_CLOSERS = {"(": ")", "{": "}"}
 
 
 def evaluate(expression: str) -> Number | None:
     """The value of a normalised expression: a Fraction, a float if it is irrational, or None.
 
-    None stands for a variable, an unknown command, or a value too large to be worth computing.
+    None stands for a variable, a function, an unknown command, or a value too large to be worth computing.
     """
-    if len(expression) > MAX_DIGITS:
-        return None
-    tokens = _TOKEN.findall(expression)
-    if not 0 < len(tokens) <= MAX_TOKENS:
-        return None
-    parser = _Parser(tokens)
+    tree = parse(expression)
     try:
-        value = parser.sum()
-    except (ValueError, ArithmeticError, RecursionError):
+        return _value(tree) if tree else None
+    except (ValueError, ArithmeticError, KeyError):
         return None
-    return None if parser.peek() else value
+
+
+def _value(node: Node) -> Number:
+    if node.kind == "number":
+        return _bounded(Fraction(node.text))
+    return math.pi if node.kind == "pi" else OPERATIONS[node.kind](*map(_value, node.parts))
 
 
 def _bits(value: Fraction) -> int:
@@ -70,68 +65,18 @@ def power(base: Number, exponent: Number) -> Number:
     return result
 
 
-class _Parser:
-    def __init__(self, tokens: list[str]) -> None:
-        self._tokens = tokens[::-1]
+def _factorial(value: Number, step: int) -> Number:
+    return Fraction(math.prod(range(_natural(value, MAX_FACTORIAL), 0, -step)))
 
-    def peek(self) -> str:
-        return self._tokens[-1] if self._tokens else ""
 
-    def _take(self, expected: str | None = None) -> str:
-        if not self._tokens or expected not in (None, self._tokens[-1]):
-            raise ValueError
-        return self._tokens.pop()
-
-    def sum(self) -> Number:
-        value = self._product()
-        while self.peek() in ("+", "-"):
-            value = _bounded(value + self._product())
-        return value
-
-    def _product(self) -> Number:
-        value = self._signed()
-        while True:
-            following = self.peek()
-            if following == "/":
-                self._take()
-                value = _bounded(value / self._signed())
-            elif following == "*":
-                self._take()
-                value = _bounded(value * self._signed())
-            elif following in _CLOSERS or following.startswith("\\"):
-                value = _bounded(value * self._power())
-            else:
-                return value
-
-    def _signed(self) -> Number:
-        if self.peek() in ("+", "-"):
-            return -self._signed() if self._take() == "-" else self._signed()
-        return self._power()
-
-    def _power(self) -> Number:
-        value = self._atom()
-        while self.peek() in ("!", "!!"):
-            value = Fraction(math.prod(range(_natural(value, MAX_FACTORIAL), 0, -len(self._take()))))
-        if self.peek() == "^":
-            self._take()
-            value = power(value, self._signed())
-        return value
-
-    def _atom(self) -> Number:
-        token = self._take()
-        if token in _CLOSERS:
-            value = self.sum()
-            self._take(_CLOSERS[token])
-            return value
-        if token == "\\frac":
-            return _bounded(self._atom() / self._atom())
-        if token == "\\binom":
-            return Fraction(math.comb(_natural(self._atom(), MAX_BITS), _natural(self._atom(), MAX_BITS)))
-        if token == "\\sqrt":
-            degree: Number = Fraction(2)
-            if self.peek() == "[":
-                self._take()
-                degree = self.sum()
-                self._take("]")
-            return power(self._atom(), 1 / degree)
-        return math.pi if token == "\\pi" else _bounded(Fraction(token))
+# Each raises OverflowError or ValueError before it would compute something huge.
+OPERATIONS: dict[str, Callable[..., Number]] = {
+    "negative": lambda a: -a,
+    "+": lambda a, b: _bounded(a + b),
+    "*": lambda a, b: _bounded(a * b),
+    "/": lambda a, b: _bounded(a / b),
+    "^": power,
+    "!": lambda a: _factorial(a, 1),
+    "!!": lambda a: _factorial(a, 2),
+    "binom": lambda n, k: Fraction(math.comb(_natural(n, MAX_BITS), _natural(k, MAX_BITS))),
+}

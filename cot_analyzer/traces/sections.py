@@ -35,6 +35,7 @@ _STRIPPED_MARKER = regex.compile(
 )
 _STRIPPED_START = regex.compile(r"\s{0,9}(?:assistant)?analysis(?=[\p{L}\d\\$])")
 _END_TOKEN = regex.compile(r"(?r)(?:<[|｜][\w▁]{1,30}[|｜]>|</s>|<end_of_turn>|\s){1,40}\Z")
+_BYTE_LEVEL = str.maketrans({"Ġ": " ", "Ċ": "\n", "ĉ": "\t"})
 REASONING_JOINT = "\n\n"
 
 
@@ -50,6 +51,7 @@ class Section(NamedTuple):
 
 def split_sections(text: str, reasoning: str | None, starts_in_thinking: bool) -> tuple[str, list[Section]]:
     """The whole generation, with separately returned reasoning put first, and its sections."""
+    text, reasoning = _spelled_plainly(text), reasoning and _spelled_plainly(reasoning)
     if not reasoning or (len(reasoning) > 40 and reasoning.strip() in text):
         return text, _sections(text, "thinking" if starts_in_thinking else "final")
     if not text:
@@ -58,6 +60,11 @@ def split_sections(text: str, reasoning: str | None, starts_in_thinking: bool) -
     shift = len(head)
     reply = [Section(kind, *(at + shift for at in rest)) for kind, *rest in _sections(text, "final")]
     return head + text, _sections(head, "thinking") + reply
+
+
+def _spelled_plainly(text: str) -> str:
+    """A broken tokenizer leaves its own signs for spaces and line breaks in the text."""
+    return text.translate(_BYTE_LEVEL) if "Ġ" in text and text.count("Ġ") > text.count(" ") else text
 
 
 def _sections(text: str, opening: Kind) -> list[Section]:

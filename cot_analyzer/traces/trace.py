@@ -10,19 +10,23 @@ from numpy.typing import NDArray
 from cot_analyzer.records import Rollout
 from cot_analyzer.traces.answers import final_answer
 from cot_analyzer.traces.prose import Answer
+from cot_analyzer.traces.question import question_of
 from cot_analyzer.traces.sections import split_sections
 from cot_analyzer.traces.steps import Step, split_steps
 from cot_analyzer.traces.tokens import token_offsets
-from cot_analyzer.traces.values import answer_key, canonical
+from cot_analyzer.traces.values import canonical
 
 
 class Trace:
-    """Sections and the answer of a rollout. Steps are found on first use, since grading needs none."""
+    """Sections and the answer of a rollout. Steps are found on first use, since grading needs none.
 
-    def __init__(self, rollout: Rollout) -> None:
-        self.rollout = rollout
+    `original` is the text of the problem that this is a variant of, by whose options its votes count.
+    """
+
+    def __init__(self, rollout: Rollout, original: str | None = None) -> None:
+        self.rollout, self._original = rollout, original
         self.text, self.sections = split_sections(rollout.text, rollout.reasoning, rollout.starts_in_thinking)
-        self.answer = final_answer(self.text, self.sections, rollout.finish_reason)
+        self.answer = final_answer(self.text, self.sections, rollout.finish_reason, rollout.problem)
 
     @property
     def truncated(self) -> bool:
@@ -39,19 +43,23 @@ class Trace:
     @property
     def forced(self) -> list[str | None]:
         """The keys of the forced answers, earliest first."""
-        return [answer_key(value) if value else None for value in self._forced_values]
+        return [self._key(value) if value else None for value in self._forced_values]
 
     @property
     def outcome(self) -> Answer | None:
         """The answer or, for a truncated trace without one, its last forced answer."""
         if self.answer is None and self.truncated and self._forced_values and (last := self._forced_values[-1]):
-            return Answer(last, last, len(self.text), len(self.text))
+            return Answer(last, last, len(self.text), len(self.text), problem=self.rollout.problem)
         return self.answer
 
     @cached_property
     def vote(self) -> str | None:
         """Equal for traces with the same outcome."""
-        return answer_key(self.outcome.value) if self.outcome else None
+        return self._key(self.outcome.value) if self.outcome else None
+
+    def _key(self, value: str) -> str:
+        question = question_of(self.rollout.problem or self._original)
+        return question.key_beside(value, question_of(self._original) if self._original else question)
 
     @cached_property
     def offsets(self) -> NDArray[np.int64] | None:

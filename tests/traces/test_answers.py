@@ -8,8 +8,9 @@ from support import DATA, SHARED, needs_shared, read_jsonl, trace
 
 from cot_analyzer import parse
 from cot_analyzer.traces.grading import is_correct
+from cot_analyzer.traces.sameness import answer_key
 from cot_analyzer.traces.symbolic import MathVerify, math_verify
-from cot_analyzer.traces.values import answer_key, canonical
+from cot_analyzer.traces.values import canonical
 
 
 def answer_of(text, **fields):
@@ -19,7 +20,7 @@ def answer_of(text, **fields):
 
 @pytest.mark.parametrize("row", read_jsonl(DATA / "answers.jsonl"), ids=lambda row: row["why"])
 def test_answer_rules(row):
-    found = trace(row["text"], finish_reason=row.get("finish_reason")).answer
+    found = trace(row["text"], finish_reason=row.get("finish_reason"), problem=row["problem"]).answer
     if "expect" in row:
         assert (found and found.value) == row["expect"]
     else:
@@ -220,6 +221,8 @@ def test_canonical_form(written, expected):
         ("If the answer is 5, we get a contradiction. I give up.", {}),
         ("Please provide the 2 missing values.", {}),
         ("Error 500.", {}),
+        ("So we can eliminate option B.", {}),
+        ("The answer is obvious.", {}),
         ("ANSWER: N/A", {}),
         (r"analysiswe guess \boxed{3} hmm", {}),
         ("End with ANSWER: <value>", {}),
@@ -250,6 +253,29 @@ def test_no_answer(text, fields):
         ("ANSWER: 5!", "120"),
         ("ANSWER: NaN - 2 conditions conflict", "NaN"),
         ("There is no solution.", "NaN"),
+        (r"Thus the length is \sqrt{5} - 1.", r"\sqrt{5}-1"),
+        ("So there are 2^10 - 1 subsets.", "1023"),
+        (r"So there are 3 \cdot 2^{5} ways.", "96"),
+        ("So the side is 3*sqrt(2).", r"3*\sqrt(2)"),
+        ("So there are 2^n subsets.", "2^n"),
+        ("So the derivative is 2x + 3.", "2x+3"),
+        ("So the ratio is 3:4.", "3:4"),
+        ("So the point is (3, 4).", "(3,4)"),
+        ("So the charge is 1.6e-3 C.", "0.0016"),
+        ("Therefore, x can be 2 or 5.", "2,5"),
+        ("So 4 and 9 are the roots.", "4,9"),
+        ("So the sides are 3 cm and 4 cm, respectively.", "3,4"),
+        (r"So $x=\boxed{2}$ and $y=\boxed{5}$.", "x=2,y=5"),
+        (r"So $\boxed{12}$, or $\boxed{B}$.", "B"),
+        ("3 * 4 = 12. So Bo pays 15 dollars for the 12 eggs.", "15"),
+        ("So she has 7 pens.\n\n### Question\nAnd Bo?\nThe answer is 2.", "7"),
+        ("The answer is 5.\nQuestion: did I count both? No. So \\boxed{7}.", "7"),
+        ("Answer:\n1. **First**, 2 + 2 = 4.\n2. Then 4 + 5 = 9.\n\nSo she has 9.", "9"),
+        ("Quindi la risposta è 12,5.", "12.5"),
+        ("Donc, le salaire est de 57 500 $.", "57500"),
+        ("So B is correct.", "B"),
+        ("故选B。", "B"),
+        ("Answer:\nParis", "Paris"),
     ],
 )
 def test_values_in_sentences(text, expected):
@@ -289,6 +315,8 @@ def test_thinking_that_stops_at_its_box_answers():
         (r"04:30 \text{ p.m.}", "4:30 PM", True),
         ("4:30", "4:30 pm", True),
         ("2:15", "4:30", True),
+        ("y>3", "x>3", False),
+        ("r=2", r"\theta=2", False),
         ("x-y=5", "x+y=5", False),
         ("x + y = 5", "x+y=5", True),
         ("18", "9*2=18\n#### 18", True),

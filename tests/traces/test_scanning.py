@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import trace
 
-from cot_analyzer.traces import answers, roles, steps
+from cot_analyzer.traces import answers, boxes, roles, steps
 
 ANNOUNCEMENTS = [
     *("\\boxed{", "boxed{", "\\oxed{", "\x08oxed{", "\\fbox 1", "\\framebox{", "\\bbox[a]{", "<answer>1</answer>"),
@@ -22,7 +22,7 @@ FILLERS = [" ", "\n", "a", "1", "ß", "*", "if the "]
     st.lists(st.sampled_from(ANNOUNCEMENTS + FILLERS), max_size=12).map("".join), st.integers(0, 9), st.integers(0, 9)
 )
 def test_announcements_are_found_in_any_stretch(name, text, head, tail):
-    hinted, start = getattr(answers, name), min(head, len(text))
+    hinted, start = getattr(boxes if name == "_BOXES" else answers, name), min(head, len(text))
     stretch = text, start, max(start, len(text) - tail)
     assert [m.span() for m in hinted.finditer(*stretch)] == [m.span() for m in hinted.pattern.finditer(*stretch)]
 
