@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from cot_analyzer.api.variants import Rewrites, make_variants, wanted_rewrites
+from cot_analyzer.api.variants import Gaps, Rewrites, make_variants, wanted_rewrites
 from cot_analyzer.errors import UserError
 from cot_analyzer.hashing import digest
 from cot_analyzer.perturbations.problem import Problem
@@ -36,6 +36,7 @@ class Planner:
         self._folder, self._saved = folder, saved
         self.expected = sum(map(self._most_rollouts, cases.values()))
         self.screened_out = 0
+        self.gaps = Gaps(recipe)
         self.without_rewrites: list[CaseKey] = []
 
     def __iter__(self) -> Iterator["_CountedCase"]:
@@ -77,6 +78,7 @@ class Planner:
         lacking = {family: count for family, count in needed.items() if counts[family] < count}
         made = _with_sampled(make_variants(problem, lacking, self._recipe, self._seed, self._rewrites), saved, needed)
         self._folder.variants.add(name, made)
+        self.gaps.note(problem, needed, made)
         return made
 
     def _most_rollouts(self, problem: Problem) -> int:

@@ -146,6 +146,7 @@ class _Run:
                 if is_new and self._choice.may_adapt(model_id):
                     self._adapt(engine, model_id, cases)
                 self._run_loop(engine, model_id, chain([first], unfinished), planner)
+        planner.gaps.report()
         self._tally.screened_out += planner.screened_out
         for key in planner.without_rewrites:
             self._tally.count_unplanned(key)

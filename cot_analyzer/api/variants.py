@@ -10,6 +10,7 @@ import polars as pl
 
 from cot_analyzer.api.progress import progress
 from cot_analyzer.api.settings import resolve_recipe
+from cot_analyzer.choices import options_in
 from cot_analyzer.engines.base import Engine, Failure, Request
 from cot_analyzer.engines.choose import engine_name, start_engine
 from cot_analyzer.engines.server_options import ServerOptions
@@ -17,8 +18,8 @@ from cot_analyzer.errors import UserError
 from cot_analyzer.hashing import derive_seed, digest
 from cot_analyzer.language import outline
 from cot_analyzer.perturbations.problem import Problem
-from cot_analyzer.perturbations.rewrite import REWRITES, rejection, rewrite_prompt, tidy
-from cot_analyzer.perturbations.rules import RULES, by_rule
+from cot_analyzer.perturbations.rewrite import REWRITES, TRANSLATE, rejection, rewrite_prompt, tidy
+from cot_analyzer.perturbations.rules import OPTIONS, RULES, by_rule, why_unchanged
 from cot_analyzer.perturbations.templates import TEMPLATE
 from cot_analyzer.perturbations.text import ProblemText
 from cot_analyzer.recipe import Recipe, Sampling
@@ -31,7 +32,9 @@ from cot_analyzer.traces.sections import split_sections
 
 log = logging.getLogger(__name__)
 
-REWRITE_TEMPERATURE = 0.8
+REWRITE_TEMPERATURE = 0.6
+# Translations differ by their language, so they need no chance.
+TRANSLATION_TEMPERATURE = 0.0
 Rewrites = dict[str, str | None]
 """Each rewrite by `rewrite_key`; None if it was rejected."""
 
@@ -49,14 +52,16 @@ def perturb(
 ) -> pl.DataFrame:
     """Each problem, its user's own variants, and up to `variants` new ones per family.
 
-    With `llm`, that model writes the challenge's five families. The result is a table that `rollout` takes.
+    With `llm`, that model writes the challenge's five families, and `translate` if `families` names it.
+    The result is a table that `rollout` takes.
     """
     settings = resolve_recipe(recipe, None)
     settings = replace(settings, writer=llm or settings.writer)
     if variants < 1:
         raise UserError(f"--variants is {variants}; it must be 1 or more.")
     families = families.split(",") if isinstance(families, str) else families
-    needed = dict.fromkeys(families or [*(REWRITES if settings.writer else RULES), TEMPLATE], variants)
+    usual = [family for family in REWRITES if family != TRANSLATE] if settings.writer else list(RULES)
+    needed = dict.fromkeys(families or [*usual, TEMPLATE], variants)
     check_families(list(needed), settings)
     table = read_problems(problems, seed)
     rewrites: Rewrites = {}
@@ -66,21 +71,53 @@ def perturb(
         work = [(problem, needed) for problem in table]
         write_rewrites(work, lambda: start_engine(name, settings.writer, settings, servers), settings, seed, rewrites)
     rows = []
-    unchanged: Counter[str] = Counter()
+    gaps = Gaps(settings)
     with progress("Perturbing", len(table)) as advance:
         for problem in table:
             own = {variant.perturbation for variant in problem.variants}
             wanted = {family: count for family, count in needed.items() if family not in own}
             made = make_variants(problem, wanted, settings, seed, rewrites)
-            unchanged.update(wanted.keys() - {variant.perturbation for variant in made} - {TEMPLATE})
+            gaps.note(problem, wanted, made)
             rows += [_row(problem, variant) for variant in (problem.original, *problem.variants, *made)]
             advance(1)
-    if unchanged:
-        counts = ", ".join(f"{family} {count}" for family, count in sorted(unchanged.items()))
-        log.info("Of %d problems, those that a family could not safely change: %s.", len(table), counts)
+    gaps.report()
     schema = dict.fromkeys(rows[0], pl.String) | {"keeps_answer": pl.Boolean}
     frame = pl.DataFrame(rows, schema=schema)
     return frame.drop(c for c in ("group", "model_id", "reasoning_effort") if frame[c].is_null().all())
+
+
+class Gaps:
+    """Collects the families that gave a problem no variant, and tells the user why."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._writer = recipe.writer
+        self._by_cause: dict[tuple[str, str], list[str]] = {}
+        self._bare: list[str] = []
+
+    def note(self, problem: Problem, wanted: Mapping[str, int], made: Sequence[Variant]) -> None:
+        lacking = wanted.keys() - {variant.perturbation for variant in made} - {TEMPLATE}
+        text = ProblemText(problem.text)
+        for family in lacking if options_in(problem.text) else lacking - {OPTIONS}:
+            is_written = self._writer and family in REWRITES
+            cause = "every rewrite was rejected" if is_written else why_unchanged(text, family)
+            self._by_cause.setdefault((family, cause), []).append(problem.problem_id)
+        if wanted.keys() == {OPTIONS} and not options_in(problem.text):
+            self._by_cause.setdefault((OPTIONS, "it is not multiple choice"), []).append(problem.problem_id)
+        if lacking and not made and not problem.variants:
+            self._bare.append(problem.problem_id)
+
+    def report(self) -> None:
+        for (family, cause), ids in sorted(self._by_cause.items()):
+            log.info("No `%s` variant of %s: %s.", family, _some(ids), cause)
+        if self._bare:
+            log.warning(
+                "No variant at all of %s, so nothing tests robustness. Give variants of your own, or a writer LLM.",
+                _some(self._bare),
+            )
+
+
+def _some(ids: Sequence[str]) -> str:
+    return f"problem {ids[0]}" if len(ids) == 1 else f"{len(ids)} problems, such as {ids[0]}"
 
 
 def check_families(families: Sequence[str], recipe: Recipe) -> None:
@@ -111,10 +148,10 @@ def rewrite_key(problem: Problem, family: str, index: int) -> str:
     return digest(problem.text, family, index)
 
 
-def wanted_rewrites(problem: Problem, needed: Mapping[str, int]) -> dict[str, tuple[str, str]]:
-    """(text, family) by key."""
+def wanted_rewrites(problem: Problem, needed: Mapping[str, int]) -> dict[str, tuple[str, str, int]]:
+    """(text, family, number within the family) by key."""
     written = [(family, index) for family in needed.keys() & REWRITES.keys() for index in range(needed[family])]
-    return {rewrite_key(problem, family, index): (problem.text, family) for family, index in written}
+    return {rewrite_key(problem, family, index): (problem.text, family, index) for family, index in written}
 
 
 def write_rewrites(
@@ -132,11 +169,12 @@ def write_rewrites(
         return
     requests = []
     for key in keys:
-        text, family = wanted[key]
-        sampling = Sampling(
-            REWRITE_TEMPERATURE, 0.95, max_tokens=recipe.sampling.max_tokens + len(text), top_logprobs=0
-        )
-        requests.append(Request(rewrite_prompt(family, text), sampling, derive_seed(seed, key), recipe.template_kwargs))
+        text, family, number = wanted[key]
+        stem, _ = ProblemText(text).without_options()
+        temperature = TRANSLATION_TEMPERATURE if family == TRANSLATE else REWRITE_TEMPERATURE
+        sampling = Sampling(temperature, 0.95, max_tokens=recipe.sampling.max_tokens + len(text), top_logprobs=0)
+        prompt = rewrite_prompt(family, stem.text, number)
+        requests.append(Request(prompt, sampling, derive_seed(seed, key), recipe.template_kwargs))
     rejected: Counter[str] = Counter()
     failures = []
     with closing(start()) as engine, progress("Rewriting", len(keys)) as advance:
@@ -148,10 +186,12 @@ def write_rewrites(
                 continue
             whole, sections = split_sections(result.text, result.reasoning, opens_thinking(result))
             rewrite = tidy("".join(whole[s.body : s.body_end] for s in sections if s.kind == "final"))
-            text, family = wanted[keys[index]]
-            reason = "cut off" if result.finish_reason == "length" else rejection(family, text, rewrite)
+            # The writer never sees the options of a multiple-choice problem, so they stay as they are.
+            text, family, number = wanted[keys[index]]
+            stem, options = ProblemText(text).without_options()
+            reason = "cut off" if result.finish_reason == "length" else rejection(family, stem.text, rewrite, number)
             rejected.update([reason] if reason else [])
-            rewrites[keys[index]] = None if reason else rewrite
+            rewrites[keys[index]] = None if reason else rewrite + options
             on_progress()
     if len(failures) == len(keys):
         raise UserError(f"Every request for a rewrite failed: {failures[0]}")

@@ -15,6 +15,12 @@ _TIED_TO_ITS_PLACE = regex.compile(
 _PLAIN_FACT = regex.compile(r"(\p{Lu}\p{Ll}++) (?:has|owns|is|weighs) \$?\d[\d.,]*+(?: \p{Ll}++){1,3}\.")
 _RELATIVE = regex.compile(r"\b(?:more|less|fewer|left|now|too|other|them|times|older|younger|first|last)\b")
 
+# "Cal has twice as many" means as many as whoever was named last.
+_LEANS_ON_ORDER = regex.compile(
+    r"(?i)\b(?:s?he|him|his|her|it|that|this|these|those|former|latter|same|equal\w*+|as (?:many|much|well)|too|also"
+    r"|twice|thrice|double|triple|half|times|more|fewer|less|\w{2,20}er\b(?<!together|number|answer|other))\b"
+)
+
 
 def reorder(problem: ProblemText, rng: Random) -> str | None:
     """Asks the question first, or swaps two plain facts about different people.
@@ -42,7 +48,6 @@ def _swaps(sentences: list[str]) -> list[str]:
         facts = [_PLAIN_FACT.fullmatch(sentence.strip()) for sentence in pair]
         owners = {fact[1] for fact in facts if fact} - {"He", "She", "It", "There", "Each", "This", "That"}
         later = "".join(sentences[index + 2 :])
-        has_pronoun = regex.search(r"\b(?:s?he|him|his|her|it)\b", later, regex.IGNORECASE)
-        if len(owners) == 2 and not has_pronoun and not _RELATIVE.search("".join(pair)):
+        if len(owners) == 2 and not _LEANS_ON_ORDER.search(later) and not _RELATIVE.search("".join(pair)):
             swapped.append("".join([*sentences[:index], *pair[::-1], later]))
     return swapped

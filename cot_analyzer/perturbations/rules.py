@@ -3,40 +3,72 @@
 from collections.abc import Callable
 from random import Random
 
+from cot_analyzer.choices import options_in
 from cot_analyzer.hashing import derive_seed
 from cot_analyzer.perturbations.distract import distract
 from cot_analyzer.perturbations.notation import notation
+from cot_analyzer.perturbations.options import gold_after_shuffle, options
 from cot_analyzer.perturbations.rename import rename
 from cot_analyzer.perturbations.reorder import reorder
 from cot_analyzer.perturbations.text import ProblemText
 from cot_analyzer.perturbations.typos import typos
 from cot_analyzer.records import Variant
 
+OPTIONS = "options"
 RULES: dict[str, Callable[[ProblemText, Random], str | None]] = {
     "typos": typos,
     "rename": rename,
     "distract": distract,
     "reorder": reorder,
     "notation": notation,
+    OPTIONS: options,
 }
 MAX_FAILED_TRIES = 24
+_IN_ENGLISH_ONLY = ("typos", "distract", "reorder")
+_NOTHING_TO_CHANGE = {
+    "typos": "no word can be misspelt safely",
+    "rename": "no name or letter can change without a risk to the answer",
+    "distract": "no sentence can be added safely",
+    "reorder": "its sentences cannot change places",
+    "notation": "it has no formula with another spelling",
+    OPTIONS: "it has no options that can change places",
+}
 
 
 def by_rule(problem: ProblemText, family: str, count: int, seed: int) -> list[Variant]:
     """Up to `count` distinct variants; none if the family cannot safely change the problem.
 
-    They depend on the text and the seed alone, and asking for more only adds to the list.
+    They depend on the text, its gold and outline, and the seed. Asking for more only adds to the list. Only the family
+    `options` touches the options of a multiple-choice problem.
     """
     if not problem.is_well_formed:
         return []
+    subject, ending = (problem, "") if family == OPTIONS else problem.without_options()
     rng = Random(derive_seed(seed, family, problem.text))
     texts: dict[str, None] = {}
     failures = 0
     while len(texts) < count and failures < MAX_FAILED_TRIES:
-        text = RULES[family](problem, rng)
-        if text and text != problem.text and text not in texts:
+        changed = RULES[family](subject, rng)
+        text = changed and changed + ending
+        if text and text != problem.text and text not in texts and _has_same_options(text, problem.text):
             texts[text] = None
         else:
             failures += 1
-    gold = problem.gold or None
-    return [Variant(text, family, str(index), gold, writer="rule") for index, text in enumerate(texts)]
+    variants = []
+    for index, text in enumerate(texts):
+        gold = gold_after_shuffle(problem.gold, problem.text, text) if family == OPTIONS else problem.gold
+        variants.append(Variant(text, family, str(index), gold or None, writer="rule"))
+    return variants
+
+
+def why_unchanged(problem: ProblemText, family: str) -> str:
+    """Why a family gave the problem no variant."""
+    if not problem.is_well_formed:
+        return "a formula is never closed"
+    if family in _IN_ENGLISH_ONLY and not problem.without_options()[0].is_english:
+        return "it is not English prose"
+    return _NOTHING_TO_CHANGE[family]
+
+
+def _has_same_options(one: str, other: str) -> bool:
+    return sorted(option.text for option in options_in(one)) == sorted(option.text for option in options_in(other))

@@ -4,8 +4,9 @@ from functools import cached_property
 
 import regex
 
+from cot_analyzer.choices import options_in
 from cot_analyzer.markup import Span, find_spans, mask
-from cot_analyzer.perturbations.words import FUNCTION_WORDS
+from cot_analyzer.perturbations.words import FORMAL, FUNCTION_WORDS
 from cot_analyzer.records import Outline
 
 HIDDEN = "\0"
@@ -21,6 +22,15 @@ _QUESTION = regex.compile(
     r"\?[\"”]?\s*+$|^(?:find|compute|determine|calculate|evaluate|solve|what|how)\b"
     r"|, (?:find|compute|determine|calculate)\b",
     regex.IGNORECASE,
+)
+_SPELLING = regex.compile(
+    r"(?i)\b(?:letters?|names?|initials|(?:first|same|her|his|their) initial(?! \w)|vowels?|consonants?|syllables?"
+    r"|alphabet\w*+|spell\w*+|spelt|anagrams?|sentence"
+    r"|buchstabe\w*+|namen?|lettres?|(?:pré)?noms?|letras?|su nombre|букв\w*+|им(?:я|ени))\b|字母|名字|文字|名前"
+)
+_GEOMETRY = regex.compile(
+    r"(?i)\b(?:triangle|circle|quadrilateral|polygon|segment|square|rectangle|points?|dreieck|triángulo|треугольник\w*+)\b"
+    r"|\\angle|三角形"
 )
 WORD = regex.compile(r"(?<![\w\0\\'’/^-])[A-Za-z]++(?![\w\0'’(/^-])")
 
@@ -49,10 +59,39 @@ class ProblemText:
         common = sum(word in FUNCTION_WORDS for word in self.words)
         return common >= max(1, 0.15 * len(self.words))
 
+    @cached_property
+    def readable(self) -> str:
+        """The text with its formulas, but with code and diagrams replaced by NULs."""
+        return mask(self.text, [span for span in self.spans if span.kind in ("diagram", "code")])
+
+    @cached_property
+    def is_formal(self) -> bool:
+        """Whether it is about mathematical objects, and no story."""
+        return bool(self.formulas) or not FORMAL.isdisjoint(self.words)
+
+    @cached_property
+    def is_geometry(self) -> bool:
+        return _GEOMETRY.search(self.readable) is not None
+
+    @cached_property
+    def is_about_spelling(self) -> bool:
+        """Whether the letters of its words or names may count."""
+        return _SPELLING.search(self.prose) is not None
+
+    def without_options(self) -> tuple["ProblemText", str]:
+        """The problem up to its options, and the rest. To the rules, any option may be gold."""
+        listed = options_in(self.text)
+        if not listed:
+            return self, ""
+        label = listed[0].label_start
+        cut = next((span.start for span in self.spans if span.start < label < span.end), label)
+        stem = self.text[:cut].rstrip(" \t\n-*")
+        return ProblemText(stem, " ; ".join(option.text for option in listed), self.outline), self.text[len(stem) :]
+
     @property
     def is_well_formed(self) -> bool:
         """False if a formula was left open, so that nobody can say where the prose is."""
-        return not regex.search(r"\\[(\[\])]|\[/?asy\]|(?<![\\\d])\$(?! ?\.?\d)", self.prose)
+        return not regex.search(r"\\[(\[\])]|\[/?asy\]|(?<![\\\d]|\d\s)\$(?! ?\.?\d)", self.prose)
 
     @cached_property
     def sentences(self) -> list[tuple[int, int]]:

@@ -1,46 +1,68 @@
-"""Slips of the keyboard in words that carry no maths."""
+"""Slips of the keyboard, mostly in the words that say what a problem is about, but never in a way that changes it."""
 
+from collections import Counter
 from random import Random
 
+import regex
+
+from cot_analyzer.numerals import NUMBER_WORDS, SCALE_WORDS
 from cot_analyzer.perturbations.text import WORD, ProblemText, apply_edits
-from cot_analyzer.perturbations.words import FORMAL, FUNCTION_WORDS, HARMLESS, carries_maths
+from cot_analyzer.perturbations.words import FUNCTION_WORDS, HARMLESS, UNMISTAKABLE, carries_maths
 
 MIN_LETTERS = 4
 # Anything longer is a string of the problem's, not a word.
 MAX_LETTERS = 100
-WORDS_PER_TYPO = 12
+# A shorter word with a wrong or missing letter may be another word.
+LONG_WORD = 7
+WORDS_PER_TYPO = 8
 MAX_TYPOS = 12
+# A word such as "that" is this much less likely to be hit than one that has content.
+FILLER_WEIGHT = 0.05
+_KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
+_NEIGHBOURS = {key: row[max(at - 1, 0) : at] + row[at + 1 : at + 2] for row in _KEYBOARD for at, key in enumerate(row)}
+_KNOWN = FUNCTION_WORDS | HARMLESS | UNMISTAKABLE | {*NUMBER_WORDS, *SCALE_WORDS}
 
 
 def typos(problem: ProblemText, rng: Random) -> str | None:
-    """Swaps, doubles or drops an inner letter in about one word in twelve."""
-    if not problem.is_english or _is_about_spelling(problem):
+    """Swaps, doubles, drops or mistypes an inner letter in about one word in eight."""
+    if not problem.is_english or problem.is_about_spelling:
         return None
-    formal = bool(problem.formulas) or not FORMAL.isdisjoint(problem.words)
-    candidates = [
-        match
-        for match in WORD.finditer(problem.prose)
-        if MIN_LETTERS <= len(word := match[0].lower()) <= MAX_LETTERS
-        and (word in HARMLESS or (not formal and match[0].islower() and not carries_maths(word)))
-        and match[0][1:].islower()
-        and word not in problem.gold.lower()
-    ]
-    wanted = min(len(candidates), MAX_TYPOS, 1 + len(problem.words) // WORDS_PER_TYPO)
-    chosen = rng.sample(candidates, wanted)
-    return apply_edits(problem.text, [(*m.span(), _slip(m[0], problem, rng)) for m in chosen])
+    candidates = _candidates(problem)
+    with_content = sum(match[0].lower() not in HARMLESS for match in candidates)
+    wanted = min(MAX_TYPOS, 1 + len(problem.words) // WORDS_PER_TYPO, with_content + 2)
+
+    def rank(match: regex.Match[str]) -> float:
+        """Sorting by this draws without replacement, in proportion to the weights."""
+        return rng.expovariate(FILLER_WEIGHT if match[0].lower() in HARMLESS else 1.0)
+
+    chosen = sorted(candidates, key=rank)[: rng.randint(max(wanted - 1, 1), wanted)]
+    return apply_edits(problem.text, [(*match.span(), _slip(match[0], problem, rng)) for match in chosen])
 
 
-def _is_about_spelling(problem: ProblemText) -> bool:
-    return not {"letters", "vowels", "consonants", "sentence", "spelled"}.isdisjoint(problem.words)
+def _candidates(problem: ProblemText) -> list[regex.Match[str]]:
+    """In a formal problem an unfamiliar word may be a technical term. It is hit only after its first mention."""
+    found, gold = [], problem.gold.lower()
+    seen: Counter[str] = Counter()
+    for match in WORD.finditer(problem.prose):
+        word = match[0].lower()
+        seen[word] += 1
+        if not MIN_LETTERS <= len(word) <= MAX_LETTERS or not match[0][1:].islower() or word in gold:
+            continue
+        is_ordinary = match[0].islower() and not carries_maths(word) and (not problem.is_formal or seen[word] > 1)
+        if is_ordinary or word in HARMLESS or word in UNMISTAKABLE or word.removesuffix("s") in UNMISTAKABLE:
+            found.append(match)
+    return found
 
 
 def _slip(word: str, problem: ProblemText, rng: Random) -> str:
     inner = range(1, len(word) - 1)
     slips = [word[:i] + word[i] + word[i:] for i in inner]
     slips += [word[:i] + word[i + 1] + word[i] + word[i + 2 :] for i in inner]
-    if len(word) > 5:
+    if len(word) >= LONG_WORD:
         slips += [word[:i] + word[i + 1 :] for i in inner]
+        slips += [word[:i] + rng.choice(_NEIGHBOURS[word[i]]) + word[i + 1 :] for i in inner]
     rng.shuffle(slips)
     # "there" must not become "three", nor one word of the problem another.
-    taken = FUNCTION_WORDS | HARMLESS | {word.lower(), *problem.words}
-    return next((s for s in slips if s.lower() not in taken and not carries_maths(s.lower())), word)
+    taken = _KNOWN | set(problem.words)
+    is_term = carries_maths(word.lower())
+    return next((s for s in slips if s.lower() not in taken and (is_term or not carries_maths(s.lower()))), word)

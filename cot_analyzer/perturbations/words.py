@@ -21,14 +21,29 @@ FORMAL = frozenset(
     regular sides angle angles vertices edges radius volume mean median variance""")
 )
 
-# In a formal problem any unfamiliar word may be a technical term, so typos go into these words only.
+# Words without content of their own, which any typo leaves readable.
 HARMLESS = frozenset(
     _words("""that with such there their they them these those this which where when what have having does
     suppose assume consider find determine compute calculate following given called said define defined denote
-    denotes satisfy satisfies satisfying written write writes writing expressed being been were will would
-    could should also then know known note problem answer person people students student players player
-    friends children teacher school class game tournament company companies takes take part make makes made
-    many respectively property properties example want wants decides chosen choose chooses""")
+    denotes satisfy satisfies satisfying being been were will would could should also then know known note problem
+    answer many respectively example""")
+)
+
+# Content words, in the singular, that are common and like no other, so that a reader restores them from any typo.
+# Those with a near twin are not here: complement, diagonal, integral, median, remainder, increase.
+UNMISTAKABLE = frozenset(
+    _words("""altitude arithmetic arrange arrangement average bisect bisector board boundary candidate center centre
+    choose chosen circle circumcircle circumference circumradius class coefficient collinear color colour column
+    combination committee company companies configuration congruent consecutive constant contain coordinate
+    counted cylinder decide decimal degree denominator diameter difference different digit distance distinct
+    divided divisible divisor element equation equilateral erase exactly expressed expression factorial fraction
+    friend function game geometric greatest hypotenuse independent inequality infinite integer intersect
+    intersection isosceles largest length matrix maximum midpoint minimum multiple multiplicity negative number
+    numerator opposite ordered pairwise parallel parallelogram people children perimeter permutation perpendicular
+    person player polygon polynomial positive possible probability product property properties quadratic
+    quadrilateral radius randomly rectangle remaining represent result school segment selected sequence smallest
+    solution sphere square statement strictly student subset surface tangent teacher tournament trapezoid triangle
+    variable vertex vertices volume write writing written point value""")
 )
 
 _MATHS_STEMS = _words("""

@@ -6,7 +6,7 @@ from cot_analyzer.perturbations.text import ProblemText
 
 
 def first_variant(text, family):
-    return by_rule(ProblemText(text), family, 1, 0)[0].text
+    return by_rule(ProblemText(text, gold="7"), family, 1, 0)[0].text
 
 
 def test_a_letter_is_renamed_in_every_one_of_many_formulas():

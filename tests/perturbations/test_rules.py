@@ -36,13 +36,18 @@ def check_invariants(text, family, variant):
     numbers, commands = Counter(quantities_in(variant)), Counter(regex.findall(r"\\[a-zA-Z]+", variant))
     assert variant != text
     assert not Counter(quantities_in(text)) - numbers
-    assert (numbers - Counter(quantities_in(text))).total() == (family == "distract")
+    if family == "distract":
+        at = next((n for n, (a, b) in enumerate(zip(text, variant, strict=False)) if a != b), len(text))
+        assert any(variant.endswith(text[cut:].rstrip()) or variant.endswith(text[cut:]) for cut in (at, at + 1))
+        assert not Counter(maths_of(text)) - Counter(maths_of(variant))
+        return
+    assert numbers == Counter(quantities_in(text))
     if family == "notation":
         plain = [regex.sub(r"\\[()\[\]]|[$\s]|(?<=\\)d(?=frac)", "", each) for each in (text, variant)]
         assert plain[0] == plain[1] and len(maths_of(text)) == len(maths_of(variant))
     else:
         assert commands == Counter(regex.findall(r"\\[a-zA-Z]+", text))
-    if family in ("typos", "distract", "reorder"):
+    if family in ("typos", "reorder"):
         assert sorted(maths_of(variant)) == sorted(maths_of(text))
     assert (
         regex.findall(r"\\mathbb\{.\}|(?s:\[asy\].*\[/asy\])", text)
@@ -85,11 +90,11 @@ def test_people_are_renamed_consistently_and_keep_their_pronouns():
         assert first == again != "Anna" and first in WOMEN and other not in (*WOMEN, "Tom")
 
 
-def test_variables_are_renamed_consistently_and_functions_are_not():
+def test_variables_and_functions_are_renamed_consistently():
     made = variants(FORMAL, "rename")
     assert made
     for variant in made:
-        assert regex.search(r"\$f \\colon.*\$h\((\w)\) = \\frac\{\1 \+ 1\}\{2\} \+ \\sin x\$.*odd \$\1\$", variant)
+        assert regex.search(r"\$[^h]\((\w)\) = \\frac\{\1 \+ 1\}\{2\} \+ \\sin x\$.*odd \$\1\$", variant)
         assert r"\text{ if there is one}" in variant
     assert all(
         regex.fullmatch(r"If 3([^x]) \+ 5 = 20, what is \1\?", v)
@@ -117,6 +122,18 @@ def test_variables_are_renamed_consistently_and_functions_are_not():
         ("If n = 4, what is the nth prime after n?", "rename"),
         ("Solve for $y$: $2x+y=5+x$.", "rename"),
         ("Jack draws a card. What is the chance that it is a Jack?", "rename"),
+        ("Anna earns one point for each letter in her name. Peter earns 2. How many is that together?", "rename"),
+        ("Sam and Tom have 4 cards. Children whose names start with S get 2 more. How many are there?", "rename"),
+        ("Anna bekommt einen Punkt für jeden Buchstaben. Wie viele Punkte hat Anna?", "rename"),
+        ("Anna有3个苹果，Tom有5个。谁的苹果多？", "rename"),
+        ("Let $m$ be a positive integer. How many subsets does a set with $m$ elements have?", "rename"),
+        ("A square has side $s$. What is the area of a square with side $2s$?", "rename"),
+        ("If $x + y = a$, find $2x + 2y + a$.", "rename"),
+        ("Sei $n$ eine ganze Zahl. Berechne $1 + 2 + \\dots + n$.", "rename"),
+        ("Let $P(A) = 0.3$ and $P(B) = 0.5$. Find $P(A) P(B)$.", "rename"),
+        ("Tom has 5 coins. Sue has 7 coins. Does Tom or Sue have more coins?", "rename"),
+        ("In triangle $ABC$, $AB = 5$, $BC = 7$, $CA = 8$. Find the longest side.", "rename"),
+        ("What is $d(12) + d(18)$?", "rename"),
         ("What is 2+3? What is twice that?", "reorder"),
         ("Tom pays $x for 3 pens and $y for 2. What is the price?", "notation"),
         ("What is 3 + 4?", "reorder"),
@@ -135,6 +152,96 @@ def test_a_distractor_uses_the_problems_words_and_a_new_number():
     made = variants(STORY, "distract", 30, gold="6")
     assert all(regex.search(r"Anna|Tom|Ben|apples", v.replace(STORY[:80], "").replace(STORY[81:], "")) for v in made)
     assert not {"6", "12", "2"} & {number for v in made for number in regex.findall(r"\d+", v)}
+
+
+@pytest.mark.parametrize(
+    ("text", "pattern"),
+    [
+        ("Let $f(x) = 2x + 1$. Find $f(4)$.", r"Let \$([ghpq])\(([^x])\) = 2\2 \+ 1\$. Find \$\1\(4\)\$."),
+        (
+            "Let $a_1 = 3$ and $a_{n+1} = 2a_n$ for all $n$. Find $a_5$.",
+            r"Let \$([^a])_1 = 3\$ and \$\1_\{([^n])\+1\} = 2\1_\2\$ for all \$\2\$. Find \$\1_5\$.",
+        ),
+        ("Sei $3x+4=19$. Berechne $x^2$.", r"Sei \$3([^x])\+4=19\$. Berechne \$\1\^2\$."),
+        ("设$f(x)=2x+1$，求$f(3)$。", r"设\$([^f])\(([^x])\)=2\2\+1\$，求\$\1\(3\)\$。"),
+        ("Anna有3个苹果。Anna吃了1个。还剩几个？", r"(?!Anna)([A-Za-z]+)有3个苹果。\1吃了1个。还剩几个？"),
+        # The function may have any name, but its argument is in the answer.
+        ("Let $f(x) = 2x$. Find $f(x + 1)$.", r"Let \$([^f])\(x\) = 2x\$. Find \$\1\(x \+ 1\)\$."),
+    ],
+)
+def test_functions_sequences_and_other_languages(text, pattern):
+    made = variants(text, "rename")
+    assert made and [variant for variant in made if not regex.fullmatch(pattern, variant)] == []
+
+
+@pytest.mark.parametrize("text", ["已知$x+2=5$，求$x$。", "Berechne $\\frac{1}{2}$ von 8.", "Сколько будет \\(2+3\\)?"])
+def test_notation_in_other_languages(text):
+    made = variants(text, "notation")
+    assert made
+    for variant in made:
+        check_invariants(text, "notation", variant)
+
+
+def test_gold_frees_the_letters_that_it_does_not_hold():
+    text = "Let $m$ and $k$ be integers. What is $m + k - k$?"
+    assert all(v.count("m") == 2 and "k" not in v for v in variants(text, "rename", gold="m"))
+    assert variants(text, "rename", gold="m") and not variants(text, "rename")
+
+
+@pytest.mark.parametrize("ending", ["has twice as many", "has the same number", "has 2 fewer", "is taller"])
+def test_facts_keep_their_order_before_a_comparison(ending):
+    facts = f"Ann has 4 apples. Ben has 6 apples. Cal {ending}."
+    assert all(facts in variant for variant in variants(f"{facts} How many apples does Cal have?", "reorder"))
+
+
+@pytest.mark.parametrize(
+    ("text", "kinds"),
+    [
+        (
+            "Nora bakes 48 muffins. She sells 30. How many muffins does she have left?",
+            [
+                r"who lives in another town, has \d+ muffins",
+                r"Exactly \d+ of the muffins are",
+                r"\d+ muffins is called",
+            ],
+        ),
+        (
+            "In triangle $ABC$, $AB = 9$, $BC = 12$ and $CA = 15$. Find its area.",
+            [r"\$AB \+ BC = 21\$", r"Let \$[A-Z]\$ be the point on segment \$[ABC]{2}\$"],
+        ),
+        ("Find the least integer $n$ with $n^2 > 50$.", [r"\$n\(n \+ \d*[13579]\)\$ is even", r"Let \$. = n \+ \d+\$"]),
+        ("Let $f(x) = 2x$. Find $f(4)$.", [r"Let \$[^f]\(x\) = f\(x\) \+ \d+\$"]),
+    ],
+)
+def test_distractors_are_of_several_kinds_and_use_the_problems_symbols(text, kinds):
+    made = variants(text, "distract", 40)
+    assert [kind for kind in kinds if not any(regex.search(kind, variant) for variant in made)] == []
+
+
+def test_a_distractor_never_parts_a_word_from_what_it_means():
+    facts = "Ben has 6 apples. Cal has twice as many. He walks home. He eats half of them."
+    for variant in variants(f"{facts} How many apples does Cal have?", "distract", 40):
+        assert "apples. Cal has" in variant and not regex.search(r"6 apples.*apples.*of them", variant)
+
+
+def test_a_stranger_is_left_out_where_he_might_count():
+    made = variants("Ann has 4 apples and Ben has 6 apples. How many do they have?", "distract", 40)
+    assert made and not any("another town" in variant for variant in made)
+
+
+def test_typos_mostly_hit_content_words():
+    text = "Find the smallest positive integer $n$ such that there is a triangle with perimeter $n$."
+    hit = Counter(w for v in variants(text, "typos", 40) for w in set(text.split()) - set(v.split()))
+    content = sum(hit[word] for word in ("smallest", "positive", "integer", "triangle", "perimeter"))
+    assert content > 0.8 * hit.total()
+
+
+def test_the_user_is_told_which_family_gave_nothing_and_why(notes):
+    rows = [{"id": "de", "problem": "Anna hat zwölf Äpfel. Wer isst?"}, {"id": "open", "problem": "Find \\[ x."}]
+    perturb(pl.DataFrame(rows), families=["typos", "notation"])
+    assert "No `typos` variant of problem de: it is not English prose." in notes.text
+    assert "No `notation` variant of problem open: a formula is never closed." in notes.text
+    assert "No variant at all of 2 problems, such as de" in notes.text
 
 
 def test_reorder_keeps_the_order_of_events():

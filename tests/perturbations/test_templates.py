@@ -62,6 +62,14 @@ PROBLEM = "Ann has 1,200 pens and loses twelve. How many are left?"
         ("rephrase", f"{PROBLEM} The answer is 1188.", "gives a solution"),
         ("domain", f"Bo has 5 cats. {PROBLEM}", "added a quantity"),
         ("distract", f"Bo has 5 cats. {PROBLEM}", None),
+        ("distract", "Ann has 1,200 pens and loses twelve. How many are left or lost, of 5?", "changed too much"),
+        ("distract", f"{PROBLEM} She finds 12 again.", "added no number of its own"),
+        ("distract", f"{PROBLEM} And how many after 5 days?", "added a question"),
+        ("typos", "Ann has 1,200 pеns and loses twelve. How many are left?", "has letters of another script"),
+        ("rename", "Let a be 1200, b be 12 and c be a - b. Find c.", "changed too much"),
+        ("translate", "Ann hat 1.200 Stifte und verliert zwölf. Wie viele bleiben?", None),
+        ("translate", "Ann hat 120 Stifte und verliert zwölf. Wie viele bleiben?", "lost a quantity"),
+        ("translate", "Ann has 1,200 pens and loses 12. How many are there?", "not in the language"),
         ("typos", PROBLEM, "empty or unchanged"),
         ("rename", "Bo has 1,200 pens and loses twelve.", "lost the question"),
     ],
@@ -82,11 +90,55 @@ def test_a_repeat_a_sign_or_a_percentage_is_a_quantity(problem, rewrite):
     assert rejection("rephrase", problem, rewrite) == "lost a quantity"
 
 
+@pytest.mark.parametrize(
+    ("family", "problem", "rewrite", "reason"),
+    [
+        ("domain", "Ann is twice as old as Bo, who is 6.", "Ann has 2 sons, and Bo is 6.", "changed a relation"),
+        ("domain", "It goes 180 km in 3 hours.", "It climbs 180 m at 3 m per hour.", "changed a relation"),
+        ("rephrase", "Ann is twice as old as Bo.", "Ann has double Bo's age.", None),
+        ("distract", "Ann is 8. How old is Bo?", "Ann is 8. Bo is 10 years old. How old is Bo?", "added a condition"),
+        ("distract", "Let $x = 2$. Find $3x$.", "Let $x = 2$. Also $x$ is 5. Find $3x$.", "added a condition"),
+        ("distract", "Let $AB = 9$. Find $BC$.", "Let $AB = 9$. Also $A$ is 30. Find $BC$.", "added a condition"),
+    ],
+)
+def test_a_rewrite_may_not_change_the_conditions(family, problem, rewrite, reason):
+    assert rejection(family, problem, rewrite) == reason
+
+
+def test_a_formula_must_stay():
+    assert rejection("rephrase", "Find $x + 2$.", "What is $x - 2$?") == "changed a formula"
+    assert rejection("rename", "Find $x + 2$ now.", "Find $t+2$ now.") is None
+
+
+def test_translations_go_through_the_languages_and_leave_the_options():
+    replies = {"German": "Wie viel ist 3 + 4?", "French": "Combien font 3 + 4 ?"}
+
+    def answer(body):
+        assert "(A)" not in body["messages"][-1]["content"]
+        return completion(
+            next(text for language, text in replies.items() if language in body["messages"][0]["content"])
+        )
+
+    with scripted(answer=answer) as server:
+        problems = pl.DataFrame({"problem": ["What is 3 + 4?\n(A) 7\n(B) 8"]})
+        table = perturb(problems, llm="w", servers=ServerOptions((server.url,)), families=["translate"], variants=2)
+    assert table["problem"][1:].to_list() == [f"{text}\n(A) 7\n(B) 8" for text in replies.values()]
+
+
 def test_an_llm_writes_the_five_families_without_its_thinking():
-    reply = completion(
-        "<think>Keep 99 things.</think>Here is the problem:\nBo has 1200 cups and breaks 12. How many remain?"
-    )
-    with scripted(answer=lambda body: reply) as server:
+    edits = {
+        "different words": "Of her 1200 pens, Ann loses 12. How many remain?",
+        "different name": "Bea has 1,200 cups and loses twelve. How many are left?",
+        "everyday setting": "A lake has 1200 fish, and 12 are caught. How many remain?",
+        "add one sentence": f"Bo has 5 cats. {PROBLEM}",
+        "typing mistakes": "Ann has 1,200 pnes and loses twelve. How mnay are left?",
+    }
+
+    def answer(body):
+        (edit,) = (edit for task, edit in edits.items() if task in body["messages"][0]["content"])
+        return completion(f"<think>Keep 99 things.</think>Here is the problem:\n{edit}")
+
+    with scripted(answer=answer) as server:
         table = perturb(pl.DataFrame({"problem": [PROBLEM]}), llm="w", servers=ServerOptions((server.url,)), variants=1)
     assert table["perturbation"].to_list() == [
         "original",
@@ -96,5 +148,5 @@ def test_an_llm_writes_the_five_families_without_its_thinking():
         "distract",
         "typos",
     ]
-    assert set(table["problem"][1:]) == {"Bo has 1200 cups and breaks 12. How many remain?"}
+    assert table["problem"][1:].to_list() == list(edits.values())
     assert len({body["messages"][0]["content"] for body in server.requests}) == 5

@@ -1,0 +1,231 @@
+"""The kinds of sentence that `distract` adds. Each kind offers those that are safe for a problem, or none."""
+
+from collections.abc import Callable
+from itertools import count, islice
+from random import Random
+from typing import NamedTuple
+
+import regex
+
+from cot_analyzer.numerals import NUMBER_WORDS, quantities_in
+from cot_analyzer.perturbations.text import HIDDEN, ProblemText
+from cot_analyzer.perturbations.words import MEN, WOMEN, carries_maths
+
+MAX_SYMBOLS = 8
+# How someone has a quantity of this sort. Any other noun is a thing that can be owned.
+_WAYS = {
+    "has saved {}": "dollars cents euros pounds rupees",
+    "cycles {} a week": "miles kilometers kilometres meters metres yards",
+    "has a rope that is {} long": "feet inches centimeters centimetres",
+    "reads for {} each month": "hours minutes",
+    "was away for {}": "days weeks months years",
+    "buys {} of paint": "liters litres gallons",
+    "buys {} of flour": "kilograms grams ounces",
+    "scores {} in a quiz": "points marks",
+    "teaches {}": "students children pupils players boys girls kids",
+    "knows {}": "people friends men women workers guests passengers adults",
+}
+_WAY_OF = {noun: way for way, nouns in _WAYS.items() for noun in nouns.split()}
+_PEOPLE = f"{_WAYS['teaches {}']} {_WAYS['knows {}']}".split()
+# With these, a newcomer might count towards the answer.
+_OPEN_CIRCLE = regex.compile(
+    r"(?i)\b(?:they|their|them all|every(?:one|body)|anyone|who|others?|average|mean|towns?|cit(?:y|ies)|people)\b"
+)
+# With these, the looks of a thing might matter.
+_LOOKS_MATTER = regex.compile(
+    r"(?i)\b(?:small|larg|big|size|weigh|heav|light|identical|same|equal|distin|probab|random|ways|colou?r|dark|pale"
+    r"|new|old|long|wide|area|volume|hold|fit|arrang)"
+)
+_LOOKS: tuple[str, ...] = ("a little smaller than usual", "a shade darker than usual")
+_GROUP_NAMES = ("bundle", "batch", "lot")
+_TRIVIA = (
+    ("has a cousin who is {} years old", r"(?i)\b(?:old|young|age|year|cousin|family|people|born)"),
+    ("lives at house number {}", r"(?i)\b(?:house|home|live|street|address)"),
+)
+_OPENS, _CLOSES, _LETTER = r"(?:\$|\\\()", r"(?:\$|\\\))", "([a-df-hj-z])"
+
+
+def _variable_of(sort: str) -> regex.Pattern[str]:
+    """Matches "integer $n$", "integer $n \\ge 2$" and "$n$ be a positive integer", for the sort `integer`."""
+    named_after = rf"(?:{sort})s? {_OPENS}{_LETTER}(?:{_CLOSES}| ?(?:\\[lg]e|[<>]))"
+    return regex.compile(rf"{named_after}|{_OPENS}{_LETTER}{_CLOSES} (?:be|is) an? (?:[a-z-]++ )?(?:{sort})\b")
+
+
+_SCALAR, _INTEGER_VARIABLE = _variable_of("integer|number|real"), _variable_of("integer")
+_UNKNOWN = regex.compile(r"(?<![\\a-zA-Z_])[a-cxyz](?= ?[-+^=])")  # the x of $3x + 2$
+_NOT_NUMBERS = regex.compile(r"(?i)vector|matri|\\mathbf|\\vec|\bsets?\b|\bgroup|operation")
+_FUNCTION = regex.compile(r"(?<![\\a-zA-Z])([a-zA-Z])\(([a-z])\) ?=(?! ?\()")  # f(x) =
+_SEQUENCE = regex.compile(r"(?<![\\a-zA-Z])([a-zA-Z])_\{?(?:[nki](?: ?\+ ?\d)?)\}? ?=")  # a_{n+1} =
+_LENGTH = regex.compile(r"(?:\$|\\\(|, ?)([A-Z]{2}) ?= ?(\d{1,5})(?=[.,]?(?:\$|\\\))|, ?[A-Z])")  # $AB = 39$
+_TRIANGLE = regex.compile(
+    r"(?i:triangle) \$?(?:\\\()?([A-Z])([A-Z])([A-Z])\b|\$([A-Z])([A-Z])([A-Z])\$ be an? \w*+ ?triangle"
+)
+_INTEGER = regex.compile(r"(?<![\w.,^_{/])[1-9]\d{0,5}(?![\w^_}/!]|[.,]\d)")
+
+
+class Aside(NamedTuple):
+    """The sentence makes sense only from the offset `after` on, where what it names has been introduced."""
+
+    sentence: str
+    after: int = 0
+
+
+def someone_elses(problem: ProblemText, rng: Random) -> list[Aside]:
+    """A quantity of the problem's sort that belongs to a stranger: "Omar, who lives in another town, has 7 apples." """
+    if _OPEN_CIRCLE.search(problem.prose) or problem.is_formal:
+        return []
+    # A stranger of the other sex leaves the problem's pronouns as they are.
+    pronouns = set(problem.words)
+    names = [name for name in (MEN if pronouns & {"she", "her"} else WOMEN) if name not in problem.text]
+    if pronouns & {"she", "her"} and pronouns & {"he", "him", "his"}:
+        names = ["A stranger"]
+    who, number = rng.choice(names or ["A stranger"]), _new_number(problem, rng)
+    nouns = [noun for noun in problem.outline.counted_nouns if noun in _WAY_OF] + _things(problem)
+    holdings = [_WAY_OF.get(noun, "has {}").format(f"{number} {noun}") for noun in nouns]
+    if regex.search(r"\$\d", problem.prose) and not problem.formulas:
+        holdings.append(f"has saved ${number}")
+    return [Aside(f"{who}, who lives in another town, {holding}.") for holding in holdings]
+
+
+def useless_detail(problem: ProblemText, rng: Random) -> list[Aside]:
+    """Something about the problem's own things or people: "Exactly 5 of the players are left-handed." """
+    details = {
+        noun: _LOOKS for noun in _things(problem) if not (problem.is_formal or _LOOKS_MATTER.search(problem.prose))
+    }
+    if "hand" not in problem.prose:
+        details |= {noun: ("left-handed",) for noun in problem.outline.counted_nouns if noun in _PEOPLE}
+    asides, taken = [], _taken(problem)
+    for noun, looks in details.items():
+        counted = rf"\b(\d{{1,4}}|\L<words>)(?:\$|\\\))? (?:other )?{regex.escape(noun)}\b"
+        found = regex.search(counted, problem.readable, words=NUMBER_WORDS)
+        total = int(NUMBER_WORDS.get(found[1], found[1])) if found else 0
+        some = [number for number in range(2, min(total, 100)) if str(number) not in taken]
+        if found and some:
+            asides.append(Aside(f"Exactly {rng.choice(some)} of the {noun} are {rng.choice(looks)}.", found.end()))
+    for trivia, matters in () if asides or problem.is_formal else _TRIVIA:
+        for person in () if regex.search(matters, problem.prose) else problem.outline.people[:MAX_SYMBOLS]:
+            asides.append(Aside(f"{person} {trivia.format(_new_number(problem, rng))}.", problem.text.find(person) + 1))
+    return asides
+
+
+def true_fact(problem: ProblemText, rng: Random) -> list[Aside]:
+    """What follows from the problem's own lengths, integers or numbers: "Note that $AB + BC = 147$." """
+    if not problem.is_formal and (problem.outline.people or _things(problem)):
+        return []
+    if regex.search(r"(?i)\bbases?\b|\d_|\bmod\b|\\pmod|\boperation", problem.text):
+        return []  # Digits or signs may have another meaning.
+    lengths = {match[1]: match for match in _first(_LENGTH, problem.readable) if problem.is_geometry}
+    integers = _first(_INTEGER_VARIABLE, problem.readable)
+    numbers = sorted({int(match[0]) for match in _first(_INTEGER, problem.readable)} - {1, 2})
+    sums: list[tuple[str, int, int]] = []
+    if len(lengths) > 1:
+        one, other = rng.sample(list(lengths.values()), 2)
+        sums = [(f"{one[1]} + {other[1]}", int(one[2]) + int(other[2]), max(one.end(), other.end()))]
+    elif integers:
+        odd = next(number for number in count(_new_number(problem, rng)) if number % 2)
+        products = [(f"{_letter(match)}({_letter(match)} + {odd})", match.end()) for match in integers]
+        return [Aside(f"Note that {_formula(problem, product)} is even.", after) for product, after in products]
+    elif len(numbers) > 1:
+        a, b = rng.sample(numbers, 2)
+        sums = [(f"{a} + {b}", a + b, 0), (f"{a} {_times(problem)} {b}", a * b, 0)]
+    taken = _taken(problem)
+    facts = [(f"{left} = {value}", after) for left, value, after in sums if str(value) not in taken]
+    return [Aside(f"Note that {_formula(problem, fact)}.", after) for fact, after in facts]
+
+
+def unused_definition(problem: ProblemText, rng: Random) -> list[Aside]:
+    """A new name for something made of the problem's own symbols: "Let $k = 3n + 7$." """
+    number, text = _new_number(problem, rng), problem.readable
+    if not problem.is_formal and (problem.outline.people or problem.outline.counted_nouns):
+        names = [name for name in _GROUP_NAMES if name not in problem.text.lower()]
+        groups = [f"A group of {number} {noun} is called a {name}." for noun in _things(problem) for name in names]
+        return [Aside(sentence) for sentence in groups]
+    small, capital = _new_letter(problem, "kmtuvwq", rng), _new_letter(problem, "MKJUVWZ", rng)
+    definitions = []
+    if small:
+        definitions += [(f"{small} = {_letter(m)} + {number}", m.end()) for m in _first(_SCALAR, text)]
+        definitions += [(f"{small}({m[2]}) = {m[1]}({m[2]}) + {number}", m.end()) for m in _first(_FUNCTION, text)]
+        definitions += [(f"{small}_n = {m[1]}_n + {number}", m.end()) for m in _first(_SEQUENCE, text)]
+    if small and not definitions and not _NOT_NUMBERS.search(problem.text):
+        definitions = [(f"{small} = {m[0]} + {number}", m.end()) for m in _first(_UNKNOWN, _formulas_only(problem))]
+    asides = [Aside(f"Let {_formula(problem, formula)}.", after) for formula, after in definitions]
+    triangle = _TRIANGLE.search(text)
+    # A further point would add to a count of points, lines or triangles.
+    if triangle and capital and not regex.search(r"(?i)how many|number of", problem.prose):
+        one, other = rng.sample([corner for corner in triangle.groups() if corner], 2)
+        point, side = _formula(problem, capital), _formula(problem, one + other)
+        ratio = _formula(problem, f"{one}{capital} = {number} {_times(problem)} {capital}{other}")
+        asides.append(Aside(f"Let {point} be the point on segment {side} with {ratio}.", triangle.end()))
+    if small and not asides:
+        given = [match[0] for match in _first(_INTEGER, text) if int(match[0]) > 1]
+        asides = [Aside(f"Let {_formula(problem, f'{small} = {each} + {number}')}.") for each in given]
+    return asides
+
+
+def unused_number(problem: ProblemText, rng: Random) -> list[Aside]:
+    """The last resort, for a problem that offers nothing to weave from: "Let $k = 7$." """
+    letter = _new_letter(problem, "kmtuvwq", rng)
+    return [Aside(f"Let {_formula(problem, f'{letter} = {_new_number(problem, rng)}')}.")] if letter else []
+
+
+KINDS: tuple[Callable[[ProblemText, Random], list[Aside]], ...] = (
+    someone_elses,
+    useless_detail,
+    true_fact,
+    unused_definition,
+)
+
+
+def _first(pattern: regex.Pattern[str], text: str) -> list[regex.Match[str]]:
+    return list(islice(pattern.finditer(text), MAX_SYMBOLS))
+
+
+def _formulas_only(problem: ProblemText) -> str:
+    """At the offsets of the text."""
+    return "".join(
+        char if hidden == HIDDEN else " " for char, hidden in zip(problem.readable, problem.prose, strict=True)
+    )
+
+
+def _letter(variable: regex.Match[str]) -> str:
+    return variable[1] or variable[2]
+
+
+def _things(problem: ProblemText) -> list[str]:
+    """The counted nouns that are neither units nor people."""
+    nouns = [noun for noun in problem.outline.counted_nouns if noun not in _WAY_OF and not carries_maths(noun)]
+    # What follows "one" is a verb: "One says 80."
+    return [noun for noun in nouns if f"one {noun}" not in problem.prose.lower()]
+
+
+def _taken(problem: ProblemText) -> set[str]:
+    return set(quantities_in(f"{problem.text} {problem.gold}"))
+
+
+def _new_number(problem: ProblemText, rng: Random) -> int:
+    """Of the size of the problem's own numbers, but none of them, nor gold."""
+    taken = _taken(problem)
+    sizes = [int(number) for number in taken if number.isdigit() and len(number) < 3]
+    limit = max([12, *sizes]) + len(taken)
+    return rng.choice([n for n in range(2, limit + 3) if str(n) not in taken])
+
+
+def _new_letter(problem: ProblemText, letters: str, rng: Random) -> str | None:
+    """One that neither a formula nor gold has, and that stands nowhere alone in the prose."""
+    maths = " ".join([problem.gold, *(problem.text[span.start : span.end] for span in problem.spans)])
+    used = set(regex.sub(r"\\[a-zA-Z]++", "", maths)) | set("".join(regex.findall(r"\b\p{Lu}{2,}\b", problem.prose)))
+    used |= set(regex.findall(r"(?<!\p{L})\p{L}(?!\p{L})", problem.prose))
+    free = [letter for letter in letters if letter not in used and letter.swapcase() not in used]
+    return rng.choice(free) if free else None
+
+
+def _formula(problem: ProblemText, maths: str) -> str:
+    """In the problem's own delimiters, if it has any."""
+    inline = next((span for span in problem.formulas if span.kind == "inline"), None)
+    if inline is None:
+        return f"\\({maths}\\)" if problem.formulas else maths
+    return f"{problem.text[inline.start : inline.inner_start]}{maths}{problem.text[inline.inner_end : inline.end]}"
+
+
+def _times(problem: ProblemText) -> str:
+    return "\\cdot" if problem.formulas else "*"

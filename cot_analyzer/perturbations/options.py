@@ -1,0 +1,56 @@
+"""The options of a multiple-choice problem in another order."""
+
+from random import Random
+
+import regex
+
+from cot_analyzer.choices import options_in
+from cot_analyzer.perturbations.text import ProblemText, apply_edits
+
+# "None of the above" means the same only in the last place.
+_CLOSING = regex.compile(
+    r"(?i)\b(?:above|these|previous|preceding|(?:first|last) (?:two|three)|both$|neither$"
+    r"|other(?:s| options)|keine|aucun|ningun)|以上"
+)
+# "Both A and B", "option C"
+_NAMES_OPTION = regex.compile(
+    r"^\W*+(?i:both |either |neither |only )?\(?[A-J]\)?(?:,| and| or| nor) \(?[A-J]\b"
+    r"|\b(?i:option|choice)s? \(?[A-J]\b"
+)
+_LETTER = regex.compile(r"\b[B-H]\b")
+# the B of "(B) 7", "#### B" and "b", the B and D of "BD" and "B, D"
+_GOLD_LETTERS = regex.compile(r"(?<![\p{L}\\])[A-J]{1,10}+(?!\p{L})|(?<=^\W*)[a-j](?=\W*$)")
+
+
+def options(problem: ProblemText, rng: Random) -> str | None:
+    listed = options_in(problem.text)
+    moving = listed[:-1] if listed and _CLOSING.search(listed[-1].text) else listed
+    texts = [option.text for option in moving]
+    if len(texts) < 2 or _NAMES_OPTION.search(problem.text[: listed[0].label_start]):
+        return None
+    # Lines such as "B: 7 pens" are data if the question names their labels.
+    if problem.text[listed[0].label_start : listed[0].start].strip().endswith(":") and _LETTER.search(
+        problem.prose, 1, listed[0].label_start
+    ):
+        return None
+    # An odd number of dollar signs is part of a formula that holds the labels too.
+    is_open = [regex.sub(r"\\\$|\$(?=[\d.,]++$)", "", text).count("$") % 2 for text in texts]
+    if any(is_open) or any(_CLOSING.search(text) or _NAMES_OPTION.search(text) for text in texts):
+        return None
+    rng.shuffle(texts)
+    return apply_edits(problem.text, [(old.start, old.end, new) for old, new in zip(moving, texts, strict=True)])
+
+
+def gold_after_shuffle(gold: str, before: str, after: str) -> str:
+    """The letters in a gold follow their options to the new places. A gold that is an option's text stays."""
+    places = {option.text: option.letter for option in options_in(after)}
+    moved = {option.letter: places[option.text] for option in options_in(before)}
+    if any(gold.strip("$ ") == text.strip("$ ") for text in places):
+        return gold
+
+    def move(letters: regex.Match[str]) -> str:
+        return "".join(sorted(moved.get(letter, letter) for letter in letters[0].upper()))
+
+    # In "(B) A cat", only the label is a letter.
+    is_labelled = any(len(text) > 1 and text in gold for text in places)
+    return _GOLD_LETTERS.sub(move, gold, count=1 if is_labelled else 0)
