@@ -39,8 +39,9 @@ _WORD_HINTS = dict.fromkeys(_WORD.split("|"), 0)
 _STATEMENTS = Hinted(_STATED, {**_WORD_HINTS, "option": 0, "choice": 0})
 _DECLARATIONS = Hinted(_DECLARED, {**_WORD_HINTS, "####": 3, "answer": 8 + len("final ")})
 # A base model goes on with a problem of its own.
+_HEADINGS = ("Question", "Q", "Problem", "Human", "User")
 _NEXT_PROBLEM = regex.compile(
-    r"(?:\n[#*\[ ]{0,6}+|(?<=\.) )(?:Question|Q|Problem|Human|User)(?: ?\d{1,3})?[*\]]{0,2}(?::|(?=\n))"
+    rf"(?:\n[#*\[ ]{{0,6}}+|(?<=\.) )(?:{'|'.join(_HEADINGS)})(?: ?\d{{1,3}})?[*\]]{{0,2}}(?::|(?=\n))"
     r"(?![^\n]{0,9}\b(?:did|have|am) I\b)"  # not "Question: did I miss a case?"
 )
 # After an announcement: a display formula, or the rest of a line without its bullet.
@@ -74,7 +75,7 @@ _COURTESY = regex.compile(r"(?i)\b(?:hope|hoffe|espère|espero|надеюсь|le
 _EXCLAIMED = regex.compile(r"^([\d,*]++)!$")
 _STEP_NUMBER = regex.compile(r"^\W*+(?i:step) \d++[:.]\W*? ")
 _DIGIT = regex.compile(r"\d")
-_SEPARATED_DIGITS = regex.compile(r"\d[.,]\d")
+_SEPARATED_DIGITS = regex.compile(r"[.,](?<=\d.)(?:(?<=,)\d|\d{3})")  # 9,50 and 8.000
 
 
 def final_answer(
@@ -176,6 +177,8 @@ class _Reader:
 
     def _before_next_problem(self, reply: Section) -> Answer | None:
         """The answer that was given before the model began another problem."""
+        if not any(map(self._text.__contains__, _HEADINGS)):
+            return None
         for count, heading in enumerate(_NEXT_PROBLEM.finditer(self._text, reply.body, reply.body_end)):
             # The first heading may only restate the problem.
             if count > 1:
@@ -189,10 +192,12 @@ class _Reader:
     def _given(self, section: Section) -> Answer | None:
         """The later of the last box and the last `ANSWER:` line. "The answer is" never overrules a box."""
         box = last_box(self._text, section.body, section.body_end)
-        declared = self._last_announced(_DECLARATIONS, section)
         if box:
-            is_later = declared and declared.start > box.end and (declared.direct or self._is_only_number(declared))
-            return declared if is_later else box
+            if section.body_end - box.end <= len("}####"):
+                return box
+            declared = self._last_announced(_DECLARATIONS, section._replace(body=box.end))
+            return declared if declared and (declared.direct or self._is_only_number(declared)) else box
+        declared = self._last_announced(_DECLARATIONS, section)
         stated = self._last_announced(_STATEMENTS, section)
         if stated and (not declared or (stated.start > declared.start and (stated.direct or not declared.direct))):
             return stated

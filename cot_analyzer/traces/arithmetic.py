@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from fractions import Fraction
+from functools import lru_cache
 
 from cot_analyzer.traces.expressions import Node, parse
 
@@ -12,6 +13,7 @@ MAX_BITS = 13_000
 MAX_FACTORIAL = 1_000
 
 
+@lru_cache(maxsize=4096)
 def evaluate(expression: str) -> Number | None:
     """The value of a normalised expression: a Fraction, a float if it is irrational, or None.
 

@@ -26,7 +26,7 @@ BOX = regex.compile(
     r"|\"(?:final_)?answer\": ?(?:\"(?<tag>[^\"]{1,200})\"|(?<bare>-?\d[\d.]{0,60}+))",
     regex.DOTALL,
 )
-_BOXES = Hinted(BOX, {"oxed": 2, "box": len("<|begin_of_"), "answer": len('"final_')})
+_BOXES = Hinted(BOX, {"oxed": 2, "fbox": 1, "bbox": 1, "framebox": 1, "<|begin_of_box": 0, "<answer": 0, 'answer"': 7})
 _NAME = regex.compile(r"\b([a-z]) ?= ?$")  # the x before the box of x = \boxed{2}
 _BRACE = regex.compile(r"\\.|[{}]")
 

@@ -28,6 +28,8 @@ _MARKER = regex.compile(
     tags=list(_TAGS),
     closers=[pair.closes for pair in _CALLS + _RESULTS],
 )
+# Most texts have none of these, which is much quicker to find out than that they have no marker.
+_MARKER_STARTS = {"<", *(tag[:2] for tag in [*_TAGS, *(pair.closes for pair in _CALLS + _RESULTS)] if tag[0] != "<")}
 _THINKING_ENDS = (*(dialect.thinking.closes for dialect in TAGGED), "assistantfinal", "<|end|>", "<|start|>")
 _STRIPPED_MARKER = regex.compile(
     r"^\s{0,9}(?:assistant)?analysis|assistantfinal|assistant(?:analysis|commentary)(?<call> to=[\w.]{1,60}"
@@ -89,6 +91,8 @@ def _marks(text: str, opening: Kind) -> list[tuple[Kind, int, int]]:
     marks: list[tuple[Kind, int, int]] = []
     if "<|message|>" not in text and ("assistantfinal" in text or _STRIPPED_START.match(text)):
         return [(_stripped_kind(m), m.start(), m.end()) for m in _STRIPPED_MARKER.finditer(text)]
+    if not any(map(text.__contains__, _MARKER_STARTS)):
+        return marks
     speaking = opening
     for match in _MARKER.finditer(text):
         kind = speaking if match["resume"] else _TAGS[match["tag"]] if match["tag"] else _harmony_kind(match)

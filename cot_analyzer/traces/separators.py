@@ -20,7 +20,8 @@ _DOT_GROUPS = regex.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:\.\d{3})++(?![\d]|\.\d)"
 def uses_decimal_comma(text: str) -> bool:
     """Whether the text ends in a language that does."""
     sample = text[-SAMPLE_CHARS:]
-    return len(_COMMA_LANGUAGE.findall(sample)) > len(_ENGLISH.findall(sample)) + 1
+    foreign = len(_COMMA_LANGUAGE.findall(sample))
+    return foreign > 1 and foreign > len(_ENGLISH.findall(sample)) + 1
 
 
 def in_english_style(written: str, trace: str) -> str:

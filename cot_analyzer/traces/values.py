@@ -107,6 +107,8 @@ def canonical(answer: str) -> str | None:
 
 def labelled_option(answer: str) -> str | None:
     """The canonical 40 of `(D) 40`. None if the answer is not an option's letter with its text."""
+    if answer.isdigit():
+        return None
     option = _OPTION.fullmatch(_unwrapped(respell(answer[:MAX_EXPRESSION_CHARS])))
     return canonical(option["rest"]) if option and option["rest"] else None
 
