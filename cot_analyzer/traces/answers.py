@@ -74,6 +74,7 @@ _UNDER_WAY = regex.compile(r"(?i)\b(?:first|next|step|need|not)\b")
 _COURTESY = regex.compile(r"(?i)\b(?:hope|hoffe|espère|espero|надеюсь|let me know|feel free)\b\D*+$")
 _EXCLAIMED = regex.compile(r"^([\d,*]++)!$")
 _STEP_NUMBER = regex.compile(r"^\W*+(?i:step) \d++[:.]\W*? ")
+_COLOUR = regex.compile(r"\x1b\[[\d;]{0,20}m")  # of text copied from a terminal
 _DIGIT = regex.compile(r"\d")
 _SEPARATED_DIGITS = regex.compile(r"[.,](?<=\d.)(?:(?<=,)\d|\d{3})")  # 9,50 and 8.000
 
@@ -85,7 +86,9 @@ def final_answer(
 
     The `problem` tells which numbers of a closing sentence were given, and what options there are.
     """
-    text = text.replace("\xa0", " ").replace("\u202f", " ")
+    text = text.replace("\xa0", " ").replace("\u202f", " ").replace("\0", " ")
+    if "\x1b" in text:
+        text = _COLOUR.sub(lambda code: " " * len(code[0]), text)
     ending = max(len(text) - 2 * SAMPLE_CHARS, 0)
     if _SEPARATED_DIGITS.search(text, ending) and uses_decimal_comma(text):
         text = text[:ending] + in_english_style(text[ending:], text)
