@@ -2,8 +2,8 @@
 
 import polars as pl
 import pytest
-from runs import asked, run
 from scripted_server import completion, scripted
+from small_runs import asked, run
 from support import record, trace
 
 import cot_analyzer

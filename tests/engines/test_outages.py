@@ -7,8 +7,8 @@ from email.utils import formatdate
 
 import polars as pl
 import pytest
-from runs import PROBLEM, asked, numbered, run
 from scripted_server import completion, listing, refusal, scripted
+from small_runs import PROBLEM, asked, numbered, run
 from support import cli, write_jsonl
 
 import cot_analyzer

@@ -6,8 +6,8 @@ import threading
 from contextlib import closing
 
 import pytest
-from runs import asked, run
 from scripted_server import completion, listing, refusal, scripted
+from small_runs import asked, run
 
 import cot_analyzer
 from cot_analyzer import ServerOptions, UserError

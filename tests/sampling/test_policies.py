@@ -5,7 +5,7 @@ from random import Random
 
 from hypothesis import given
 from hypothesis import strategies as st
-from runs import recipe
+from small_runs import recipe
 from support import KEY
 
 from cot_analyzer.engines.base import Failure, Generation

@@ -8,8 +8,8 @@ import time
 
 import polars as pl
 import pytest
-from runs import PROBLEM, asked, numbered, run
 from scripted_server import completion, scripted
+from small_runs import PROBLEM, asked, numbered, run
 from support import COMMAND, DATA, ROOT, cli, write_jsonl
 
 import cot_analyzer
@@ -37,16 +37,21 @@ def better_typos(monkeypatch):
 
 
 def test_the_command_resumes_a_released_run(released):
+    """Version 1 kept no plan, so a variant that it never sampled is made by today's rule."""
     folder, whole, problems = released
-    lost = whole.filter(perturbation="distract").sort(SLOT).tail(3)
-    whole.join(lost, on=SLOT, how="anti").write_parquet(next(folder.glob("part-*")))
+    samples, variants = (whole.filter(perturbation=name).sort(SLOT).tail(2) for name in ("original", "distract"))
+    kept = whole.join(pl.concat([samples, variants]), on=SLOT, how="anti")
+    kept.write_parquet(next(folder.glob("part-*")))
     with scripted() as server:
         options = ["--llm", RELEASED_LLM, "--url", server.url, "--recipe", ROOT / "data/recipe.toml", "--out", folder]
         done = cli("rollout", problems, *options)
-    assert done.returncode == 0 and "3 new rollouts" in done.stderr and "beside 52" in done.stderr
-    assert sorted((asked(body), body["seed"]) for body in server.requests) == sorted(lost["problem", "seed"].rows())
-    same = [*SLOT, "role", "problem", "gold", "seed"]
-    assert sorted(pl.read_parquet(folder / "*.parquet")[same].rows()) == sorted(whole[same].rows())
+    assert done.returncode == 0 and "4 new rollouts" in done.stderr and "beside 51" in done.stderr
+    requests = {(asked(body), body["seed"]) for body in server.requests}
+    assert len(server.requests) == 4 and requests > set(samples["problem", "seed"].rows())
+    made, same = pl.read_parquet(folder / "*.parquet"), [*SLOT, "role", "gold"]
+    assert sorted(made[same].rows()) == sorted(whole[same].rows())
+    assert made.join(kept, on=[*same, "problem", "seed", "text"]).height == kept.height
+    assert made.filter(perturbation="distract")["problem"].is_unique().all()
     assert json.loads((folder / "run.json").read_text())["llms"][RELEASED_LLM][0]["server"].startswith("vllm-0.32")
 
 

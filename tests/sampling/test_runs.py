@@ -7,8 +7,8 @@ import time
 
 import polars as pl
 import pytest
-from runs import PROBLEM, asked, run
 from scripted_server import completion, scripted
+from small_runs import PROBLEM, asked, run
 from support import COMMAND, write_jsonl
 
 import cot_analyzer

@@ -5,8 +5,8 @@ import json
 
 import pytest
 from rich.console import Console
-from runs import PROBLEM, asked, run
 from scripted_server import completion, listing, scripted
+from small_runs import PROBLEM, asked, run
 from support import cli
 
 import cot_analyzer
