@@ -25,7 +25,7 @@ flag = $(if $(2),--$(1) $(call quote,$(2)))
 space := $(subst ,, )
 paths = $(if $(wildcard $(subst $(space),\ ,$(1))),$(call quote,$(1)),$(foreach path,$(1),$(call quote,$(path))))
 
-.PHONY: setup setup-gpu demo test gpu-check bench fuzz rollouts features train score bundle evaluate corpus-figures catalogue shipped-models public-corpora features/corpora.parquet
+.PHONY: setup setup-gpu demo test gpu-check bench fuzz rollouts features train score bundle evaluate corpus-figures catalogue shipped-models prior drift-study public-corpora features/corpora features/corpora.parquet
 
 setup: $(READY)
 
@@ -90,20 +90,34 @@ corpus-figures: $(READY)
 catalogue: $(READY)
 	$(BIN)/python -m cot_analyzer.featurize.catalogue > features/catalogue.md
 
-# CORPORA holds a folder per corpus, each with rollouts.parquet and labels.csv. Ours, in data/, is added.
+# CORPORA holds a folder per corpus, each with rollouts.parquet and labels.csv, and perhaps a pool.parquet.
+# Ours, in data/, is added, and is its own pool.
 corpora = $(patsubst %/labels.csv,%,$(if $(CORPORA),$(sort $(wildcard $(CORPORA)/*/labels.csv)))) data
 each_corpus = $(foreach corpus,$(corpora),$(call flag,$(1),$(corpus)/$(2)))
+features_of = features/corpora/$(notdir $(1))/features.parquet
+examples = $(foreach corpus,$(corpora),$(call features_of,$(corpus))) $(wildcard $(addsuffix /pool.parquet,$(corpora))) \
+	data/rollouts.parquet $(call each_corpus,labels,labels.csv)
 
-shipped-models: public-corpora features/corpora.parquet
-	$(COT) train features/corpora.parquet $(call each_corpus,labels,labels.csv) --out cot_analyzer/shipped/default --recipe cpu
-	$(COT) train features/corpora.parquet $(call each_corpus,labels,labels.csv) --out cot_analyzer/shipped/bundle --for-bundle --recipe challenge
+shipped-models: public-corpora features/corpora
+	$(COT) train $(examples) --out cot_analyzer/shipped/default --recipe cpu
+	$(COT) train $(examples) --out cot_analyzer/shipped/bundle --for-bundle --recipe challenge
 
-evaluate: features/corpora.parquet
-	$(COT) evaluate $< $(call each_corpus,labels,labels.csv) $(call each_corpus,rollouts,rollouts.parquet) \
+evaluate: features/corpora
+	$(COT) evaluate $(examples) $(call each_corpus,rollouts,rollouts.parquet) \
 		--cut-at 2048 --cut-at 512 --cut-at 12 $(call flag,model,$(MODEL)) $(ARGS)
+
+prior: public-corpora $(READY)
+	$(BIN)/python models/prior.py $(call quote,$(CORPORA))
+
+drift-study: public-corpora features/corpora
+	$(BIN)/python models/drift_study.py $(corpora)
 
 public-corpora:
 	@test $(words $(corpora)) -gt 1 || { echo "Set CORPORA to a folder that holds */labels.csv" >&2; exit 2; }
+
+# A table per corpus, since corpora share cases.
+features/corpora: $(READY) $(if $(CORPORA),public-corpora)
+	$(foreach corpus,$(corpora),$(COT) features $(corpus)/rollouts.parquet --out $(call features_of,$(corpus)) &&) true
 
 features/corpora.parquet: $(READY) $(if $(CORPORA),public-corpora)
 	$(COT) features $(addsuffix /rollouts.parquet,$(corpora)) --out $@

@@ -12,6 +12,8 @@ MOVED = {
     "engines.server": ("engines.servers.engine", "engines.servers.server", "engines.servers.kinds"),
     "engines.server_address": ("engines.servers.address",),
     "engines.server_reading": ("engines.servers.reading",),
+    "learning.inputs": ("learning.inputs", "learning.format_one"),
+    "learning.verdict": ("learning.verdict", "learning.reasons"),
     "storage.runs": ("storage.run.folder", "storage.run.record"),
     "traces.arithmetic": ("traces.arithmetic", "traces.expressions"),
     "traces.values": ("traces.values", "traces.sameness"),

@@ -19,7 +19,7 @@ for verdict in cot.score(rollouts).sort("p_robust", descending=True).iter_rows(n
     answers = case.group_by("perturbation", maintain_order=True).agg(pl.col("answer").str.join(" "))
     print(f"\n{case['problem'][0]}")
     print("  answers:", ", ".join(f"{family} {given}" for family, given in answers.rows()))
-    print(f"  verdict: {'robust' if verdict['is_robust'] else 'spurious'}, p_robust = {verdict['p_robust']:.2f}")
+    print(f"  verdict: {verdict['verdict']}, p_robust = {verdict['p_robust']:.2f}")
     for reason in verdict["reasons"].split("; "):
         print(f"    - {reason}")
 print("\nA verdict is about stability, not correctness: a model that is consistently wrong can look robust.")

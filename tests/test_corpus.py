@@ -2,6 +2,7 @@
 
 import polars as pl
 import pytest
+from sklearn.metrics import roc_auc_score
 from support import ROOT
 
 import cot_analyzer
@@ -45,3 +46,13 @@ def test_no_shipped_model_has_seen_a_demo_template(folder):
 
     seen = set(load_classifier(folder).training["problems"])
     assert seen.isdisjoint(marks("demo.toml")) and not seen.isdisjoint(marks("templates.toml"))
+
+
+@pytest.mark.parametrize(("folder", "least"), [(SHIPPED, 0.62), (SHIPPED_FOR_BUNDLE, 0.6)])
+def test_the_shipped_classifiers_keep_their_quality(folder, least):
+    """They were trained on these cases, so this only guards against a feature that has changed under them."""
+    labels = pl.read_csv(CORPUS / "labels.csv").drop_nulls("is_robust").select("problem_id", label="is_robust")
+    verdicts = cot_analyzer.score(CORPUS / "rollouts.parquet", model=folder).join(labels, on="problem_id")
+    assert roc_auc_score(verdicts["label"], verdicts["p_robust"]) > least
+    assert verdicts.filter(verdict="spurious")["label"].mean() < 0.2
+    assert "spurious" not in verdicts.filter(pl.col("worst_family").is_null())["verdict"]

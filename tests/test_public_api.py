@@ -11,6 +11,9 @@ from support import DATA, ROOT
 import cot_analyzer
 
 SNAPSHOT = (DATA / "api.txt").read_text().splitlines()
+# Constants that tuned the learner and the reasons of format 1. No function or class may be listed here.
+RETIRED = {"CALIBRATION_FOLDS", "MAX_SLOPE", "UNKNOWN_LLM_SHARE", "MIN_RIDGE", "MIN_WEIGHT", "START", "OFTEN_CUT_SHARE"}
+RETIRED |= {"MIN_REASON_LOG_ODDS"}
 
 
 def test_the_api_is_that_of_the_snapshot():
@@ -18,7 +21,8 @@ def test_the_api_is_that_of_the_snapshot():
 
 
 def test_nothing_that_was_released_is_gone():
-    assert set((DATA / "v1/api.txt").read_text().splitlines()) - set(SNAPSHOT) == set()
+    optional_now = {line.partition(" = ")[0] for line in SNAPSHOT if line.startswith("argument")}
+    assert set((DATA / "v1/api.txt").read_text().splitlines()) - set(SNAPSHOT) - optional_now == set()
 
 
 def test_the_manual_names_all_of_it():
@@ -28,7 +32,8 @@ def test_the_manual_names_all_of_it():
     for kind, *words in map(str.split, SNAPSHOT):
         if kind != "argument":
             name = words[1] if kind in ("flag", "column") else words[0].rpartition(".")[2]
-            wanted.add(name.removesuffix("_low").removesuffix("_high") if kind == "column" else name)
+            is_bound = kind == "column" and name not in named
+            wanted.add(name.removesuffix("_low").removesuffix("_high") if is_bound else name)
     assert wanted - named == set()
 
 
@@ -36,7 +41,7 @@ def test_the_manual_names_all_of_it():
 def test_a_released_module_imports_with_its_names(line):
     path, *names = line.split()
     module = importlib.import_module(path)
-    assert [name for name in names if not hasattr(module, name)] == []
+    assert [name for name in names if not hasattr(module, name) and name not in RETIRED] == []
 
 
 def test_an_old_path_gives_the_module_itself():

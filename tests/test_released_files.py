@@ -1,5 +1,6 @@
 """A saved file of every stored format, which every later release must open whole. They are never regenerated."""
 
+import json
 import shutil
 
 import polars as pl
@@ -9,9 +10,12 @@ from support import DATA
 import cot_analyzer
 from cot_analyzer.codabench.budget import Budget
 from cot_analyzer.codabench.entry import Entry
+from cot_analyzer.featurize.case import Case
+from cot_analyzer.featurize.counting import count_answers
+from cot_analyzer.learning.classifier import load_classifier
 from cot_analyzer.storage.case_tables import read_features, read_labels
 from cot_analyzer.storage.rollout_rows import rollout_frame
-from cot_analyzer.storage.rollouts import read_rollouts
+from cot_analyzer.storage.rollouts import read_cases, read_rollouts
 
 
 def test_a_run_with_its_features_labels_and_classifier():
@@ -37,6 +41,19 @@ def test_rescored_rollouts():
     for rescored, sampled in pairs:
         assert (rescored.fingerprint, rescored.logprobs_model) == (sampled.fingerprint, sampled.key.model_id)
         assert rescored.top_logprobs == pytest.approx(sampled.top_logprobs, abs=1e-3)
+
+
+def test_a_classifier_of_format_1_stays_one_when_it_is_saved_again():
+    saved = (DATA / "v1/model/model.json").read_text()
+    again, before = json.loads(load_classifier(DATA / "v1/model").to_json()), json.loads(saved)
+    assert again | {"recipe": None} == before | {"recipe": None}
+
+
+def test_a_classifier_of_format_2_and_features_with_counts():
+    expected = pl.read_csv(DATA / "v2/verdicts.csv")["p_robust"].to_list()
+    assert cot_analyzer.score(DATA / "v1/run", model=DATA / "v2/model")["p_robust"].to_list() == pytest.approx(expected)
+    (features,) = read_features(DATA / "v2/features.csv")
+    assert features.counts == count_answers(Case(*read_cases(DATA / "v1/run", "probe").values()))
 
 
 def test_a_bundles_settings(tmp_path):

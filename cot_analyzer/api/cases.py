@@ -1,5 +1,6 @@
 """`features`: rollouts to one row of numbers per case."""
 
+import json
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 
@@ -15,7 +16,7 @@ from cot_analyzer.language import outline
 from cot_analyzer.learning.classifier import Classifier
 from cot_analyzer.recipe import DEFAULT_EMBEDDER
 from cot_analyzer.records import PROBE, Rollout
-from cot_analyzer.storage.case_tables import provenance
+from cot_analyzer.storage.case_tables import ANSWER_COUNTS, provenance
 from cot_analyzer.storage.embeddings import CachedEmbedder
 from cot_analyzer.storage.files import Source, Sources
 from cot_analyzer.storage.rollouts import open_cases
@@ -51,7 +52,7 @@ def features(
             | {"evidence": each.evidence, "embedder": used, "problem_hash": each.problem_hash}
             | {"feature_version": FEATURE_VERSION}
             | provenance(cases[key])
-            | {"recipe": recipes[key]}
+            | {"recipe": recipes[key], ANSWER_COUNTS: json.dumps(each.counts)}
             for key, each in measure_cases(cases, chosen, used, jobs, scheduler).items()
         )
         frames = []

@@ -5,12 +5,13 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from cot_analyzer.api.runs import sample_into
-from cot_analyzer.api.scoring import score
+from cot_analyzer.api.scoring import verdict_frame, verdicts_of
 from cot_analyzer.api.settings import flag_settings
-from cot_analyzer.api.voting import attempt_table, vote
+from cot_analyzer.api.voting import attempt_table
 from cot_analyzer.engines.server_options import ServerOptions
 from cot_analyzer.errors import UserError
 from cot_analyzer.hashing import problem_id_of
+from cot_analyzer.learning.wording import in_words
 from cot_analyzer.recipe import Recipe
 from cot_analyzer.records import DEFAULT_EFFORT, Rollout
 from cot_analyzer.storage.files import PathLike
@@ -35,7 +36,7 @@ def check(
     max_tokens: int | None = None,
     dtype: str | None = None,
 ) -> pl.DataFrame:
-    """One row: the verdict, the voted `answer`, and under `rollouts` what each variant was and got.
+    """One row: the columns of `score`, and under `rollouts` what each variant was and got.
 
     `gold` fills the columns `correct`. It changes neither the rollouts nor the verdict.
     """
@@ -67,9 +68,14 @@ def check(
     if made.is_empty():
         raise UserError(f"Every rollout of this problem failed. The reasons are in {out}.")
     ordered = sorted(read_rollouts(made), key=lambda r: (not r.is_original, r.slot))
-    voted = vote(made.with_columns(gold=pl.lit(gold, pl.String)))
-    return score(made, model=model).with_columns(
-        answer=voted["answer"], rollouts=_attempts(ordered, gold).to_struct().implode(), correct=voted["correct"]
+    verdicts = verdicts_of(made, model)
+    (verdict,) = verdicts.values()
+    attempts = _attempts(ordered, gold)
+    with_answer = attempts.filter(pl.col("answer") == pl.lit(verdict.answer, pl.String))
+    return verdict_frame(verdicts).with_columns(
+        rollouts=attempts.to_struct().implode(),
+        correct=pl.lit(None if gold is None else with_answer["correct"].head(1).any(), pl.Boolean),
+        reason_list=pl.Series([[in_words(reason) for reason in verdict.records]]),
     )
 
 

@@ -9,30 +9,32 @@ import numpy as np
 import polars as pl
 
 from cot_analyzer.api.cases import measure_for
+from cot_analyzer.api.examples import read_examples
 from cot_analyzer.api.progress import progress
 from cot_analyzer.api.settings import resolve_model
 from cot_analyzer.api.training import by_corpus, learner_for
 from cot_analyzer.errors import UserError
+from cot_analyzer.featurize.counting import count_answers
 from cot_analyzer.featurize.cutting import cut_short
 from cot_analyzer.learning.classifier import Classifier
-from cot_analyzer.learning.dataset import Dataset, FeatureRow, build_dataset, feature_matrix, join, problem_marks
+from cot_analyzer.learning.dataset import Dataset, Pair, build_dataset, feature_matrix, problem_marks
 from cot_analyzer.learning.experiments import SHUFFLES, experiments, shuffled
 from cot_analyzer.learning.fit import FOLDS, folds
 from cot_analyzer.learning.validation import (
+    COUNTS_ALONE,
     OURS,
     PLAIN_SUM,
     Prediction,
     baselines,
+    by_probes,
     cross_validate,
     fit_or_none,
-    predict,
     predict_folds,
     signals,
 )
-from cot_analyzer.records import PROBE
-from cot_analyzer.storage.case_tables import read_features, read_labels
-from cot_analyzer.storage.files import PathLike, Sources
-from cot_analyzer.storage.rollouts import open_cases
+from cot_analyzer.records import PROBE, Rollout
+from cot_analyzer.storage.files import PathLike, Sources, expand
+from cot_analyzer.storage.rollouts import read_cases
 from cot_analyzer.storage.writing import write_table
 
 log = logging.getLogger(__name__)
@@ -42,7 +44,7 @@ CUTS = (2048, 512)
 
 def evaluate(
     features: Sources,
-    labels: Sources,
+    labels: Sources | None = None,
     *,
     model: PathLike | None = None,
     out: PathLike | None = None,
@@ -52,29 +54,32 @@ def evaluate(
 ) -> pl.DataFrame:
     """A row per corpus and method. With `out`, that folder gets the table and the plots.
 
-    Every row but "saved model" retrains in grouped folds, as `model` was trained. With the cases' `rollouts`,
-    the held-out cases are also scored with their traces cut at each number of tokens in `cut_at`.
+    The inputs are those of `train`. Every row but "saved model" retrains in grouped folds, as `model` was trained.
+    With the cases' `rollouts`, the held-out cases are also scored with their traces cut at each number of tokens in
+    `cut_at`.
     """
     if out is not None and Path(out).suffix in (".csv", ".jsonl", ".parquet"):
         raise UserError(f"--out is a folder here, for the table and the plots. Give one in place of {out}.")
     saved = resolve_model(model)
-    pairs = join(read_features(features), read_labels(labels))
+    pairs = read_examples(features, labels, seed)
     data, learner = build_dataset(pairs), learner_for(bool(saved.training.get("for_bundle")), seed)
     splits = list(folds(data, FOLDS, seed))
     models = [fit_or_none(data.take(train), learner) for train, _ in splits]
     predictions = {OURS: predict_folds(models, data, splits)} | baselines(data, learner, splits)
     known = set(saved.training.get("problems", ()))
     seen = sum(not known.isdisjoint(problem_marks(row)) for row, _ in pairs)
-    as_saved = predict(saved, data)
+    assessed = saved.assess(data.values, data.llms.tolist(), counts=data.counts.tolist())
+    as_saved = assessed.probability()
     predictions[f"saved model (has seen {seen} cases' problems)" if seen else "saved model"] = Prediction(
         as_saved, as_saved
     )
     if rollouts is None:
         log.info("Add --rollouts to see how the result holds when traces are cut short.")
     else:
-        for tokens, short in _cut(rollouts, [row for row, _ in pairs], data, models, cut_at).items():
-            predictions[f"cut at {tokens} tokens"] = predict_folds(models, short, splits)
-            plain = signals(short)[PLAIN_SUM]
+        for tokens, short in _cut(rollouts, pairs, data, models, cut_at).items():
+            p_robust = np.where(data.drawn, np.nan, predict_folds(models, short, splits).p_robust)
+            predictions[f"cut at {tokens} tokens"] = Prediction(p_robust, p_robust)
+            plain = np.where(data.drawn, np.nan, signals(short)[PLAIN_SUM])
             predictions[f"cut at {tokens} tokens, {PLAIN_SUM}"] = Prediction(plain, np.full(len(data), np.nan))
     work = list(experiments(data, learner, splits))
     tables = []
@@ -89,27 +94,45 @@ def evaluate(
     result = pl.concat([by_corpus(data, predictions), *tables], how="diagonal_relaxed")
     result = pl.concat(result.partition_by("corpus", maintain_order=True))
     if out is not None:
-        from cot_analyzer.storage.plots import write_plots
+        from cot_analyzer.storage.plots import write_plots, write_probes_plot
 
         write_table(result, Path(out) / "results.csv")
-        sizes = np.abs(saved.assess(data.values, data.llms.tolist()).contributions).mean(axis=0)
+        sizes = np.abs(assessed.contributions).mean(axis=0)
         importance = {spec.feature: float(size) for spec, size in zip(saved.inputs, sizes, strict=True)}
         write_plots(Path(out), data, predictions[OURS], predictions[PLAIN_SUM], importance)
-        log.info("Wrote results.csv, roc.png, reliability.png and importance.png to %s.", out)
+        by_size = pl.DataFrame(by_probes(data, {name: predictions[name] for name in (OURS, COUNTS_ALONE)}))
+        write_table(by_size.fill_nan(None), Path(out) / "probes.csv")
+        write_probes_plot(Path(out) / "probes.png", by_size)
+        log.info("Wrote results.csv, probes.csv and four plots to %s.", out)
     return result
 
 
 def _cut(
-    rollouts: Sources, rows: list[FeatureRow], data: Dataset, models: list[Classifier | None], cuts: Sequence[int]
+    rollouts: Sources, pairs: list[Pair], data: Dataset, models: list[Classifier | None], cuts: Sequence[int]
 ) -> dict[int, Dataset]:
-    keys, trained = [row.key for row in rows], [model for model in models if model]
-    embedder = next((row.embedder for row in rows if row.embedder), None)
+    """The data with the labelled cases' traces cut. Draws from pools stay as they are."""
+    rows, trained = np.flatnonzero(~data.drawn), [model for model in models if model]
+    embedder = next((row.embedder for row, _ in pairs if row.embedder), None)
+    cases = _rollouts_of([pairs[row] for row in rows], rollouts)
     cut = {}
-    with open_cases(rollouts, PROBE) as cases:
-        if absent := [key for key in keys if key not in cases]:
-            raise UserError(f"--rollouts lacks {len(absent)} of the labelled cases, such as {tuple(absent[0])}.")
-        for tokens in cuts:
-            short = [[cut_short(rollout, tokens) for rollout in cases[key]] for key in keys]
-            measured = measure_for(trained, short, embedder)
-            cut[tokens] = replace(data, values=feature_matrix([values for _, values in measured]))
+    for tokens in cuts:
+        values, counts = data.values.copy(), data.counts.tolist()
+        short = [[cut_short(rollout, tokens) for rollout in case] for case in cases]
+        for row, (case, measured) in zip(rows, measure_for(trained, short, embedder), strict=True):
+            values[row], counts[row] = feature_matrix([measured])[0], count_answers(case)
+        cut[tokens] = replace(data, values=values).with_counts(counts)
     return cut
+
+
+def _rollouts_of(pairs: list[Pair], rollouts: Sources) -> list[list[Rollout]]:
+    """If corpora share a case, each one's rollouts lie in a folder of the same name as its labels'."""
+    files, shared = expand(rollouts), len({row.key for row, _ in pairs}) < len(pairs)
+    folders = [label.source.partition("/")[0] if shared else None for _, label in pairs]
+    found = {}
+    for folder in set(folders):
+        own = [item for item in files if folder in (None, item.folder)]
+        found[folder] = read_cases(own, PROBE) if own else {}
+    keys = [(folder, row.key) for folder, (row, _) in zip(folders, pairs, strict=True)]
+    if absent := [key for folder, key in keys if key not in found[folder]]:
+        raise UserError(f"--rollouts lacks {len(absent)} of the labelled cases, such as {tuple(absent[0])}.")
+    return [found[folder][key] for folder, key in keys]

@@ -9,7 +9,7 @@ import polars as pl
 
 from cot_analyzer.api.progress import progress
 from cot_analyzer.errors import UserError
-from cot_analyzer.learning.labels import MIN_BASE_ACCURACY, Label, assign_roles, decide, grade
+from cot_analyzer.learning.labels import MIN_BASE_ACCURACY, assign_roles, decide, grade
 from cot_analyzer.records import LABEL, PROBE
 from cot_analyzer.storage.case_tables import provenance
 from cot_analyzer.storage.files import Source, Sources
@@ -19,7 +19,12 @@ from cot_analyzer.traces.symbolic import math_verify
 
 log = logging.getLogger(__name__)
 
-_TYPES = dict(zip(Label._fields, (pl.Boolean, pl.Float64, pl.Float64, pl.String, pl.String), strict=True))
+_TYPES = (
+    dict.fromkeys(("is_robust", "could_be_noise"), pl.Boolean)
+    | dict.fromkeys(("max_drop", "base_accuracy", "drop_low", "drop_high"), pl.Float64)
+    | dict.fromkeys(("worst_family", "why_unlabelled", "group"), pl.String)
+)
+_LAST = ("drop_low", "drop_high", "could_be_noise")
 
 
 def label(
@@ -34,13 +39,15 @@ def label(
             decided = decide(grade(case, math_verify), min_base_accuracy)
             rows.append(key._asdict() | decided._asdict() | {"n_rollouts": len(case)} | provenance(case))
             advance(1)
-    frame = pl.DataFrame(rows, schema_overrides=_TYPES | {"group": pl.String})
+    frame = pl.DataFrame(rows, schema_overrides=_TYPES).select(pl.exclude(_LAST), *_LAST)
     classes, reasons = Counter(frame["is_robust"]), Counter(frame["why_unlabelled"].drop_nulls())
     log.info(
         "%d cases: %d robust, %d spurious, %d without a label.%s",
         *(len(cases), classes[True], classes[False], classes[None]),
         "".join(f"\n  {count}: {reason}" for reason, count in reasons.most_common()),
     )
+    if doubtful := frame.filter(is_robust=False, could_be_noise=True).height:
+        log.info("%d of the spurious labels could be sampling noise. More rollouts would tell.", doubtful)
     return frame
 
 

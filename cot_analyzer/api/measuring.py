@@ -13,6 +13,7 @@ from cot_analyzer.language import outline
 from cot_analyzer.learning.classifier import Classifier
 from cot_analyzer.records import CaseKey, Rollout
 from cot_analyzer.storage.embeddings import CachedEmbedder
+from cot_analyzer.storage.index import Card
 from cot_analyzer.storage.measurements import MeasurementCache, Measurements, code_identity
 from cot_analyzer.storage.rollouts import Cases
 
@@ -41,10 +42,10 @@ def measure_cases(
     cache = MeasurementCache(groups, embedder)
     names = {key: cache.key(case) for key, case in cases.items()}
     known = cache.get(names.values())
-    work = {key: sum(card.size + ROLLOUT_WORK for card in cases.cards[key]) for key in cases if names[key] not in known}
+    work = {key: work_of(cases.cards[key]) for key in cases if names[key] not in known}
     if known:
         log.info("%d cases are unchanged and come from the cache; %d are computed.", len(known), len(work))
-    batches = list(_batches(work))
+    batches = list(batches_of(work))
     tasks = ([cases[key] for key in batch] for batch in batches)
     if scheduler:
         results = map_on_cluster(partial(_on_cluster, list(groups), embedder, code_identity()), tasks, scheduler)
@@ -61,7 +62,11 @@ def measure_cases(
     return Measurements({key: known[name] for key, name in names.items()})
 
 
-def _batches(work: dict[CaseKey, int]) -> Iterator[list[CaseKey]]:
+def work_of(cards: Sequence[Card]) -> int:
+    return sum(card.size + ROLLOUT_WORK for card in cards)
+
+
+def batches_of(work: dict[CaseKey, int]) -> Iterator[list[CaseKey]]:
     """The largest cases go first, so that the workers finish together."""
     batch: list[CaseKey] = []
     for key in sorted(work, key=work.__getitem__, reverse=True):

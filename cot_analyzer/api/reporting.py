@@ -10,11 +10,12 @@ import polars as pl
 from cot_analyzer.api.measuring import MIN_PARALLEL_WORK, ROLLOUT_WORK, measure_cases, needs_of
 from cot_analyzer.api.parallel import local_cores, map_locally
 from cot_analyzer.api.progress import progress
+from cot_analyzer.api.scoring import verdict_frame
 from cot_analyzer.api.settings import resolve_model
 from cot_analyzer.errors import UserError
 from cot_analyzer.learning.classifier import Classifier
 from cot_analyzer.learning.dataset import FeatureRow, LabelRow, join, problem_marks
-from cot_analyzer.learning.verdict import Verdict, judge_all
+from cot_analyzer.learning.verdict import Verdict, judge_all, tally_of
 from cot_analyzer.pages import budget
 from cot_analyzer.pages.case import CasePage, Label, Order, case_page
 from cot_analyzer.pages.document import document
@@ -73,7 +74,7 @@ def report(
     with replacing(path) as draft:
         draft.write_bytes(page)
     _tell(path, pages, len(page) / MEGABYTE, max_mb)
-    return pl.DataFrame([page.key._asdict() | page.verdict._asdict() for page in pages])
+    return verdict_frame(verdicts)
 
 
 def _check_output(path: Path, inputs: Sequence[Sources | None]) -> None:
@@ -129,10 +130,8 @@ def _label(classifier: Classifier, rollouts: Sequence[Rollout], row: FeatureRow,
 
 
 def _tell(path: Path, pages: Sequence[CasePage], size: float, max_mb: float) -> None:
-    robust = sum(page.verdict.is_robust for page in pages)
-    log.info(
-        "Wrote %s (%.2f MB): %d robust, %d spurious. Open it in a browser.", path, size, robust, len(pages) - robust
-    )
+    tally = tally_of(page.verdict.verdict for page in pages)
+    log.info("Wrote %s (%.2f MB): %s. Open it in a browser.", path, size, tally)
     if shortened := sum(page.shortened for page in pages):
         log.info("Traces are shortened in %d of the cases. For more, raise --max-mb or choose a --problem.", shortened)
     if size > max_mb:

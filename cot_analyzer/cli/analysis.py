@@ -82,7 +82,8 @@ def label(
     """Label each case by its worst drop in accuracy under a perturbation. Needs gold."""
     ready(files, out)
     table = cot_analyzer.label(files, manifest=manifest, min_base_accuracy=min_base_accuracy)
-    deliver(table, out, [*_KEYS, "is_robust", "max_drop", "base_accuracy", "worst_family", "why_unlabelled"])
+    drop = ["max_drop", "drop_low", "drop_high", "could_be_noise"]
+    deliver(table, out, [*_KEYS, "is_robust", *drop, "base_accuracy", "worst_family", "why_unlabelled"])
 
 
 def features(
@@ -123,10 +124,12 @@ def score(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Give each case a verdict, with its reasons."""
+    from cot_analyzer.learning.verdict import tally_of
+
     ready(files, out)
     table = cot_analyzer.score(
         files, model=model, manifest=manifest, prior=prior, embedder=embedder, jobs=jobs, scheduler=scheduler
     )
-    deliver(table, out, table.columns)
+    deliver(table, out, [*_KEYS, "verdict", "p_robust", "reasons", "evidence"])
     if not out:
-        say(f"{table['is_robust'].sum()} of {table.height} cases look robust. {CAVEAT}")
+        say(f"{tally_of(table['verdict'])}. {CAVEAT}")

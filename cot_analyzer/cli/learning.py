@@ -12,14 +12,16 @@ from cot_analyzer.cli.printing import print_table, say
 if TYPE_CHECKING:
     import polars as pl
 
-Features = Annotated[list[str], Argument(metavar="FEATURES...", help="Tables written by `features`.")]
-Labels = Annotated[list[str], Option(help="A table of labels; repeat for several.")]
+Features = Annotated[
+    list[str], Argument(metavar="FEATURES_OR_POOLS...", help="Tables written by `features`, or rollouts with gold.")
+]
+Labels = Annotated[list[str] | None, Option(help="A table of labels; repeat for several. A pool needs none.")]
 ForBundle = Annotated[bool, Option("--for-bundle", help="Use only what the challenge's runtime can compute.")]
 
 
 def train(
     features: Features,
-    labels: Labels,
+    labels: Labels = None,
     out: Annotated[Path, Option(help="The classifier's folder.")] = Path("models/trained"),
     for_bundle: ForBundle = False,
     recipe: Annotated[
@@ -28,12 +30,12 @@ def train(
     seed: options.Seed = 0,
 ) -> None:
     """Train a classifier, and print its cross-validated result beside the baselines."""
-    print_results(cot_analyzer.train(features, labels, out, for_bundle=for_bundle, recipe=recipe, seed=seed))
+    print_results(cot_analyzer.train(features, labels or None, out, for_bundle=for_bundle, recipe=recipe, seed=seed))
 
 
 def evaluate(
     features: Features,
-    labels: Labels,
+    labels: Labels = None,
     model: options.Model = None,
     out: Annotated[Path, Option(help="A folder for the table and the plots.")] = Path("models/evaluation"),
     rollouts: Annotated[
@@ -44,7 +46,9 @@ def evaluate(
 ) -> None:
     """Judge the learner and a saved model: baselines, ablations, left-out corpora and LLMs, shuffled labels."""
     cuts: dict[str, Any] = {"cut_at": cut_at} if cut_at else {}
-    print_results(cot_analyzer.evaluate(features, labels, model=model, out=out, rollouts=rollouts, seed=seed, **cuts))
+    print_results(
+        cot_analyzer.evaluate(features, labels or None, model=model, out=out, rollouts=rollouts, seed=seed, **cuts)
+    )
 
 
 def calibrate(

@@ -92,9 +92,9 @@ def print_verdict(verdict: Mapping[str, Any], traces: bool = False) -> None:
     rows = [rollout | {"finish": "cut off, answer forced"} if rollout["forced"] else rollout for rollout in rollouts]
     print_table(pl.DataFrame(rows).select(columns))
     grade = "" if not graded else " (right)" if verdict["correct"] else " (wrong)"
-    word = "robust" if verdict["is_robust"] else "spurious"
+    word = verdict["verdict"]
     say(f"\nAnswer: {verdict['answer'] or 'none'}{grade}\nVerdict: {word} (p_robust = {verdict['p_robust']:.2f})")
-    for reason in verdict["reasons"].split("; "):
+    for reason in verdict["reason_list"]:
         say(f"  - {reason}")
     say(f"Evidence: {verdict['evidence']}\n{CAVEAT}")
 

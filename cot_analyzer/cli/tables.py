@@ -40,9 +40,9 @@ def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
     def extended(*, column: _PAIRS, constant: _PAIRS, skip_bad_rows: bool, **given: Any) -> None:
         if column or constant or skip_bad_rows:
             columns, values = _pairs("--column", column), _pairs("--set", constant)
-            given[argument] = cot_analyzer.Table(
-                given[argument], columns=columns, values=values, skip_bad_rows=skip_bad_rows
-            )
+            # Without labels, the user's own table is the pool.
+            name = argument if given[argument] else "features"
+            given[name] = cot_analyzer.Table(given[name], columns=columns, values=values, skip_bad_rows=skip_bad_rows)
         command(**given)
 
     added = [

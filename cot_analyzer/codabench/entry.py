@@ -16,6 +16,7 @@ from cot_analyzer.codabench.embedder import PlainEmbedder
 from cot_analyzer.codabench.probing import Probed, Prober
 from cot_analyzer.engines.local_model import LocalModel
 from cot_analyzer.featurize.case import Case
+from cot_analyzer.featurize.counting import AnswerCounts, count_answers
 from cot_analyzer.featurize.declaration import EMBEDDER, mean
 from cot_analyzer.featurize.drift import texts_to_embed
 from cot_analyzer.featurize.extract import extract
@@ -44,6 +45,7 @@ MIN_TOKENS = 16
 _CLOCK_READINGS = (
     *("log_steps", "log_distinct_values", "log_ambiguity", "length_spread", "log_length_ratio", "repetition"),
     *("calm_run_share", "peak_digit_entropy", "lexical_return_share", "answer_changes"),
+    *("log_operations", "log_new_digits", "log_search_words", "log_stray_numbers"),
 )
 
 
@@ -155,8 +157,10 @@ class Entry:
             texts = list(dict.fromkeys(texts_to_embed(case)))
             vectors = dict(zip(texts, self._embedder(texts), strict=True))
         values = extract(case, self._classifier.groups, vectors)
+        # Where nothing got as far as an answer, the fault is the clock's, and the traces alone decide.
+        counts = count_answers(case) if any(trace.vote for trace in case.probes) else None
         if all(one.shortfall == 1 for one in probed):
-            return Analysis(self._probability(case.key, values), values, rollouts)
+            return Analysis(self._probability(case.key, values, counts), values, rollouts)
         answered = any(rollout.forced_answers or rollout.finish_reason == "stop" for rollout in rollouts)
         if not answered or max(rollout.n_tokens or 0 for rollout in rollouts) < MIN_TOKENS:
             print(
@@ -168,7 +172,7 @@ class Entry:
         for name, counted in (("log_trace_chars", originals or probed), ("probe_log_trace_chars", probed)):
             values[name] += mean(math.log(one.shortfall) for one in counted)
         unused = {name for name in values if name.removeprefix("probe_").removesuffix("_shift") in _CLOCK_READINGS}
-        return Analysis(self._probability(case.key, values, unused), values, rollouts)
+        return Analysis(self._probability(case.key, values, counts, unused), values, rollouts)
 
     def _fall_back(self, key: CaseKey, problem: str, cause: str) -> Analysis:
         """The problem's length is the one feature that needs no rollout."""
@@ -176,10 +180,13 @@ class Entry:
             cause = f"the problem has {len(problem)} characters"
         print(f"{FALLBACK} for {key.model_id}: {' '.join(cause.split()) or 'out of time'}", file=sys.stderr)
         values = {"log_problem_chars": math.log(len(problem))} if problem else {}
-        return Analysis(self._probability(key, values), values, [])
+        return Analysis(self._probability(key, values, None), values, [])
 
-    def _probability(self, key: CaseKey, values: dict[str, float], unused: Collection[str] = ()) -> float:
-        return float(self._classifier.assess(feature_matrix([values]), [llm_name(key)], unused).probability()[0])
+    def _probability(
+        self, key: CaseKey, values: dict[str, float], counts: AnswerCounts | None, unused: Collection[str] = ()
+    ) -> float:
+        matrix, known = feature_matrix([values]), [counts] if counts else None
+        return float(self._classifier.assess(matrix, [llm_name(key)], unused, known).probability()[0])
 
 
 def _plan(key: CaseKey, text: str, recipe: Recipe) -> list[Job]:

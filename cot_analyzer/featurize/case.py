@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
+from cot_analyzer.numerals import numerals_in
 from cot_analyzer.records import Rollout
 from cot_analyzer.traces.trace import Trace
 
@@ -34,7 +35,7 @@ class Case:
     def readable(self) -> list[Trace]:
         """The originals whose text is measured: those that show their thinking, if any do."""
         written = [trace for trace in self.originals if trace.text.strip()]
-        return [trace for trace in written if _shows_thinking(trace)] or written
+        return [trace for trace in written if trace.shows_thinking] or written
 
     @cached_property
     def alike(self) -> tuple[list[Trace], list[Trace]]:
@@ -44,14 +45,18 @@ class Case:
         """
         sides = [self.readable, [trace for trace in self.variants if trace.text.strip()]]
         # Without markers, a trace that was cut off may have been thinking still, so it proves nothing.
-        if len({_shows_thinking(t) for side in sides for t in side if not t.truncated}) > 1:
+        if len({t.shows_thinking for side in sides for t in side if not t.truncated}) > 1:
             sides = [[_reply_only(trace) for trace in side] for side in (self.originals, self.variants)]
             sides = [[trace for trace in side if trace.text.strip()] for side in sides]
         return (sides[0], sides[1]) if all(sides) else ([], [])
 
+    def new_numbers(self, trace: Trace) -> set[str]:
+        """Those that the trace writes and the original problem does not give."""
+        return set(trace.numerals) - self._given_numbers
 
-def _shows_thinking(trace: Trace) -> bool:
-    return any(section.kind == "thinking" for section in trace.sections)
+    @cached_property
+    def _given_numbers(self) -> set[str]:
+        return set(numerals_in(self.problem or ""))
 
 
 def _reply_only(trace: Trace) -> Trace:

@@ -20,9 +20,10 @@ ROBUST, SPURIOUS, UNKNOWN = 1, -1, 0
 class Feature:
     """Once released, a feature keeps its definition; a better one gets a new name.
 
-    `direction` is what a higher value points to. `says` words a value for a user: it may use `{value}`,
-    `{exp}` and `{expm1}` (of the value), and `{part}` and `{whole}` if `of` names the count it is a share of.
-    `per_llm` marks a value whose usual level differs between LLMs.
+    `direction` is what a higher value points to. `says` words a value for a user: it may use `{value}`, `{exp}` and
+    `{expm1}` (of the value), and `{samples}` for what stands for the original. Where the number would mean nothing
+    to a user, `says` only names the quantity. `of` names the count that the value is a share of. `per_llm` marks a
+    value whose usual level differs between LLMs, and `counted` one that the counts of answers already cover.
     """
 
     name: str
@@ -32,12 +33,14 @@ class Feature:
     needs: tuple[str, ...] = ()
     of: str | None = None
     per_llm: bool = False
+    counted: bool = False
 
-    def describe(self, value: float, counts: Mapping[str, float]) -> str:
+    def describe(self, value: float, counts: Mapping[str, float], has_original: bool = True) -> str:
         whole = counts[self.of] if self.of else 0
         part = f"{round(value * whole, 1):g}"
         exp = math.exp(min(value, 50))
-        return self.says.format(value=value, exp=exp, expm1=exp - 1, part=part, whole=f"{whole:g}")
+        samples = "samples of the original" if has_original else "rollouts"
+        return self.says.format(value=value, exp=exp, expm1=exp - 1, part=part, whole=f"{whole:g}", samples=samples)
 
 
 def mean(values: Iterable[float]) -> float:

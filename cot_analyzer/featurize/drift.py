@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import regex
 
+from cot_analyzer.featurize import routes
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import (
     EMBEDDER,
@@ -41,7 +42,7 @@ FEATURES = (
     Feature(
         "step_distance",
         "Mean cosine distance between neighbouring steps.",
-        "neighbouring steps lie {value:.2f} apart in meaning",
+        "the change of topic from step to step",
         UNKNOWN,
         (EMBEDDER,),
         per_llm=True,
@@ -49,7 +50,7 @@ FEATURES = (
     Feature(
         "problem_distance",
         "Mean cosine distance of the steps from the problem.",
-        "the steps lie {value:.2f} from the problem in meaning",
+        "the distance of the steps from what the problem asks",
         SPURIOUS,
         (EMBEDDER,),
         per_llm=True,
@@ -65,7 +66,7 @@ FEATURES = (
     Feature(
         "sample_path_distance",
         "Distance between the aligned step paths of two samples of the original.",
-        "two samples of the original take paths {value:.2f} apart",
+        "the difference in reasoning from one rollout to the next",
         SPURIOUS,
         (EMBEDDER, SAMPLES),
         per_llm=True,
@@ -73,7 +74,7 @@ FEATURES = (
     Feature(
         "path_distance",
         "Distance between the aligned step paths of the original and a variant.",
-        "variants take paths {value:.2f} from the original's",
+        "the difference in reasoning between the variants and the original",
         SPURIOUS,
         (EMBEDDER, VARIANTS),
         per_llm=True,
@@ -108,7 +109,7 @@ FEATURES = (
     Feature(
         "sample_value_overlap",
         "Jaccard overlap of the values that two samples of the original compute.",
-        "two samples of the original share {value:.0%} of their computed values",
+        "two {samples} share {value:.0%} of their computed values",
         ROBUST,
         (SAMPLES,),
     ),
@@ -120,6 +121,7 @@ FEATURES = (
         (VARIANTS,),
         per_llm=True,
     ),
+    *routes.FEATURES,
 )
 
 
@@ -157,6 +159,7 @@ def compute(case: Case, vectors: Mapping[str, Floats] | None) -> dict[str, float
     values = column_means(_lexical(trace, case.problem) for trace in case.readable)
     values["sample_value_overlap"] = _value_overlap(list(combinations(case.readable[:MAX_ORIGINALS], 2)))
     values["value_overlap"] = _value_overlap(list(product(*_compared(case))))
+    values |= routes.compute(case, case.readable[:MAX_ORIGINALS], *_compared(case))
     return values if vectors is None else values | semantic(paths_of(case), vectors)
 
 

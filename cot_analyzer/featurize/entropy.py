@@ -31,46 +31,96 @@ SPIKE_BITS = 0.5
 
 # Name, meaning, the words for it in a reason, direction.
 _MEASURES = (
-    ("five_part_score", "The five-part entropy score.", "the five-part entropy score", SPURIOUS),
-    ("entropy_mean", "Mean token entropy, in bits.", "mean token entropy", SPURIOUS),
+    ("five_part_score", "The five-part entropy score.", "the model's overall uncertainty", SPURIOUS),
+    ("entropy_mean", "Mean token entropy, in bits.", "the model's average uncertainty about its next word", SPURIOUS),
     (
         "entropy_recent",
         "Mean token entropy, weighted by 0.995 per token before the end.",
-        "late token entropy",
+        "the model's uncertainty near the end",
         SPURIOUS,
     ),
-    ("entropy_std", "Population standard deviation of token entropy.", "the spread of token entropy", SPURIOUS),
-    ("high_entropy_share", "Share of tokens above 2 bits.", "the share of very unsure tokens", SPURIOUS),
-    ("calm_run_share", "Longest run of tokens under 0.5 bits, as a share of all.", "the longest sure stretch", ROBUST),
-    ("entropy_first_quarter", "Mean entropy of the first quarter.", "entropy in the first quarter", SPURIOUS),
-    ("entropy_middle_half", "Mean entropy of the middle half.", "entropy in the middle half", SPURIOUS),
-    ("entropy_last_quarter", "Mean entropy of the last quarter.", "entropy in the last quarter", SPURIOUS),
-    ("entropy_slope", "Change in entropy from start to end, on a fitted line.", "the rise in entropy", UNKNOWN),
-    ("entropy_r2", "r² of that line.", "the steadiness of the entropy trend", UNKNOWN),
-    ("confidence_lowest", "Lowest window confidence, over the top five.", "the lowest confidence", ROBUST),
+    (
+        "entropy_std",
+        "Population standard deviation of token entropy.",
+        "the swing in the model's uncertainty",
+        SPURIOUS,
+    ),
+    (
+        "high_entropy_share",
+        "Share of tokens above 2 bits.",
+        "the share of words of which the model is very unsure",
+        SPURIOUS,
+    ),
+    (
+        "calm_run_share",
+        "Longest run of tokens under 0.5 bits, as a share of all.",
+        "the share of the trace that the model writes without hesitating",
+        ROBUST,
+    ),
+    ("entropy_first_quarter", "Mean entropy of the first quarter.", "the model's uncertainty as it begins", SPURIOUS),
+    ("entropy_middle_half", "Mean entropy of the middle half.", "the model's uncertainty half-way", SPURIOUS),
+    (
+        "entropy_last_quarter",
+        "Mean entropy of the last quarter.",
+        "the model's uncertainty in the last quarter",
+        SPURIOUS,
+    ),
+    (
+        "entropy_slope",
+        "Change in entropy from start to end, on a fitted line.",
+        "the rise in the model's uncertainty from start to end",
+        UNKNOWN,
+    ),
+    ("entropy_r2", "r² of that line.", "the steadiness with which the model's uncertainty changes", UNKNOWN),
+    (
+        "confidence_lowest",
+        "Lowest window confidence, over the top five.",
+        "the model's confidence in its least sure passage",
+        ROBUST,
+    ),
     (
         "confidence_bottom10",
         "Mean of the lowest tenth of window confidences.",
-        "confidence in the weakest tenth",
+        "the model's confidence in its least sure passages",
         ROBUST,
     ),
-    ("confidence_tail", "Confidence of the last window.", "confidence at the end", ROBUST),
-    ("top2_margin", "Mean lead in probability of the best token over the second.", "the best token's lead", ROBUST),
-    ("entropy_at_answer", "Mean entropy of the final answer's tokens.", "entropy at the answer", SPURIOUS),
-    ("entropy_at_digits", "Mean entropy of the tokens that hold a digit.", "entropy at digits", SPURIOUS),
+    ("confidence_tail", "Confidence of the last window.", "the model's confidence at the end", ROBUST),
+    (
+        "top2_margin",
+        "Mean lead in probability of the best token over the second.",
+        "the lead of the model's likeliest word over the next",
+        ROBUST,
+    ),
+    (
+        "entropy_at_answer",
+        "Mean entropy of the final answer's tokens.",
+        "the model's uncertainty as it writes the answer",
+        SPURIOUS,
+    ),
+    (
+        "entropy_at_digits",
+        "Mean entropy of the tokens that hold a digit.",
+        "the model's uncertainty as it writes numbers",
+        SPURIOUS,
+    ),
     (
         "peak_digit_entropy",
         "Highest entropy of a token that holds a digit.",
-        "entropy at the least sure digit",
+        "the model's uncertainty at its least sure digit",
         SPURIOUS,
     ),
     (
         "step_spike_share",
         "Share of steps whose mean entropy is 0.5 bits above the trace's.",
-        "the share of unsure steps",
+        "the share of steps in which the model is unsure",
         SPURIOUS,
     ),
-    ("surprisal_mean", "Minus the mean logprob of the sampled tokens.", "mean surprisal", SPURIOUS),
+    (
+        "surprisal_mean",
+        "Minus the mean logprob of the sampled tokens.",
+        "the model's surprise at its own words",
+        SPURIOUS,
+    ),
 )
 _POOLED = ("five_part_score", "entropy_at_digits", "peak_digit_entropy")
 
@@ -78,10 +128,10 @@ _POOLED = ("five_part_score", "entropy_at_digits", "peak_digit_entropy")
 def _declare() -> tuple[Feature, ...]:
     within, across = [], []
     for name, meaning, words, direction in _MEASURES:
-        feature = Feature(name, meaning, f"{words} is {{value:.2f}}", direction, (LOGPROBS,), per_llm=True)
+        feature = Feature(name, meaning, words, direction, (LOGPROBS,), per_llm=True)
         within.append(feature)
         both = replace(feature, needs=(LOGPROBS, VARIANTS))
-        says = f"{words} changes by {{value:+.2f}} on variants"
+        says = f"on variants, beside the original, {words}"
         across.append(
             replace(
                 both,
@@ -97,7 +147,7 @@ def _declare() -> tuple[Feature, ...]:
     distance = Feature(
         "profile_distance",
         "Root mean square difference between the original's and a variant's entropy, each resampled to 16 points.",
-        "the variants' entropy profiles lie {value:.2f} bits from the original's",
+        "the difference between variants and the original in where the model hesitates",
         SPURIOUS,
         (LOGPROBS, VARIANTS),
     )

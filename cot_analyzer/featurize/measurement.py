@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from cot_analyzer.featurize import drift
 from cot_analyzer.featurize.case import Case
+from cot_analyzer.featurize.counting import AnswerCounts, count_answers
 from cot_analyzer.featurize.extract import describe_evidence, extract
 from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.records import Outline, Rollout
@@ -17,6 +18,7 @@ class Measurement(NamedTuple):
     evidence: str
     problem_hash: str | None
     paths: drift.Paths | None = None
+    counts: AnswerCounts | None = None
 
 
 class Batch(NamedTuple):
@@ -35,6 +37,7 @@ def analyse(batch: Batch) -> list[Measurement]:
             describe_evidence(case),
             problem_id_of(case.problem) if case.problem and case.has_original else None,
             drift.paths_of(case) if batch.embedded else None,
+            count_answers(case),
         )
         for case in map(Case, batch.cases)
     ]

@@ -34,6 +34,7 @@ FEATURES = (
         ROBUST,
         (SAMPLES,),
         "n_original_votes",
+        counted=True,
     ),
     Feature(
         "pair_agreement",
@@ -41,6 +42,7 @@ FEATURES = (
         "two samples of the original agree {value:.0%} of the time",
         ROBUST,
         (SAMPLES,),
+        counted=True,
     ),
     Feature(
         "answer_entropy",
@@ -48,6 +50,7 @@ FEATURES = (
         "the original's answers spread over {value:.2f} bits",
         SPURIOUS,
         (SAMPLES,),
+        counted=True,
     ),
     Feature(
         "vote_margin",
@@ -55,6 +58,7 @@ FEATURES = (
         "the entropy vote was won by a margin of {value:.0%}",
         ROBUST,
         (SAMPLES, LOGPROBS),
+        counted=True,
     ),
     Feature(
         "unanswered_share",
@@ -63,14 +67,13 @@ FEATURES = (
         SPURIOUS,
         (),
         "n_originals",
+        counted=True,
     ),
     Feature(
         "truncated_share",
         "Share of the original's samples that were cut off.",
-        "{part} of {whole} samples of the original were cut off",
+        "{value:.0%} of the {samples} were cut off",
         SPURIOUS,
-        (),
-        "n_originals",
     ),
     Feature(
         "forced_agreement",
@@ -82,7 +85,7 @@ FEATURES = (
     Feature(
         "forced_entropy",
         "Entropy of a trace's forced and final answers, in bits.",
-        "the answers forced along a trace spread over {value:.2f} bits",
+        "the disagreement between answers forced along one trace",
         SPURIOUS,
         (FORCED,),
     ),
@@ -100,6 +103,7 @@ FEATURES = (
         ROBUST,
         (VARIANTS,),
         "n_variant_votes",
+        counted=True,
     ),
     Feature(
         "worst_family_agreement",
@@ -107,6 +111,7 @@ FEATURES = (
         "{value:.0%} of the worst perturbation family kept the answer",
         ROBUST,
         (VARIANTS,),
+        counted=True,
     ),
     Feature(
         "answer_divergence",
@@ -114,6 +119,7 @@ FEATURES = (
         "the variants' answers diverge from the original's by {value:.2f} bits",
         SPURIOUS,
         (VARIANTS,),
+        counted=True,
     ),
     Feature(
         "probe_majority_share",
@@ -122,6 +128,7 @@ FEATURES = (
         ROBUST,
         (VARIANTS,),
         "n_votes",
+        counted=True,
     ),
     Feature(
         "probe_pair_agreement",
@@ -129,14 +136,14 @@ FEATURES = (
         "any two rollouts agree {value:.0%} of the time",
         ROBUST,
         (VARIANTS,),
+        counted=True,
     ),
     Feature(
         "variant_truncated_share",
         "Share of the variants' rollouts that were cut off.",
-        "{part} of {whole} variant rollouts were cut off",
+        "{value:.0%} of the variants' rollouts were cut off",
         SPURIOUS,
         (VARIANTS,),
-        "n_variants",
     ),
     Feature(
         "variant_forced_agreement",

@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import regex
 
+from cot_analyzer.featurize import workload
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import (
     MISSING,
@@ -77,7 +78,7 @@ FEATURES = (
         Feature(
             _role_name(role),
             f"Share of steps with the role {role}.",
-            f"{{value:.0%}} of steps are {role} steps",
+            f"{{value:.0%}} of the steps are of the kind “{role}”",
             SPURIOUS if role == "doubt" else UNKNOWN,
             per_llm=True,
         )
@@ -121,7 +122,7 @@ FEATURES = (
     Feature(
         "log_ambiguity",
         'Natural log of one plus the number of remarks on how to read the problem, such as "assuming".',
-        "the reasoning wonders {expm1:.1f} times what the problem means",
+        "the number of remarks on what the problem might mean",
         SPURIOUS,
         per_llm=True,
     ),
@@ -152,7 +153,7 @@ FEATURES = (
     Feature(
         "log_doubt_ratio",
         "Natural log of the variants' `doubt_share` over the original's, 0.02 added to each.",
-        "variants raise {exp:.1f} times as much doubt",
+        "the share of doubting steps on variants, beside that on the original,",
         SPURIOUS,
         (VARIANTS,),
         per_llm=True,
@@ -192,7 +193,7 @@ FEATURES = (
     Feature(
         "probe_log_ambiguity",
         "`log_ambiguity` over all probes.",
-        "a typical rollout wonders {expm1:.1f} times what the problem means",
+        "over all rollouts, the number of remarks on what the problem might mean",
         SPURIOUS,
         (VARIANTS,),
         per_llm=True,
@@ -205,11 +206,21 @@ FEATURES = (
         (VARIANTS,),
         per_llm=True,
     ),
+    Feature(
+        "thinking_share",
+        "Share of the probes that show a thinking section, less those cut off before any. It tells the kind of LLM.",
+        "{value:.0%} of the rollouts show their thinking",
+        per_llm=True,
+    ),
+    *workload.FEATURES,
 )
 
 
 def compute(case: Case) -> dict[str, float]:
     values = column_means(_size(trace) | _course(trace) for trace in case.readable)
+    values |= workload.compute(case)
+    telling = [trace for trace in case.probes if trace.shows_thinking or (trace.text.strip() and not trace.truncated)]
+    values["thinking_share"] = mean(trace.shows_thinking for trace in telling)
     values["log_problem_chars"] = _log_problem_chars(case.originals)
     originals, variants = ([_size(trace) for trace in side] for side in case.alike)
     if variants:

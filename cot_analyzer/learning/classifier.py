@@ -2,43 +2,83 @@
 
 import json
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cot_analyzer.errors import UserError
+from cot_analyzer.featurize.counting import AnswerCounts, counts_from_features
 from cot_analyzer.featurize.extract import FEATURE_VERSION, FEATURES, GROUP_OF
+from cot_analyzer.learning.counts import Prior
 from cot_analyzer.learning.forest import MAX_MAGNITUDE, Tree, walk
-from cot_analyzer.learning.inputs import Input, References, standardise
+from cot_analyzer.learning.format_one import standardise
+from cot_analyzer.learning.inputs import (
+    THINKING_SHARE,
+    Input,
+    References,
+    column_of,
+    deviations_from,
+    has_variants,
+    kinds_of,
+)
 from cot_analyzer.recipe import Recipe, storable
 from cot_analyzer.records import Floats
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 MODEL_FILE = "model.json"
 SHIPPED = Path(__file__).parent.parent / "shipped" / "default"
 SHIPPED_FOR_BUNDLE = SHIPPED.with_name("bundle")
+# The most that traces add to the log odds or take from them, whatever was trained: enough answers always win.
+TRACE_BOUND = 1.3
+# Without an LLM's usual values, what is unusual in a trace may be only the LLM's style. Its traces then order the cases
+# whose answers agree alike, and five samples that agree outweigh them.
+UNKNOWN_LLM_TRACE_BOUND = 0.25
+# Where every variant keeps the answer, the log odds approach minus this, and the case is at worst unsure.
+UNBROKEN_BOUND = 0.8
+# A case without an answer to keep gets this share of its probability, so it never looks even unsure.
+UNSOLVED_SHARE = 0.3
+_ONLY_IN_FORMAT = {1: ("weights", "intercept", "slope"), 2: ("prior", "kinds", "trees_without_variants")}
 
 
 class Assessment(NamedTuple):
-    """Per case: the log odds of robust at even odds, each input's part in them, and its reliance (NaN if unused)."""
+    """A row per case: the log odds of robust at even odds, and per input its part in them.
+
+    `reliance` and `deviations` are NaN for an input that is missing. `unsolved` cases stay under 0.3.
+    """
 
     log_odds: Floats
     contributions: Floats
     reliance: Floats
+    deviations: Floats
+    unsolved: NDArray[np.bool_]
 
     def probability(self, prior: float = 0.5) -> Floats:
-        return 0.5 + 0.5 * np.tanh((self.log_odds + math.log(prior / (1 - prior))) / 2)
+        return probability(self.log_odds + math.log(prior / (1 - prior)), self.unsolved)
+
+
+def bounded(log_odds: Floats, unbroken: NDArray[np.bool_]) -> Floats:
+    """Keeps the unbroken cases from being called spurious, and keeps their order."""
+    return np.where(unbroken & (log_odds < 0), UNBROKEN_BOUND * np.tanh(log_odds / UNBROKEN_BOUND), log_odds)
+
+
+def probability(log_odds: Floats, unsolved: NDArray[np.bool_]) -> Floats:
+    p_robust = np.exp(-np.logaddexp(0, -log_odds))
+    return np.where(unsolved, UNSOLVED_SHARE * p_robust, p_robust)
 
 
 @dataclass(frozen=True)
 class Classifier:
-    """Log odds = `slope` × (a weighted sum of the inputs + LightGBM trees that were boosted from that sum).
+    """Log odds = what the counts of answers say under `prior` + a bounded part from LightGBM's trees.
 
-    `assumed` lists the LLMs whose references were not measured.
-    `training` describes the data and the cross-validated result; nothing is computed from it.
+    `trees` judge cases with variants. `kinds` has the usual values by which an LLM without `references` is judged,
+    and `assumed` lists the LLMs whose references were not measured. `training` describes the data and the
+    cross-validated result; nothing is computed from it.
+
+    One of format 1 has no `prior`. Its log odds are `slope` × (`intercept` + the inputs times `weights` + `trees`).
     """
 
     inputs: list[Input]
@@ -50,39 +90,92 @@ class Classifier:
     assumed: list[str] = field(default_factory=list)
     recipe: Recipe = field(default_factory=Recipe)
     training: dict[str, Any] = field(default_factory=dict)
+    prior: Prior | None = None
+    kinds: References = field(default_factory=dict)
+    trees_without_variants: list[Tree] = field(default_factory=list)
 
     @property
     def groups(self) -> set[str]:
-        """The feature groups that a verdict needs. Length, from `structure`, tells what is in the training range."""
-        return {GROUP_OF[spec.feature] for spec in self.inputs} | {"structure"}
+        """The feature groups that a verdict needs. `structure` tells the kind of LLM and the trace's length."""
+        return {GROUP_OF[spec.feature] for spec in self.inputs} | {"stability", "structure"}
 
     def needs(self, need: str) -> list[str]:
         """The inputs that have this need."""
         return [spec.feature for spec in self.inputs if need in FEATURES[spec.feature].needs]
 
-    def assess(self, values: Floats, llms: Sequence[str], unused: Collection[str] = ()) -> Assessment:
-        """Each row of `values` is judged on its own. Evidence outside the training range counts for less."""
+    def assess(
+        self,
+        values: Floats,
+        llms: Sequence[str],
+        unused: Collection[str] = (),
+        counts: Sequence[AnswerCounts] | None = None,
+    ) -> Assessment:
+        """Judges each row of `values` on its own. Without `counts`, they are estimated from the features."""
+        if self.prior is None:
+            return self._assess_format_one(values, llms, unused)
+        if counts is None:
+            counts = [counts_from_features(dict(zip(FEATURES, row, strict=True))) for row in values.tolist()]
+        traces = self.assess_traces(values, llms, unused)
+        log_odds = traces.log_odds + np.array([self.prior.log_odds(each) for each in counts])
+        return traces._replace(
+            log_odds=bounded(log_odds, np.array([each.is_unbroken for each in counts], dtype=np.bool_)),
+            unsolved=np.array([not each.is_solved for each in counts], dtype=np.bool_),
+        )
+
+    def assess_traces(self, values: Floats, llms: Sequence[str], unused: Collection[str] = ()) -> Assessment:
+        """The trees' part alone. Evidence outside the training range counts for less."""
+        deviations, reliance = deviations_from(self.inputs, values, self.usual_values(values, llms))
+        deviations[:, [spec.feature in unused for spec in self.inputs]] = np.nan
+        trusted = np.nan_to_num(deviations) * reliance
+        scores, parts, varied = np.zeros(len(values)), np.zeros(trusted.shape), has_variants(values)
+        for rows, trees in ((varied, self.trees), (~varied, self.trees_without_variants)):
+            if rows.any():
+                scores[rows], parts[rows] = walk(trees, trusted[rows])
+        bound = np.where(self.knows(values, llms), TRACE_BOUND, UNKNOWN_LLM_TRACE_BOUND)
+        log_odds = bound * np.tanh(scores / TRACE_BOUND)
+        shrunk = np.divide(log_odds, scores, out=bound / TRACE_BOUND, where=scores != 0)
+        return _assessment(log_odds, parts * shrunk[:, None], reliance, deviations)
+
+    def usual_values(self, values: Floats, llms: Sequence[str]) -> list[Mapping[str, float]]:
+        """Per case, its LLM's references, or else those of that kind of LLM."""
+        cases = zip(llms, kinds_of(values), self.knows(values, llms), strict=True)
+        return [self.references[llm] if known else self.kinds.get(kind, {}) for llm, kind, known in cases]
+
+    def knows(self, values: Floats, llms: Sequence[str]) -> NDArray[np.bool_]:
+        """Per case, whether its LLM has references, and those were measured with as much of the thinking in view."""
+        usual = np.array([self.references.get(llm, {}).get(THINKING_SHARE, np.nan) for llm in llms])
+        unlike = np.abs(column_of(values, THINKING_SHARE) - usual.round()) > 0
+        return np.array([llm in self.references for llm in llms]) & ~unlike
+
+    def _assess_format_one(self, values: Floats, llms: Sequence[str], unused: Collection[str]) -> Assessment:
         deviations, reliance = standardise(self.inputs, values, [self.references.get(llm, {}) for llm in llms])
         deviations[:, [spec.feature in unused for spec in self.inputs]] = np.nan
         trusted = np.nan_to_num(deviations) * reliance
         boost, parts = walk(self.trees, trusted)
         linear = trusted * np.array(self.weights)
         log_odds = self.slope * (self.intercept + boost + linear.sum(axis=1))
-        return Assessment(log_odds, self.slope * (parts + linear), np.where(np.isnan(deviations), np.nan, reliance))
+        return _assessment(log_odds, self.slope * (parts + linear), reliance, deviations)
 
     def with_references(self, references: References) -> "Classifier":
         """Replaces what it knew of those LLMs."""
-        used = {spec.feature for spec in self.inputs}
+        used = {spec.feature for spec in self.inputs} | ({THINKING_SHARE} if self.prior else set())
         new = {llm: {name: v for name, v in usual.items() if name in used} for llm, usual in references.items()}
         merged = {**self.references, **{llm: usual for llm, usual in new.items() if usual}}
         return replace(self, references=merged, assumed=[llm for llm in self.assumed if not new.get(llm)])
 
     def to_json(self) -> str:
-        """A line per top-level key."""
-        saved = replace(self, recipe=storable(self.recipe))
-        content = {"cot_model_format": MODEL_FORMAT, "feature_version": FEATURE_VERSION} | asdict(saved)
+        """A line per top-level key. One of format 1 is saved as that again."""
+        version, other = (2, 1) if self.prior else (1, 2)
+        saved = asdict(replace(self, recipe=storable(self.recipe)))
+        content = {"cot_model_format": version, "feature_version": FEATURE_VERSION}
+        content |= {name: value for name, value in saved.items() if name not in _ONLY_IN_FORMAT[other]}
         lines = [f"{json.dumps(name)}: {json.dumps(value, allow_nan=False)}" for name, value in content.items()]
         return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def _assessment(log_odds: Floats, contributions: Floats, reliance: Floats, deviations: Floats) -> Assessment:
+    present = np.where(np.isnan(deviations), np.nan, reliance)
+    return Assessment(log_odds, contributions, present, deviations, np.zeros(len(log_odds), dtype=np.bool_))
 
 
 def load_classifier(folder: Path | None = None) -> Classifier:
@@ -94,8 +187,10 @@ def load_classifier(folder: Path | None = None) -> Classifier:
     try:
         content = json.loads(path.read_bytes())
         for name, newest in (("cot_model_format", MODEL_FORMAT), ("feature_version", FEATURE_VERSION)):
-            if (version := content.pop(name)) > newest:
-                raise UserError(f"{path} has {name} {version}, and this release reads up to {newest}. Upgrade it.")
+            if content[name] > newest:
+                raise UserError(
+                    f"{path} has {name} {content[name]}, and this release reads up to {newest}. Upgrade it."
+                )
         # Whatever loads can be saved again: this raises on NaN, and on half a surrogate pair.
         json.dumps(content, allow_nan=False, ensure_ascii=False).encode()
         return _build(content, str(path))
@@ -119,19 +214,31 @@ def _build(content: dict[str, Any], source: str) -> Classifier:
         raise UserError(f"{source} uses the feature {unknown[0]}, which this release lacks. Upgrade cot-analyzer.")
     model = Classifier(
         inputs=inputs,
-        weights=list(_numbers(dict(enumerate(content["weights"]))).values()),
+        weights=[],
+        intercept=0.0,
         trees=[Tree(**tree) for tree in content["trees"]],
         references={llm: _numbers(usual) for llm, usual in content["references"].items()},
         recipe=storable(Recipe().override(content["recipe"], source)),
         assumed=[str(llm) for llm in content.get("assumed", ())],
         training=_training(content["training"]),
-        **_numbers({name: content[name] for name in ("intercept", "slope")}),
     )
-    sound = all(tree.is_sound(len(inputs)) for tree in model.trees) and all(
-        spec.scale >= 1 / MAX_MAGNITUDE for spec in inputs
-    )
-    if not sound or not inputs or len(model.weights) != len(inputs):
-        raise ValueError("its trees, weights and inputs do not fit together")
+    if content["cot_model_format"] == 1:
+        weights = list(_numbers(dict(enumerate(content["weights"]))).values())
+        line = _numbers({name: content[name] for name in ("intercept", "slope")})
+        model = replace(model, weights=weights, intercept=line["intercept"], slope=line["slope"])
+        sound = len(weights) == len(inputs) > 0
+    else:
+        prior = Prior(**_numbers({name: content["prior"][name] for name in asdict(Prior())}))
+        model = replace(
+            model,
+            prior=prior,
+            kinds={kind: _numbers(usual) for kind, usual in content["kinds"].items()},
+            trees_without_variants=[Tree(**tree) for tree in content["trees_without_variants"]],
+        )
+        sound = prior.is_sound
+    sound = sound and all(tree.is_sound(len(inputs)) for tree in (*model.trees, *model.trees_without_variants))
+    if not sound or not all(spec.scale >= 1 / MAX_MAGNITUDE for spec in inputs):
+        raise ValueError("its trees, numbers and inputs do not fit together")
     return model
 
 

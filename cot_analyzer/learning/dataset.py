@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cot_analyzer.errors import UserError
+from cot_analyzer.featurize.counting import AnswerCounts, counts_from_features
 from cot_analyzer.featurize.extract import FEATURES
 from cot_analyzer.hashing import digest
+from cot_analyzer.learning.counts import Prior
 from cot_analyzer.learning.inputs import column_of
 from cot_analyzer.records import CaseKey, Floats
 
@@ -29,6 +31,7 @@ class FeatureRow:
     fingerprints: frozenset[str] = frozenset()
     recipe: str | None = field(default=None, compare=False)
     """As JSON, if the rollouts came from a run."""
+    counts: AnswerCounts | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -41,23 +44,57 @@ class LabelRow:
     families: tuple[str, ...] = ()
     source: str = ""
     fingerprints: frozenset[str] = frozenset()
+    drawn: bool = False
+    """Whether it labels one of several draws from a pool's case."""
+
+
+Pair = tuple[FeatureRow, LabelRow]
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """A row per labelled case. `values` has a column per declared feature; `groups` must share a fold."""
+    """A row per labelled case, or per draw from a pool. `values` has a column per declared feature.
+
+    `groups` must share a fold. `counted` is the log odds that the `counts` give under the default prior.
+    """
 
     values: Floats
     robust: NDArray[np.bool_]
     llms: NDArray[np.str_]
     groups: NDArray[np.str_]
     sources: NDArray[np.str_]
+    cases: NDArray[np.int64]
+    drawn: NDArray[np.bool_]
+    counts: NDArray[np.object_] = field(default_factory=lambda: np.empty(0, dtype=object))
+    counted: Floats = field(default_factory=lambda: np.empty(0))
+    unsolved: NDArray[np.bool_] = field(default_factory=lambda: np.empty(0, dtype=np.bool_))
+    unbroken: NDArray[np.bool_] = field(default_factory=lambda: np.empty(0, dtype=np.bool_))
 
     def __len__(self) -> int:
         return len(self.robust)
 
     def column(self, name: str) -> Floats:
         return column_of(self.values, name)
+
+    @property
+    def strata(self) -> NDArray[np.int64]:
+        """A number per LLM of each corpus. Cases are compared and balanced within these."""
+        llms, sources = (np.unique(column, return_inverse=True)[1] for column in (self.llms, self.sources))
+        return np.asarray(llms * (sources.max(initial=0) + 1) + sources)
+
+    def with_counts(self, counts: Sequence[AnswerCounts]) -> "Dataset":
+        prior = Prior()
+        return replace(
+            self,
+            counts=np.fromiter(counts, dtype=object, count=len(counts)),
+            counted=np.array([prior.log_odds(each) for each in counts]),
+            unsolved=np.array([not each.is_solved for each in counts]),
+            unbroken=np.array([each.is_unbroken for each in counts]),
+        )
+
+    def without_counts(self) -> "Dataset":
+        never = np.zeros(len(self), dtype=np.bool_)
+        return replace(self, counted=np.zeros(len(self)), unsolved=never, unbroken=never)
 
     def take(self, rows: NDArray[Any]) -> "Dataset":
         return replace(self, **{name: column[rows] for name, column in vars(self).items()})
@@ -77,9 +114,7 @@ def feature_matrix(rows: Sequence[dict[str, float]]) -> Floats:
     return np.array([[row.get(name, np.nan) for name in FEATURES] for row in rows], dtype=np.float64)
 
 
-def match_labels(
-    features: Sequence[FeatureRow], labels: Sequence[LabelRow]
-) -> dict[CaseKey, tuple[FeatureRow, LabelRow]]:
+def match_labels(features: Sequence[FeatureRow], labels: Sequence[LabelRow]) -> dict[CaseKey, Pair]:
     """By id, then by the problem's text, then by an id that differs only as 12.0 does from 12."""
     by_key = {row.key: row for row in features}
     by_text = {row.key._replace(problem_id=row.problem_hash): row for row in features if row.problem_hash}
@@ -112,7 +147,7 @@ def _unpadded(key: CaseKey) -> CaseKey:
     return key._replace(problem_id=key.problem_id.lstrip("0"))
 
 
-def join(features: Sequence[FeatureRow], labels: Sequence[LabelRow]) -> list[tuple[FeatureRow, LabelRow]]:
+def join(features: Sequence[FeatureRow], labels: Sequence[LabelRow]) -> list[Pair]:
     """The cases that have both, in a fixed order. A label's problem text may stand in for its id."""
     decided = [label for label in labels if label.is_robust is not None]
     if not decided:
@@ -139,7 +174,7 @@ def join(features: Sequence[FeatureRow], labels: Sequence[LabelRow]) -> list[tup
     return [pairs[key] for key in sorted(pairs)]
 
 
-def build_dataset(pairs: Sequence[tuple[FeatureRow, LabelRow]]) -> Dataset:
+def build_dataset(pairs: Sequence[Pair]) -> Dataset:
     robust = np.array([bool(label.is_robust) for _, label in pairs])
     if robust.all() or not robust.any():
         word = "robust" if robust.all() else "spurious"
@@ -151,16 +186,20 @@ def build_dataset(pairs: Sequence[tuple[FeatureRow, LabelRow]]) -> Dataset:
                 f"Only {count} problems (or groups of them) have a {word} case. Cross-validation needs at least "
                 f"{MIN_PER_CLASS} per class. Label more problems."
             )
-    return Dataset(
+    numbers: dict[tuple[str, CaseKey], int] = {}
+    data = Dataset(
         values=feature_matrix([row.values for row, _ in pairs]),
         robust=robust,
         llms=np.array([llm_name(row.key) for row, _ in pairs]),
         groups=groups,
         sources=np.array([label.source for _, label in pairs]),
+        cases=np.array([numbers.setdefault((label.source, row.key), len(numbers)) for row, label in pairs]),
+        drawn=np.array([label.drawn for _, label in pairs]),
     )
+    return data.with_counts([row.counts or counts_from_features(row.values) for row, _ in pairs])
 
 
-def _groups(pairs: Sequence[tuple[FeatureRow, LabelRow]]) -> NDArray[np.str_]:
+def _groups(pairs: Sequence[Pair]) -> NDArray[np.str_]:
     """Cases that share an id, a text or a group, directly or through others, get one name."""
     parent: dict[str, str] = {}
 

@@ -7,39 +7,64 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from cot_analyzer.featurize.extract import GROUP_OF, GROUPS
+from cot_analyzer.featurize.extract import FEATURES, GROUP_OF, GROUPS
 from cot_analyzer.learning.dataset import Dataset
 from cot_analyzer.learning.fit import Learner
 from cot_analyzer.learning.inputs import fit_reference
 from cot_analyzer.learning.validation import Prediction, Splits, cross_validate, fit_or_none, predict
 
 SHUFFLES = 3
+# With more LLMs than this, several are left out at a time.
+MAX_LLM_SETS = 5
+TREES_ALONE = "LightGBM alone"
 Outcomes = dict[str, Prediction]
+Mask = NDArray[np.bool_]
 
 
 def experiments(data: Dataset, learner: Learner, splits: Splits) -> Iterator[Callable[[], Outcomes]]:
     """Each is a piece of work that gives named predictions. Those that the data cannot support are left out."""
-    present = {GROUP_OF[name] for name in learner.features if not np.isnan(data.column(name)).all()}
+    yield partial(_trees_alone, data, learner, splits)
+    present = {GROUP_OF[name] for name in FEATURES if not np.isnan(data.column(name)).all()}
     if len(present) > 1:
         yield from (partial(_without, group, data, learner, splits) for group in GROUPS if group in present)
-    for word, units in (("corpus", data.sources), ("LLM", data.llms)):
-        if len(set(units)) > 1:
+    for word, units in (("corpus", _corpora(data)), ("LLM", _llm_sets(data))):
+        if len(units) > 1:
             yield partial(_left_out, word, units, data, learner, splits)
+
+
+def _trees_alone(data: Dataset, learner: Learner, splits: Splits) -> Outcomes:
+    """In place of the counts, the trees get the features of agreement."""
+    features = [name for name, feature in FEATURES.items() if feature.counted or name in learner.features]
+    return {TREES_ALONE: cross_validate(data.without_counts(), replace(learner, features=features), splits)}
 
 
 def _without(group: str, data: Dataset, learner: Learner, splits: Splits) -> Outcomes:
     others = [name for name in learner.features if GROUP_OF[name] != group]
+    data = data.without_counts() if group == "stability" else data
     return {f"without {group}": cross_validate(data, replace(learner, features=others), splits)}
 
 
-def _left_out(word: str, units: NDArray[np.str_], data: Dataset, learner: Learner, splits: Splits) -> Outcomes:
+def _corpora(data: Dataset) -> list[Mask]:
+    """A pool goes with any table that has its LLMs, since it may be that table's own source."""
+    tables = [data.sources == source for source in np.unique(data.sources[~data.drawn])]
+    units = [table | (data.drawn & np.isin(data.llms, data.llms[table])) for table in tables]
+    rest = ~np.any(units, axis=0) if units else data.drawn
+    return units + [rest & (data.sources == source) for source in np.unique(data.sources[rest])]
+
+
+def _llm_sets(data: Dataset) -> list[Mask]:
+    llms = np.unique(data.llms)
+    return [np.isin(data.llms, llms[start::MAX_LLM_SETS]) for start in range(min(len(llms), MAX_LLM_SETS))]
+
+
+def _left_out(word: str, units: list[Mask], data: Dataset, learner: Learner, splits: Splits) -> Outcomes:
     """With and without `calibrate`, which sees the left-out LLMs' other problems but none of their labels."""
     plain, calibrated = np.full((2, len(data)), np.nan)
-    for unit in set(units):
+    for unit in units:
         for train, test in splits:
-            test, unlabelled = test[units[test] == unit], data.take(train[units[train] == unit])
+            test, unlabelled = test[unit[test]], data.take(train[unit[train]])
             if len(test):
-                model = fit_or_none(data.take(train[units[train] != unit]), learner)
+                model = fit_or_none(data.take(train[~unit[train]]), learner)
                 usual = {llm: fit_reference(unlabelled.values[unlabelled.llms == llm]) for llm in set(unlabelled.llms)}
                 plain[test] = predict(model, data.take(test))
                 calibrated[test] = predict(model and model.with_references(usual), data.take(test))
@@ -50,8 +75,8 @@ def _left_out(word: str, units: NDArray[np.str_], data: Dataset, learner: Learne
 
 
 def shuffled(data: Dataset, seed: int) -> Dataset:
-    """Labels shuffled within each LLM, so that nothing is left to learn."""
-    robust, rng = data.robust.copy(), np.random.default_rng(seed % 2**32)
-    for llm in sorted(set(data.llms)):
-        robust[data.llms == llm] = rng.permutation(robust[data.llms == llm])
+    """Labels shuffled within each LLM of each corpus, so that nothing is left to learn."""
+    robust, rng, strata = data.robust.copy(), np.random.default_rng(seed % 2**32), data.strata
+    for stratum in np.unique(strata):
+        robust[strata == stratum] = rng.permutation(robust[strata == stratum])
     return replace(data, robust=robust)

@@ -1,69 +1,64 @@
-"""Fits the classifier: a sparse, sign-constrained linear score, then small monotone LightGBM trees on top of it."""
+"""Fits the classifier: small monotone LightGBM trees, boosted from the log odds that the counts of answers give."""
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import lightgbm
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
-from scipy.special import expit
 from sklearn.model_selection import StratifiedGroupKFold
 
 from cot_analyzer.errors import UserError
-from cot_analyzer.featurize.declaration import FORCED, LOGPROBS, SAMPLES, VARIANTS
+from cot_analyzer.featurize.declaration import EMBEDDER, SPACY, VARIANTS, Feature
 from cot_analyzer.featurize.extract import FEATURES
 from cot_analyzer.learning.classifier import Classifier
+from cot_analyzer.learning.counts import Prior
 from cot_analyzer.learning.dataset import Dataset
 from cot_analyzer.learning.forest import Tree
-from cot_analyzer.learning.inputs import Input, fit_input, fit_reference, standardise
+from cot_analyzer.learning.inputs import (
+    MIN_REFERENCE_CASES,
+    Input,
+    deviations_from,
+    fit_input,
+    fit_kinds,
+    fit_reference,
+    has_variants,
+)
 from cot_analyzer.records import Floats
 
 Rows = NDArray[np.int64]
 FOLDS = 5
-CALIBRATION_FOLDS = 4
-MAX_SLOPE = 3.0
-# The evidence that a user may lack, and the share of a case's weight that is trained without it.
-_MASKS: dict[tuple[str, ...], float] = {
-    (): 0.7,
-    (LOGPROBS, FORCED): 0.1,
-    (VARIANTS,): 0.1,
-    (VARIANTS, SAMPLES, FORCED): 0.1,
-}
-UNKNOWN_LLM_SHARE = 0.25
-# Log odds per unit with which the linear score starts: the plain sum, and signals that proved their worth beside it.
-_SIGNALS = {
-    "majority_share": 2.0,
-    "log_trace_chars": -1.0,
-    "log_problem_chars": -1.0,
-    "log_ambiguity": -0.3,
-    "five_part_score": -2.0,
-    "entropy_at_digits": -4.0,
-    "calm_run_share": 2.0,
-}
-MIN_RIDGE = 10.0
-# In log odds per standard deviation.
-MIN_WEIGHT = 0.025
-START = _SIGNALS | {f"probe_{name}": weight for name, weight in _SIGNALS.items()}
+# The draws from a pool's case together weigh this much of a labelled case.
+POOL_WEIGHT = 0.5
+# The weight, in the forest for cases with variants, of a case that has none.
+WITHOUT_VARIANTS_WEIGHT = 0.1
+# Labels are noisy. From unclipped counts, the trees would spend themselves on the few that contradict sure ones.
+MAX_START = 2.0
+# The share of all gain that keeps a feature, and one that needs spaCy or an embedder, or has no declared direction.
+MIN_GAIN_SHARE = 0.01
+MIN_GAIN_SHARE_IF_COSTLY = 0.1
 
 
 @dataclass(frozen=True)
 class Learner:
-    """A weight is pulled towards `start` by `ridge` per case.
+    """By default the trees are offered every feature that the counts do not cover."""
 
-    A feature without a start enters only if its correlation with what is unexplained exceeds `entry`
-    standard errors, or twice that if its direction is unknown.
-    """
-
-    features: Collection[str] = tuple(FEATURES)
-    start: Mapping[str, float] = field(default_factory=lambda: START)
-    ridge: float = 0.125
-    entry: float = 1.0
-    rounds: int = 30
-    learning_rate: float = 0.02
-    leaves: int = 3
-    bags: int = 3
+    features: Collection[str] = tuple(name for name, feature in FEATURES.items() if not feature.counted)
+    rounds: int = 300
+    learning_rate: float = 0.04
+    leaves: int = 4
     seed: int = 0
+
+
+@dataclass(frozen=True)
+class _Examples:
+    """What a forest is grown on. `matrix` has a column per input."""
+
+    inputs: Sequence[Input]
+    matrix: Floats
+    robust: NDArray[np.bool_]
+    start: Floats
+    weights: Floats
 
 
 def folds(data: Dataset, count: int, seed: int) -> Iterator[tuple[Rows, Rows]]:
@@ -78,127 +73,115 @@ def folds(data: Dataset, count: int, seed: int) -> Iterator[tuple[Rows, Rows]]:
 
 
 def balanced_weights(data: Dataset) -> Floats:
-    """Each LLM's two classes weigh the same, so knowing which LLM is stronger earns nothing.
+    """Within a corpus, each LLM's two classes weigh the same, so knowing which LLM is stronger earns nothing.
 
     LLMs with one class only are balanced among themselves, and weigh nothing if they all have the same.
     """
-    mixed = [llm for llm in set(data.llms) if len(set(data.robust[data.llms == llm])) == 2]
-    strata = np.where(np.isin(data.llms, mixed), data.llms, "")
-    weights = np.zeros(len(data))
-    for stratum in set(strata):
+    _, case, rows = np.unique(data.cases, return_inverse=True, return_counts=True)
+    weights = np.where(data.drawn, POOL_WEIGHT, 1.0) / rows[case]
+    strata = data.strata
+    mixed = np.intersect1d(strata[data.robust], strata[~data.robust])
+    strata = np.where(np.isin(strata, mixed), strata, -1)
+    for stratum in np.unique(strata):
         members = strata == stratum
-        robust = data.robust[members].mean()
-        weights[members] = 2 * np.where(data.robust[members], 1 - robust, robust)
+        robust = np.average(data.robust[members], weights=weights[members])
+        weights[members] *= 2 * np.where(data.robust[members], 1 - robust, robust)
     return weights
 
 
 def fit(data: Dataset, learner: Learner) -> Classifier:
-    """Calibrated on predictions for held-out problems, for equal numbers of robust and spurious cases."""
-    model = _fit_once(data, learner)
-    if model is None:
+    """Grows one forest for cases with variants and one for those without, since other signals matter in each."""
+    start = data.counted.clip(-MAX_START, MAX_START)
+    known = [llm for llm in np.unique(data.llms) if len(set(data.cases[data.llms == llm])) >= MIN_REFERENCE_CASES]
+    references = {str(llm): fit_reference(data.values[data.llms == llm]) for llm in known}
+    model = Classifier([], [], 0.0, [], references, prior=Prior(), kinds=fit_kinds(data.values, data.llms))
+    usual = model.usual_values(data.values, data.llms.tolist())
+    fitted = (fit_input(name, data.values, usual) for name in learner.features)
+    inputs = [spec for spec in fitted if spec]
+    # Missing evidence is usual evidence to the trees, or they would learn which corpus lacks what.
+    matrix = np.nan_to_num(deviations_from(inputs, data.values, usual).deviations)
+    examples = _Examples(inputs, matrix, data.robust, start, balanced_weights(data))
+    alone = [index for index, spec in enumerate(inputs) if VARIANTS not in FEATURES[spec.feature].needs]
+    without_variants = _forest(examples, alone, learner)
+    with_variants = without_variants
+    if has_variants(data.values).any():
+        weights = examples.weights * np.where(has_variants(data.values), 1, WITHOUT_VARIANTS_WEIGHT)
+        evened = replace(examples, weights=_evened(weights, data.sources))
+        with_variants = _forest(evened, list(range(len(inputs))), learner)
+    if not with_variants and not without_variants and np.ptp(start) == 0:
         raise UserError(
-            f"LightGBM found no split in {len(data)} cases: the features hardly vary, or do not differ between "
-            "the classes in the expected directions. "
+            f"LightGBM found no split in {len(data)} cases, and their answers agree alike: the features hardly vary, "
+            "or do not differ between the classes in the expected directions. "
             "Label more cases, or compute more feature groups."
         )
-    held_out = np.zeros(len(data))
-    for train, test in folds(data, CALIBRATION_FOLDS, learner.seed):
-        if inner := _fit_once(data.take(train), replace(learner, bags=1)):
-            held_out[test] = inner.assess(data.values[test], data.llms[test].tolist()).log_odds
-    one = np.ones(1)
-    slope = _logistic(held_out[:, None], data.robust, balanced_weights(data), one, one, 0 * one)[0]
-    return replace(model, slope=float(np.clip(slope, 0.05, MAX_SLOPE)))
+    used = sorted({index for tree in with_variants + without_variants for index in tree.inputs})
+    places = {index: place for place, index in enumerate(used)}
+    names = [inputs[index].feature for index in used]
+    return replace(
+        model,
+        inputs=[inputs[index] for index in used],
+        trees=[tree.renumbered(places) for tree in with_variants],
+        trees_without_variants=[tree.renumbered(places) for tree in without_variants],
+        references={},
+        kinds={kind: {name: own[name] for name in names if name in own} for kind, own in model.kinds.items()},
+    ).with_references(references)
 
 
-def _logistic(
-    inputs: Floats, target: NDArray[np.bool_], weights: Floats, start: Floats, ridge: Floats, lasso: Floats
-) -> Floats:
-    """Elastic-net logistic regression with coefficients of 0 or more, pulled towards `start`."""
-
-    def loss(coefficients: Floats) -> tuple[float, Floats]:
-        score, pull = inputs @ coefficients, ridge * (coefficients - start)
-        value = weights @ (np.logaddexp(0, score) - target * score) + pull @ (coefficients - start) / 2
-        return float(value + lasso @ coefficients), inputs.T @ (weights * (expit(score) - target)) + pull + lasso
-
-    return np.asarray(minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(0, None)] * len(start), tol=1e-12).x)
+def _evened(weights: Floats, sources: NDArray[np.str_]) -> Floats:
+    """A corpus weighs as the root of its size, so that the largest one's perturbations do not decide alone."""
+    _, source = np.unique(sources, return_inverse=True)
+    totals = np.bincount(source, weights)
+    evened: Floats = weights / np.sqrt(np.maximum(totals, 1))[source]
+    return evened * float(weights.sum() / max(evened.sum(), 1e-9))
 
 
-def _fit_once(data: Dataset, learner: Learner) -> Classifier | None:
-    """None if no tree has a split."""
-    references = {llm: fit_reference(data.values[data.llms == llm]) for llm in sorted(set(data.llms.tolist()))}
-    per_case = [references[llm] for llm in data.llms]
-    inputs = [spec for name in learner.features if (spec := fit_input(name, data.values, per_case))]
-    if not inputs:
-        return None
-    matrix, target, weights = _views(inputs, data, per_case)
-    linear, intercept = _linear(inputs, np.nan_to_num(matrix), target, weights, learner)
-    # What earns nothing is dropped, so that scoring does not pay for it.
-    if len(kept := np.flatnonzero(np.abs(linear) >= MIN_WEIGHT)):
-        inputs = [inputs[index] for index in kept]
-        matrix, _, _ = _views(inputs, data, per_case)
-        linear, intercept = _linear(inputs, np.nan_to_num(matrix), target, weights, learner)
-    # Sized to the data: with LightGBM's default of 20 rows per leaf, 40 cases would give no split.
-    cases_per_leaf = max(2, min(len(data) // 8, 30))
+def _forest(examples: _Examples, columns: list[int], learner: Learner) -> list[Tree]:
+    """Grown twice: what earns too little the first time is dropped, so that scoring does not pay for it."""
+    if not columns or not examples.weights.any():
+        return []
+    gains = _boost(examples, columns, learner).feature_importance("gain")
+    needed = [gains.sum() * _gain_share(FEATURES[examples.inputs[index].feature]) for index in columns]
+    kept = [index for index, gain, need in zip(columns, gains, needed, strict=True) if gain > need]
+    if not kept:
+        return []
+    roots = [tree["tree_structure"] for tree in _boost(examples, kept, learner).dump_model()["tree_info"]]
+    return [Tree.from_lightgbm(root).renumbered(dict(enumerate(kept))) for root in roots if "split_feature" in root]
+
+
+def _gain_share(feature: Feature) -> float:
+    costly = SPACY in feature.needs or EMBEDDER in feature.needs or not feature.direction
+    return MIN_GAIN_SHARE_IF_COSTLY if costly else MIN_GAIN_SHARE
+
+
+def _boost(examples: _Examples, columns: list[int], learner: Learner) -> lightgbm.Booster:
+    rows = examples.weights > 0
+    seed = learner.seed % 2**20
     parameters = {
         "objective": "binary",
         "learning_rate": learner.learning_rate,
         "num_leaves": learner.leaves,
-        "min_data_in_leaf": cases_per_leaf * len(target) // len(data),
+        # Random thresholds make the sum of many trees smooth, which ranks noisy labels better.
+        "extra_trees": True,
+        "feature_fraction": 0.5,
+        # A leaf holds about 32 cases, or a tenth of a small corpus. A case has a hessian of a quarter at most.
+        "min_sum_hessian_in_leaf": min(8.0, examples.weights.sum() / 40),
+        "min_data_in_leaf": 2,
         "min_data_in_bin": 1,
         "max_bin": 31,
-        "lambda_l2": 10.0,
-        "feature_fraction": 0.5,
-        "monotone_constraints": [
-            FEATURES[s.feature].direction or int(np.sign(w)) for s, w in zip(inputs, linear, strict=True)
-        ],
+        "lambda_l2": 20.0,
+        "monotone_constraints": [FEATURES[examples.inputs[index].feature].direction for index in columns],
         "feature_pre_filter": False,
+        "seed": seed,
         "deterministic": True,
         "force_col_wise": True,
         "num_threads": 1,
         "verbosity": -1,
     }
-    # Missing evidence is usual evidence to the trees, or they would learn which corpus lacks what.
-    matrix = np.nan_to_num(matrix)
-    table = lightgbm.Dataset(matrix, target, weight=weights, init_score=matrix @ linear + intercept, params=parameters)
-    trees = []
-    for bag in range(learner.bags):
-        seeded = parameters | {"feature_fraction_seed": learner.seed % 2**20 + bag}
-        roots = [
-            tree["tree_structure"] for tree in lightgbm.train(seeded, table, learner.rounds).dump_model()["tree_info"]
-        ]
-        trees += [Tree.from_lightgbm(root, 1 / learner.bags) for root in roots if "split_feature" in root]
-    if not trees:
-        return None
-    return Classifier(inputs, linear.tolist(), intercept, trees, {}).with_references(references)
-
-
-def _linear(
-    inputs: list[Input], matrix: Floats, target: NDArray[np.bool_], weights: Floats, learner: Learner
-) -> tuple[Floats, float]:
-    """A feature of unknown direction, and the intercept, enter once with each sign."""
-    design = np.column_stack([matrix, np.ones(len(matrix))])
-    errors = np.sqrt(weights @ design**2) / 2
-    ridge = max(MIN_RIDGE, learner.ridge * len(target) / (2 * len(_MASKS)))
-    terms = [(len(inputs), sign, 0.0, 1.0, 0.0) for sign in (1, -1)]
-    for index, spec in enumerate(inputs):
-        direction, start = FEATURES[spec.feature].direction, abs(learner.start.get(spec.feature, 0)) * spec.scale
-        lasso = 0 if start else learner.entry * errors[index] * (1 if direction else 2)
-        terms += [(index, sign, start, ridge, lasso) for sign in ([direction] if direction else [1, -1])]
-    columns, signs, *penalties = map(np.array, zip(*terms, strict=True))
-    sizes = _logistic(design[:, columns] * signs, target, weights, *penalties)
-    # Rounded, so that the last bits of an embedding cannot change a saved model.
-    coefficients = np.bincount(columns, sizes * signs).astype(np.float64).round(3) + 0.0
-    return coefficients[:-1], float(coefficients[-1])
-
-
-def _views(
-    inputs: list[Input], data: Dataset, references: list[dict[str, float]]
-) -> tuple[Floats, NDArray[np.bool_], Floats]:
-    """The cases again and again, as users with less evidence would bring them, with their labels and weights."""
-    blocks, shares = [], []
-    for lacking, share in _MASKS.items():
-        hidden = [not set(lacking).isdisjoint(feature.needs) for feature in FEATURES.values()]
-        for known, part in ((references, 1 - UNKNOWN_LLM_SHARE), ([{}] * len(data), UNKNOWN_LLM_SHARE)):
-            blocks.append(standardise(inputs, np.where(hidden, np.nan, data.values), known).deviations)
-            shares.append(part * share)
-    return np.vstack(blocks), np.tile(data.robust, len(shares)), np.outer(shares, balanced_weights(data)).ravel()
+    table = lightgbm.Dataset(
+        examples.matrix[rows][:, columns],
+        examples.robust[rows],
+        weight=examples.weights[rows],
+        init_score=examples.start[rows],
+        params=parameters,
+    )
+    return lightgbm.train(parameters, table, learner.rounds)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,15 @@ class Tree:
             for column, cell in zip(vars(tree).values(), row, strict=True):
                 column.append(cell)
         return tree
+
+    @property
+    def inputs(self) -> set[int]:
+        return set(self.feature) - {LEAF}
+
+    def renumbered(self, places: Mapping[int, int]) -> "Tree":
+        """For inputs that have moved to other columns. Values are rounded, which halves the saved file."""
+        feature = [LEAF if index == LEAF else places[index] for index in self.feature]
+        return replace(self, feature=feature, value=[round(value, 7) for value in self.value])
 
     def is_sound(self, n_inputs: int) -> bool:
         """Whether every path ends at a leaf. A damaged file must not send a walk round in circles."""

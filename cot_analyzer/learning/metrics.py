@@ -1,6 +1,7 @@
 """The figures by which a classifier is judged."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,16 +10,19 @@ from cot_analyzer.learning.dataset import Dataset
 from cot_analyzer.records import Floats
 
 BOOTSTRAPS = 1000
+# Large data get fewer, down to a fifth, so that bootstraps times cases stay near this.
+MAX_DRAWN_CASES = 2_000_000
 
 
 def resamples(data: Dataset, seed: int = 0) -> Floats:
     """How often each case is drawn: first all once, then in each bootstrap over problems."""
     names, problem = np.unique(data.groups, return_inverse=True)
-    draws = np.random.default_rng(seed).multinomial(len(names), np.full(len(names), 1 / len(names)), BOOTSTRAPS)
+    times = min(max(MAX_DRAWN_CASES // len(data), BOOTSTRAPS // 5), BOOTSTRAPS)
+    draws = np.random.default_rng(seed).multinomial(len(names), np.full(len(names), 1 / len(names)), times)
     return np.vstack([np.ones(len(data)), draws[:, problem]])
 
 
-def auroc(scores: Floats, robust: NDArray[np.bool_], strata: NDArray[np.str_], counts: Floats) -> Floats:
+def auroc(scores: Floats, robust: NDArray[np.bool_], strata: NDArray[Any], counts: Floats) -> Floats:
     """Per row of `counts`: over pairs of a robust and a spurious case of one stratum, how often the robust one
     scores higher. A tie counts half, and a case without a score is left out."""
     wins, pairs = np.zeros((2, len(counts)))
@@ -47,7 +51,7 @@ def balanced(
 def all_metrics(scores: Floats, p_robust: Floats, data: Dataset, counts: Floats) -> dict[str, Floats]:
     """Each figure for each row of `counts`."""
     return {
-        "within_auroc": auroc(scores, data.robust, data.llms, counts),
+        "within_auroc": auroc(scores, data.robust, data.strata, counts),
         "pooled_auroc": auroc(scores, data.robust, np.full(len(data), ""), counts),
         "balanced_accuracy": balanced(lambda p, label: 1.0 * ((p >= 0.5) == label), p_robust, data.robust, counts),
         "brier": balanced(lambda p, label: (p - label) ** 2, p_robust, data.robust, counts),

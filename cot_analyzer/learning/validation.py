@@ -10,13 +10,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from cot_analyzer.errors import UserError
-from cot_analyzer.learning.classifier import Classifier
+from cot_analyzer.learning.classifier import Classifier, bounded, probability
 from cot_analyzer.learning.dataset import Dataset
 from cot_analyzer.learning.fit import Learner, Rows, fit
-from cot_analyzer.learning.metrics import all_metrics, resamples, with_interval
+from cot_analyzer.learning.metrics import all_metrics, auroc, resamples, with_interval
 from cot_analyzer.records import Floats
 
 OURS = "cot-analyzer"
+COUNTS_ALONE = "counts alone"
 PLAIN_SUM = "plain sum"
 Splits = list[tuple[Rows, Rows]]
 
@@ -37,7 +38,9 @@ def fit_or_none(data: Dataset, learner: Learner) -> Classifier | None:
 
 
 def predict(model: Classifier | None, data: Dataset) -> Floats:
-    return model.assess(data.values, data.llms.tolist()).probability() if model else np.full(len(data), 0.5)
+    """For a classifier with the default prior. Without one, from the counts alone."""
+    traces = model.assess_traces(data.values, data.llms.tolist()).log_odds if model else 0
+    return probability(bounded(data.counted + traces, data.unbroken), data.unsolved)
 
 
 def predict_folds(models: Iterable[Classifier | None], data: Dataset, splits: Splits) -> Prediction:
@@ -83,11 +86,12 @@ def baselines(data: Dataset, learner: Learner, splits: Splits) -> dict[str, Pred
     # One score per LLM: across folds, a held-out case would lower its own class's rate.
     by_llm = {llm: np.nanmean(rate[data.llms == llm]) for llm in set(data.llms[~np.isnan(rate)])}
     half = np.full(len(data), 0.5)
-    results = {"constant": Prediction(half, half)}
+    counted = predict(None, data)
+    results = {COUNTS_ALONE: Prediction(counted, counted), "constant": Prediction(half, half)}
     results["per-model rate"] = Prediction(np.array([by_llm.get(llm, np.nan) for llm in data.llms]), rate)
     for name, signal in signals(data).items():
         results[name] = Prediction(signal, np.where(np.isnan(signal), np.nan, _regress(signal[:, None], data, splits)))
-    linear = _regress(np.column_stack([data.column(name) for name in learner.features]), data, splits)
+    linear = _regress(np.column_stack([counted, *(data.column(name) for name in learner.features)]), data, splits)
     return results | {"logistic regression": Prediction(linear, linear)}
 
 
@@ -95,16 +99,30 @@ def summary(data: Dataset, predictions: dict[str, Prediction], rows: Rows) -> li
     """A table row per method, on some of the cases. `lead` is ours minus that method's, on the cases it can score."""
     part = data.take(rows)
     counts = resamples(part)
-    table = []
+    strata, table = part.strata, []
     for method, (scores, p_robust) in predictions.items():
         figures = all_metrics(scores[rows], p_robust[rows], part, counts)
         if method != OURS and OURS in predictions:
             ours = np.where(np.isnan(scores), np.nan, predictions[OURS].scores)[rows]
-            figures["lead"] = all_metrics(ours, ours, part, counts)["within_auroc"] - figures["within_auroc"]
+            figures["lead"] = auroc(ours, part.robust, strata, counts) - figures["within_auroc"]
         row: dict[str, object] = {"method": method, "cases": int((~np.isnan(scores[rows])).sum())}
         for name, draws in figures.items():
             row |= with_interval(name, draws)
         table.append(row)
+    return table
+
+
+def by_probes(data: Dataset, predictions: dict[str, Prediction]) -> list[dict[str, object]]:
+    """A table row per corpus, method and number of probes. Numbers within a factor of two share a row."""
+    probes = np.array([each.rollouts for each in data.counts])
+    sizes = np.log2(np.maximum(probes, 1)).astype(int)
+    table: list[dict[str, object]] = []
+    for source, size in sorted(set(zip(data.sources.tolist(), sizes.tolist(), strict=True))):
+        rows = np.flatnonzero((data.sources == source) & (sizes == size))
+        for method, (scores, p_robust) in predictions.items():
+            figures = all_metrics(scores[rows], p_robust[rows], data.take(rows), np.ones((1, len(rows))))
+            where = {"corpus": source, "method": method, "probes": float(probes[rows].mean()), "cases": len(rows)}
+            table.append(where | {name: float(figures[name][0]) for name in ("within_auroc", "brier")})
     return table
 
 

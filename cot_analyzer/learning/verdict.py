@@ -1,84 +1,111 @@
-"""A probability, its main reasons and its caveats, for one case."""
+"""A probability, its reasons and its caveats, for one case."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-import numpy as np
-
 from cot_analyzer.featurize.case import Case
-from cot_analyzer.featurize.extract import FEATURES, GROUP_OF, describe_evidence
+from cot_analyzer.featurize.counting import count_answers, counts_from_features
+from cot_analyzer.featurize.extract import GROUP_OF, describe_evidence
 from cot_analyzer.featurize.measurement import Measurement
-from cot_analyzer.learning.classifier import Classifier
+from cot_analyzer.learning.classifier import Assessment, Classifier
 from cot_analyzer.learning.dataset import feature_matrix, llm_name
-from cot_analyzer.records import CaseKey, Floats
+from cot_analyzer.learning.reasons import Influence, Reason, from_counts, from_traces
+from cot_analyzer.learning.wording import SEPARATOR, in_words
+from cot_analyzer.records import CaseKey
 
 CASES_AT_ONCE = 500
-MAX_REASONS = 3
-MIN_REASON_LOG_ODDS = 0.01
 OUT_OF_RANGE_RELIANCE = 0.7
+ROBUST_FROM = 0.7
+SPURIOUS_UP_TO = 0.3
+VERDICTS = ("robust", "unsure", "spurious", "unsolved")
 
 
 class Verdict(NamedTuple):
+    """All but `records` are columns of `score`. `reasons` is `records` in words."""
+
     p_robust: float
     is_robust: bool
     reasons: str
     evidence: str
+    verdict: str = "unsure"
+    answer: str | None = None
+    n_rollouts: int = 0
+    worst_family: str | None = None
+    records: Sequence[Reason] = ()
+
+
+def tally_of(words: Iterable[str]) -> str:
+    """As in "3 robust, 1 unsure"."""
+    found = Counter(words)
+    return ", ".join(f"{found[word]} {word}" for word in VERDICTS if found[word])
 
 
 def judge(model: Classifier, case: Case, values: dict[str, float], prior: float = 0.5) -> Verdict:
     """Depends on this case and the model only."""
-    return judge_all(model, {case.key: Measurement(values, describe_evidence(case), None)}, prior)[0]
+    measured = Measurement(values, describe_evidence(case), None, counts=count_answers(case))
+    return judge_all(model, {case.key: measured}, prior)[0]
 
 
 def judge_all(model: Classifier, measured: Mapping[CaseKey, Measurement], prior: float = 0.5) -> list[Verdict]:
-    """Each as if it were alone."""
+    """Judges each case. No case affects another."""
     verdicts: list[Verdict] = []
     cases = ((llm_name(key), each) for key, each in measured.items())
     while batch := list(islice(cases, CASES_AT_ONCE)):
-        found = model.assess(feature_matrix([each.values for _, each in batch]), [llm for llm, _ in batch])
-        rows = zip(batch, found.probability(prior).tolist(), found.contributions, found.reliance, strict=True)
-        verdicts += [_verdict(model, *case, *row) for case, *row in rows]
+        verdicts += _judge_batch(model, [llm for llm, _ in batch], [each for _, each in batch], prior)
     return verdicts
 
 
-def _verdict(
-    model: Classifier, llm: str, measured: Measurement, p_robust: float, contributions: Floats, reliance: Floats
-) -> Verdict:
-    names = [spec.feature for spec in model.inputs]
-    present = ~np.isnan(reliance)
-    notes = [measured.evidence]
+def _judge_batch(model: Classifier, llms: list[str], cases: list[Measurement], prior: float) -> Iterator[Verdict]:
+    all_counts = [each.counts or counts_from_features(each.values) for each in cases]
+    values = feature_matrix([each.values for each in cases])
+    found, knows = model.assess(values, llms, counts=all_counts), model.knows(values, llms).tolist()
+    for row, p_robust in enumerate(found.probability(prior).tolist()):
+        counts, known = all_counts[row], knows[row]
+        records = from_counts(counts)
+        if counts.is_solved:
+            influences = _influences(model, found, row, p_robust)
+            records += from_traces(influences, cases[row].values, known, bool(counts.original))
+        yield Verdict(
+            p_robust=p_robust,
+            is_robust=counts.is_solved and p_robust >= 0.5,
+            reasons=SEPARATOR.join(map(in_words, records)),
+            evidence="; ".join([cases[row].evidence, *_caveats(model, llms[row], known, cases[row], found, row)]),
+            verdict=_word(p_robust) if counts.is_solved else "unsolved",
+            answer=counts.answer,
+            n_rollouts=counts.rollouts,
+            worst_family=counts.worst.name if counts.worst and counts.is_solved else None,
+            records=records,
+        )
+
+
+def _word(p_robust: float) -> str:
+    if p_robust >= ROBUST_FROM:
+        return "robust"
+    return "spurious" if p_robust <= SPURIOUS_UP_TO else "unsure"
+
+
+def _influences(model: Classifier, found: Assessment, row: int, p_robust: float) -> list[Influence]:
+    columns = zip(model.inputs, found.contributions[row].tolist(), found.deviations[row].tolist(), strict=True)
+    return [
+        Influence(spec.feature, log_odds * p_robust * (1 - p_robust), deviation)
+        for spec, log_odds, deviation in columns
+    ]
+
+
+def _caveats(model: Classifier, llm: str, known: bool, measured: Measurement, found: Assessment, row: int) -> list[str]:
+    notes = []
     if measured.values["n_with_logprobs"] and "entropy" not in model.groups:
         notes.append("this classifier does not use logprobs")
     if llm not in model.references:
-        notes.append("no reference values for this LLM")
+        notes.append("no reference values for this LLM, so its traces count for little")
+    elif not known:
+        notes.append("this LLM's reference values are for traces with more or less of its thinking, and are not used")
     elif llm in model.assumed:
         notes.append("reference values for this LLM are assumed, not measured")
-    distant = present & (reliance < OUT_OF_RANGE_RELIANCE)
-    if groups := dict.fromkeys(GROUP_OF[name] for name, far in zip(names, distant, strict=True) if far):
+    distant = found.reliance[row] < OUT_OF_RANGE_RELIANCE
+    groups = dict.fromkeys(GROUP_OF[spec.feature] for spec, far in zip(model.inputs, distant, strict=True) if far)
+    if groups:
         notes.append(f"outside the training range, and relied on less: {', '.join(groups)}")
-    reasons = _reasons(model, contributions * present, measured.values, p_robust >= 0.5)
-    return Verdict(p_robust, p_robust >= 0.5, "; ".join(reasons), "; ".join(notes))
-
-
-def _reasons(model: Classifier, contributions: Floats, values: dict[str, float], robust: bool) -> list[str]:
-    """The groups that moved the verdict most, each through its strongest feature.
-
-    Features of one group largely say the same thing, so the three strongest overall would be one reason thrice.
-    """
-    names = [spec.feature for spec in model.inputs]
-    groups: dict[str, list[int]] = {}
-    for index, name in enumerate(names):
-        groups.setdefault(GROUP_OF[name], []).append(index)
-    totals = {group: float(contributions[members].sum()) for group, members in groups.items()}
-    ranked = sorted(totals, key=lambda group: -abs(totals[group]))[:MAX_REASONS]
-    reasons = []
-    for group in sorted(ranked, key=lambda group: (totals[group] > 0) != robust):
-        if abs(total := totals[group]) >= MIN_REASON_LOG_ODDS:
-            strongest = max(groups[group], key=lambda index: contributions[index] * total)
-            feature = FEATURES[names[strongest]]
-            higher = total * (feature.direction or model.weights[strongest]) > 0
-            usual = f", {'more' if higher else 'less'} than usual" if feature.per_llm else ""
-            side = "robust" if total > 0 else "spurious"
-            reasons.append(f"{feature.describe(values[feature.name], values)}{usual} (points to {side})")
-    return reasons or ["nothing in the evidence stands out"]
+    return notes

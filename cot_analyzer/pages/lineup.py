@@ -1,6 +1,5 @@
 """The rollouts of a case in the page's order, each set against the original's answer."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +7,7 @@ from itertools import zip_longest
 from typing import Literal
 
 from cot_analyzer.featurize.case import Case
+from cot_analyzer.featurize.counting import leading_vote
 from cot_analyzer.pages.departure import Departure, Path, Route
 from cot_analyzer.pages.shading import bits_of, measure_of
 from cot_analyzer.records import Floats, Rollout
@@ -51,11 +51,7 @@ class Lineup:
         self.gold = next((rollout.gold for rollout in rollouts if rollout.is_original and rollout.gold), None)
         judged = {trace.rollout.slot for trace in case.probes}
         apart = [Trace(r) for r in sorted(rollouts, key=lambda r: r.slot) if r.slot not in judged]
-        counts = Counter(trace.vote for trace in case.originals if trace.vote) or Counter(
-            trace.vote for trace in case.variants if trace.vote
-        )
-        leader = max(counts, key=counts.__getitem__, default=None)
-        self.tied = list(counts.values()).count(max(counts.values(), default=0)) > 1
+        leader, self.tied = leading_vote(case.originals if any(t.vote for t in case.originals) else case.variants)
         self.answer = next((t.outcome.value for t in case.probes if t.outcome and t.vote == leader), None)
         self.entries = [
             Entry(number, trace, _status(trace, leader), bits_of(trace.rollout, self.measure))

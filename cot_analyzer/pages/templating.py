@@ -5,6 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from cot_analyzer.learning.wording import in_words
 from cot_analyzer.pages import text
 from cot_analyzer.records import DEFAULT_EFFORT, CaseKey
 
@@ -37,5 +38,5 @@ def _environment() -> Environment:
         auto_reload=False,
     )
     environment.filters |= {"answer": text.answer, "clip": text.clip, "opening": text.opening, "prose": text.prose}
-    environment.filters |= {"llm": llm_of, "several": several}
+    environment.filters |= {"llm": llm_of, "several": several, "in_words": in_words}
     return environment

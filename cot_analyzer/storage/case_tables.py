@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from cot_analyzer.errors import UserError
+from cot_analyzer.featurize.counting import AnswerCounts, counts_from_features
 from cot_analyzer.featurize.extract import FEATURE_VERSION, FEATURES
 from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.learning.dataset import FeatureRow, LabelRow
@@ -14,9 +15,10 @@ from cot_analyzer.storage.files import TABLE_ENDINGS, Input, Sources, ending, ex
 from cot_analyzer.storage.rollout_rows import read_key
 from cot_analyzer.storage.rows import Row
 from cot_analyzer.storage.skipping import BadRows
-from cot_analyzer.storage.tables import FORMAT_VERSION
+from cot_analyzer.storage.tables import FORMAT_VERSION, scan_rows
 
 FINGERPRINTS = "rollout_fingerprints"
+ANSWER_COUNTS = "answer_counts"
 _COLUMNS = (*CaseKey._fields, "problem", "is_robust", "max_drop", "group", "source", "families")
 
 
@@ -28,6 +30,18 @@ def provenance(rollouts: Sequence[Rollout]) -> dict[str, object]:
         FINGERPRINTS: " ".join(sorted(f"r{rollout.fingerprint}" for rollout in rollouts)),
         "cot_format": FORMAT_VERSION,
     }
+
+
+def holds_features(item: Input) -> bool:
+    """Whether its first sound row has a feature and no generation. A file that is no table has none."""
+    try:
+        rows = (row for row in scan_rows(item.source, _COLUMNS) if isinstance(row, Row))
+        first = next(rows, None)
+    except UserError:
+        if item.named and ending(Path(str(item))) in TABLE_ENDINGS:
+            raise
+        return False
+    return first is not None and "text" not in first.cells and not FEATURES.keys().isdisjoint(first.cells)
 
 
 def read_features(sources: Sources) -> list[FeatureRow]:
@@ -52,10 +66,31 @@ def _add_features(found: dict[CaseKey, FeatureRow], row: Row) -> None:
     known = {name: value for name, value in values.items() if value is not None and math.isfinite(value)}
     key = read_key(row)
     entry = FeatureRow(
-        key, known, row.word("problem_hash"), row.word("group"), row.word("embedder"), _prints(row), row.text("recipe")
+        key=key,
+        values=known,
+        problem_hash=row.word("problem_hash"),
+        group=row.word("group"),
+        embedder=row.word("embedder"),
+        fingerprints=_prints(row),
+        recipe=row.text("recipe"),
+        counts=_counts(row, known),
     )
     if found.setdefault(key, entry) != entry:
         raise row.error(f"{_name(key)} already has other features. Compute them from all its rollouts at once.")
+
+
+def _counts(row: Row, values: dict[str, float]) -> AnswerCounts:
+    """A table without the column has them estimated from its features of agreement."""
+    saved = row.nested(ANSWER_COUNTS)
+    if saved is None:
+        votes = {name: row.integer(name) or 0 for name in ("n_original_votes", "n_variant_votes")}
+        return counts_from_features(values | votes)
+    try:
+        return AnswerCounts.from_json(saved)
+    except (TypeError, ValueError) as error:
+        raise row.error(
+            f"`{ANSWER_COUNTS}` is damaged ({error}). Remove that column, or run `features` again."
+        ) from error
 
 
 def _add_label(found: dict[CaseKey, LabelRow], item: Input, row: Row) -> None:

@@ -5,7 +5,7 @@ import gzip
 import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -40,9 +40,6 @@ class Table:
         return str(self.source)
 
 
-Sources = Source | Table | Iterable[Source | Table]
-
-
 class Input(NamedTuple):
     """`named` is false for a file found through a folder or glob, which may be skipped."""
 
@@ -58,9 +55,17 @@ class Input(NamedTuple):
         return self.source if isinstance(self.source, Path) else None
 
     @property
+    def folder(self) -> str:
+        """The name of the folder that it lies in."""
+        return self.source.resolve().parent.name if isinstance(self.source, Path) else ""
+
+    @property
     def short_name(self) -> str:
         """Enough to tell files apart in a saved model, without the user's whole path."""
         return "/".join(self.source.resolve().parts[-2:]) if isinstance(self.source, Path) else "data frame"
+
+
+Sources = Source | Table | Input | Iterable[Source | Table | Input]
 
 
 def expand(sources: Sources) -> list[Input]:
@@ -68,8 +73,8 @@ def expand(sources: Sources) -> list[Input]:
     inputs: list[Input] = []
     seen: set[tuple[Path, str]] = set()
     for source, table in _flat(sources, Table(())):
-        if isinstance(source, pl.DataFrame):
-            inputs.append(Input(source, True, table))
+        if isinstance(source, pl.DataFrame | Input):
+            inputs.append(source if isinstance(source, Input) else Input(source, True, table))
             continue
         path = Path(source).expanduser()
         matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
@@ -82,6 +87,17 @@ def expand(sources: Sources) -> list[Input]:
     return inputs
 
 
+def expand_by_folder(sources: Sources) -> list[list[Input]]:
+    """The files of each folder or glob that was named. Files named one by one go with the others in their folder."""
+    folders: dict[Path | None, list[Input]] = {}
+    for source, table in _flat(sources, Table(())):
+        files = expand(source if isinstance(source, Input) else replace(table, source=source))
+        if files:
+            first = files[0].path
+            folders.setdefault(first.resolve().parent if first else None, []).extend(files)
+    return list(folders.values())
+
+
 def protect_inputs(out: Path, *sources: Sources | None) -> None:
     """A file that was only found in a folder may be replaced: it is the same command's earlier output."""
     named = (item.path for given in sources if given is not None for item in expand(given) if item.named)
@@ -89,8 +105,8 @@ def protect_inputs(out: Path, *sources: Sources | None) -> None:
         raise UserError(f"{out} is one of the inputs, and would be lost. Choose another --out.")
 
 
-def _flat(sources: Sources, table: Table) -> Iterator[tuple[Source, Table]]:
-    if isinstance(sources, str | os.PathLike | pl.DataFrame):
+def _flat(sources: Sources, table: Table) -> Iterator[tuple[Source | Input, Table]]:
+    if isinstance(sources, str | os.PathLike | pl.DataFrame | Input):
         yield sources, table
     elif isinstance(sources, Table):
         yield from _flat(sources.source, sources)

@@ -95,8 +95,9 @@ def without_repeats(cards: list[Card], dropped: bool) -> list[Card]:
     twins = Counter((card.question, card.seed, card.text) for card in unique if card.size)
     if copied := {question[0] for (question, _, _), times in twins.items() if times > 1}:
         log.warning(
-            "%d rollouts in %d cases, such as %s, have the very text of another sample of the same question. They "
-            "count as samples that agree, so remove them if they are duplicates or share a seed.",
+            "%d rollouts in %d cases, such as %s, have the very text of another sample of the same question. Unless "
+            "all samples of a case's original are alike, as in greedy decoding, they count as samples that agree. "
+            "Remove them if they are duplicates or share a seed.",
             *(twins.total() - len(twins), len(copied), min(copied).problem_id),
         )
     return unique

@@ -8,6 +8,7 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+from cot_analyzer.featurize.counting import AnswerCounts
 from cot_analyzer.featurize.measurement import Measurement
 from cot_analyzer.hashing import digest
 from cot_analyzer.records import CaseKey, Rollout
@@ -62,7 +63,8 @@ class Measurements(Mapping[CaseKey, Measurement]):
         return iter(self._packed)
 
     def __getitem__(self, key: CaseKey) -> Measurement:
-        return Measurement(*json.loads(zlib.decompress(self._packed[key])))
+        values, evidence, problem_hash, _, counts = json.loads(zlib.decompress(self._packed[key]))
+        return Measurement(values, evidence, problem_hash, counts=AnswerCounts.from_json(counts))
 
 
 def _content(rollout: Rollout) -> str:

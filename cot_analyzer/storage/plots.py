@@ -1,9 +1,11 @@
 """The plots of an evaluation."""
 
 from collections.abc import Callable, Mapping
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
@@ -14,9 +16,11 @@ from cot_analyzer.learning.validation import OURS, Prediction
 from cot_analyzer.storage.atomic import replacing
 
 # Okabe and Ito's colours, which colour-blind people can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 RELIABILITY_BINS = 8
 MAX_BARS = 20
+# A point on fewer cases than this is noise.
+MIN_CASES_PER_POINT = 20
 
 
 def write_plots(
@@ -35,14 +39,41 @@ def write_plots(
             figure.savefig(draft, format="png", dpi=130)
 
 
+def write_probes_plot(path: Path, by_size: pl.DataFrame) -> None:
+    """A line per corpus that has probes of several sizes, or if none has, a point per corpus."""
+    enough = by_size.filter(pl.col("cases") >= min(MIN_CASES_PER_POINT, by_size["cases"].sort()[-1]))
+    lines = enough.filter(pl.col("probes").n_unique().over("corpus") > 1)
+    shown = (enough if lines.is_empty() else lines).partition_by("corpus", maintain_order=True)
+    figure = Figure(figsize=(9, 4), layout="constrained")
+    measures = {"within_auroc": "within-model AUROC", "brier": "Brier score"}
+    for axes, (measure, name) in zip(figure.subplots(1, 2), measures.items(), strict=True):
+        for corpus, colour in zip(shown, cycle(COLOURS)):
+            for (method,), line in corpus.group_by("method", maintain_order=True):
+                label = _as_text(corpus["corpus"][0]) if method == OURS else None
+                axes.plot(line["probes"], line[measure], "o-" if label else ".:", color=colour, label=label)
+        axes.set_xscale("log", base=2)
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.set(xlabel="probes per case", ylabel=name)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.axes[0].legend(frameon=False)
+    figure.suptitle(f"{OURS} (solid) and the counts alone (dotted)")
+    with replacing(path) as draft:
+        figure.savefig(draft, format="png", dpi=110)
+
+
+def _as_text(name: str) -> str:
+    """Matplotlib would read what lies between dollars as a formula."""
+    return name.replace("$", r"\$")
+
+
 def _roc(axes: Axes, data: Dataset, ours: Prediction, plain: Prediction) -> None:
     axes.plot([0, 1], [0, 1], color="0.8")
-    for index, source in enumerate(sorted(set(data.sources))):
+    for index, source in enumerate(sorted(set(data.sources[data.drawn.all() | ~data.drawn]))):
         for prediction, style in ((ours, "-"), (plain, ":")):
             rows = (data.sources == source) & ~np.isnan(prediction.scores)
             if len(set(data.robust[rows])) == 2:
                 false, true, _ = roc_curve(data.robust[rows], prediction.scores[rows])
-                name = str(source).replace("$", r"\$") if prediction is ours else None
+                name = _as_text(str(source)) if prediction is ours else None
                 axes.plot(false, true, style, color=COLOURS[index % len(COLOURS)], label=name)
     axes.set(xlabel="spurious cases called robust", ylabel="robust cases called robust")
     axes.set_title(f"ROC, pooled over LLMs: {OURS} (solid), plain sum (dotted)")

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from cot_analyzer.numerals import numerals_in
 from cot_analyzer.records import Rollout
 from cot_analyzer.traces.answers import final_answer
 from cot_analyzer.traces.prose import Answer
@@ -34,6 +35,15 @@ class Trace:
         if self.rollout.finish_reason is not None:
             return self.rollout.finish_reason == "length"
         return self.answer is None and self.sections[-1].kind in ("thinking", "tool call")
+
+    @property
+    def shows_thinking(self) -> bool:
+        return any(section.kind == "thinking" for section in self.sections)
+
+    @cached_property
+    def numerals(self) -> list[str]:
+        """Every number in the text, in order and plainly spelled."""
+        return numerals_in(self.text)
 
     @cached_property
     def _forced_values(self) -> list[str | None]:

@@ -27,7 +27,7 @@ def rollouts(tmp_path):
         ("split", 4, "text role"),
         ("label", 1, "is_robust max_drop base_accuracy"),
         ("features", 1, "majority_share path_distance"),
-        ("score", 1, "p_robust is_robust reasons evidence"),
+        ("score", 1, "p_robust is_robust reasons evidence verdict answer n_rollouts worst_family"),
     ],
 )
 def test_each_command_writes_its_columns(rollouts, tmp_path, command, rows, columns):

@@ -87,7 +87,7 @@ def test_a_trace_that_the_clock_stopped_counts_as_reaching_the_cap():
     assert slow.values["probe_log_trace_chars"] == pytest.approx(fast.values["probe_log_trace_chars"], abs=0.1)
 
 
-@pytest.mark.parametrize(("agreeing", "robust"), [(8, True), (4, False)])
+@pytest.mark.parametrize(("agreeing", "robust"), [(9, True), (4, False)])
 def test_unfinished_cases_of_a_challenge_llm_fall_on_both_sides(agreeing, robust):
     rows = [
         record(model_id="Qwen/Qwen3.5-4B", problem="Find n. " * 45, perturbation="original" if n < 4 else f"f{n}")

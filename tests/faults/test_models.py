@@ -23,6 +23,7 @@ from cot_analyzer.learning.verdict import judge
 from cot_analyzer.storage.rollouts import read_rollouts
 
 SAVED = (DATA / "v1" / "model" / "model.json").read_text()
+SAVED_IN_FORMAT_2 = (DATA / "v2" / "model" / "model.json").read_text()
 ROWS = [record(problem="Tom has 3 apples and gets 4.", text=f"So 3 + 4 = {n}.\nANSWER: {n}") for n in (7, 7, 8)]
 PROBLEMS = pl.DataFrame({"problem": [ROWS[0]["problem"]]})
 
@@ -173,7 +174,7 @@ def measured():
 @settings(max_examples=400)
 @given(st.data())
 def test_a_mutated_model_gives_a_verdict_or_a_user_error(tmp_path, measured, data):
-    content = json.loads(SAVED)
+    content = json.loads(data.draw(st.sampled_from([SAVED, SAVED_IN_FORMAT_2])))
     content["trees"] = content["trees"][:2]
     for _ in range(data.draw(st.integers(1, 2))):
         path = [data.draw(st.sampled_from(list(content)))]
@@ -194,7 +195,7 @@ def test_a_mutated_model_gives_a_verdict_or_a_user_error(tmp_path, measured, dat
         assert str(tmp_path) in str(error) or str(error).startswith(("llm.", "the recipe"))
     else:
         assert 0 <= judge(model, *measured).p_robust <= 1
-        assert json.loads(model.to_json().encode())["weights"] == model.weights
+        assert json.loads(model.to_json().encode())["references"] == model.references
 
 
 @given(st.integers(0, len(SAVED) - 2), st.binary(max_size=3), st.booleans())

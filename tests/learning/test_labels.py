@@ -1,3 +1,4 @@
+import numpy as np
 import polars as pl
 import pytest
 from support import record
@@ -55,3 +56,24 @@ def test_split_is_seeded_and_leaves_every_family_to_the_label():
     assert split(rows.reverse()).rows()[::-1] == roles.rows()
     assert split(rows, seed=1).rows() != roles.rows()
     assert split(roles, seed=1).rows() == roles.rows()
+
+
+def test_the_interval_of_a_drop_is_newcombes():
+    """His example (a): 56 of 70 against 48 of 80."""
+    decided = decide({"original": [True] * 56 + [False] * 14, "typos": [True] * 48 + [False] * 32})
+    assert (decided.drop_low, decided.drop_high) == pytest.approx((0.0524, 0.3339), abs=1e-4)
+    assert decided.could_be_noise is False
+
+
+def test_noise_is_called_noise_and_a_real_drop_is_not():
+    rng = np.random.default_rng(0)
+
+    def simulated(worst):
+        rates = {"original": 0.8, "a": 0.8, "b": 0.8, "c": 0.8, "d": 0.8, "e": worst}
+        return [decide({name: (rng.random(12) < rate).tolist() for name, rate in rates.items()}) for _ in range(500)]
+
+    noise, real = simulated(0.8), simulated(0.1)
+    assert np.mean([each.is_robust is False for each in noise]) > 0.2
+    assert np.mean([not each.could_be_noise for each in noise]) < 0.05
+    assert np.mean([not each.could_be_noise for each in real]) > 0.75
+    assert np.mean([each.drop_low <= 0.7 <= each.drop_high for each in real]) > 0.93

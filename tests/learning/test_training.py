@@ -58,7 +58,7 @@ def test_thirty_cases_are_enough_to_learn_a_clear_signal(trained):
     assert {"shorter problem", "shorter traces", "majority share", "plain sum", "logistic regression"} < set(scores)
     verdicts = cot_analyzer.score(corpus(6, seed=1), model=folder)
     assert verdicts["is_robust"].to_list() == [True, False] * 3
-    assert "(points to spurious)" in verdicts["reasons"][1].split("; ")[0]
+    assert "changed the answer in" in verdicts["reasons"][1].split("; ")[0]
 
 
 def test_training_twice_gives_the_same_file(tables, trained, tmp_path):
@@ -139,7 +139,7 @@ def test_the_prior_shifts_the_odds(trained):
 def test_a_verdict_says_what_it_lacked(trained):
     lone = pl.DataFrame([record(model_id="new", text="So it goes. " * 5000 + "ANSWER: 7")])
     verdict = cot_analyzer.score(lone, model=trained[0]).row(0, named=True)
-    for phrase in ("no variants", "no logprobs", "no reference values", "outside the training range"):
+    for phrase in ("no variants", "no logprobs", "no reference values"):
         assert phrase in verdict["evidence"]
     assert 0.3 < verdict["p_robust"] < 0.7
 
@@ -153,28 +153,29 @@ def test_more_agreement_never_lowers_the_probability():
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda m: m.update(cot_model_format=2), "cot_model_format 2"),
-        (lambda m: m.pop("weights"), "damaged"),
+        (lambda m: m.update(cot_model_format=3), "cot_model_format 3"),
+        (lambda m: m.pop("prior"), "damaged"),
+        (lambda m: m["prior"].update(slack=0), "damaged"),
         (lambda m: m["trees"][0]["left"].__setitem__(0, 0), "damaged"),
         (lambda m: m["inputs"][0].update(scale="wide"), "damaged"),
         (lambda m: m["inputs"][0].update(feature="future"), "feature future"),
     ],
 )
-def test_a_bad_model_file_is_refused(trained, tmp_path, damage, message):
-    content = json.loads((trained[0] / "model.json").read_text())
+def test_a_bad_model_file_is_refused(tmp_path, damage, message):
+    content = json.loads(load_classifier().to_json())
     damage(content)
     (tmp_path / "model.json").write_text(json.dumps(content))
     with pytest.raises(UserError, match=message):
         load_classifier(tmp_path)
 
 
-def test_calibrate_makes_a_wordy_llm_ordinary(trained, tmp_path):
+def test_calibrate_makes_a_wordy_llm_ordinary(tmp_path):
     wordy = corpus(12).with_columns(model_id=pl.lit("wordy"), text="So it goes. " * 9 + pl.col("text"))
-    usual = cot_analyzer.calibrate(wordy, tmp_path, model=trained[0])
+    usual = cot_analyzer.calibrate(wordy, tmp_path)
     lengths = wordy.filter(perturbation="original")["text"].str.len_chars().log()
     assert usual.filter(feature="log_trace_chars")["usual_value"][0] == pytest.approx(lengths.mean())
     assert not cot_analyzer.score(wordy, model=tmp_path)["evidence"].str.contains("no reference").any()
-    assert cot_analyzer.score(corpus(2), model=tmp_path).equals(cot_analyzer.score(corpus(2), model=trained[0]))
+    assert cot_analyzer.score(corpus(2), model=tmp_path).equals(cot_analyzer.score(corpus(2)))
     with pytest.raises(UserError, match="needs 10 cases"):
         cot_analyzer.calibrate(corpus(9), tmp_path)
 
@@ -186,9 +187,40 @@ def test_evaluate(trained, tmp_path):
     result = cot_analyzer.evaluate(features, labels, model=trained[0], out=tmp_path, rollouts=rollouts, cut_at=[2])
     assert set(result["corpus"]) == {"all", "m1", "m2"}
     figure = dict(result.filter(corpus="all").select("method", "within_auroc").rows())
-    for method in ("cot-analyzer", "without structure", "corpus left out", "LLM left out, calibrated"):
+    for method in (
+        "cot-analyzer",
+        "counts alone",
+        "LightGBM alone",
+        "without structure",
+        "corpus left out",
+        "LLM left out, calibrated",
+    ):
         assert figure[method] > 0.85
     assert figure["saved model (has seen 48 cases' problems)"] > 0.85
     assert max(figure["without stability"], figure["cut at 2 tokens"]) < 0.7
     assert np.mean([figure[f"shuffled labels {n}"] for n in (1, 2, 3)]) == pytest.approx(0.5, abs=0.15)
-    assert sorted(p.name for p in tmp_path.iterdir()) == ["importance.png", "reliability.png", "results.csv", "roc.png"]
+    assert sorted(p.name for p in tmp_path.iterdir()) == [
+        "importance.png",
+        "probes.csv",
+        "probes.png",
+        "reliability.png",
+        "results.csv",
+        "roc.png",
+    ]
+
+
+def test_a_reply_without_its_thinking_is_not_a_short_trace(tmp_path):
+    thought = "<think>" + "So 3 + 4 = 7. " * 300 + "</think>"
+    thinking = corpus(12).with_columns(model_id=pl.lit("thinker"), text=thought + pl.col("text"))
+    cot_analyzer.calibrate(thinking, tmp_path)
+    replies = corpus(2).with_columns(model_id=pl.lit("thinker"))
+    verdicts = cot_analyzer.score(replies, model=tmp_path)
+    assert verdicts["p_robust"].equals(cot_analyzer.score(replies)["p_robust"])
+    assert verdicts["evidence"].str.contains("more or less of its thinking").all()
+
+
+def test_features_without_counts_train_and_damaged_counts_are_named(tables, tmp_path):
+    result = cot_analyzer.train(tables[0].drop("answer_counts"), tables[1], tmp_path)
+    assert result.filter(method="counts alone")["within_auroc"][0] > 0.85
+    with pytest.raises(UserError, match="`answer_counts` is damaged"):
+        cot_analyzer.train(tables[0].with_columns(answer_counts=pl.lit("[1, 2]")), tables[1], tmp_path)

@@ -44,9 +44,8 @@ def test_verdicts_are_those_of_score_and_can_be_read_in_the_file(corpus, tmp_pat
     text = words(tmp_path / "r.html")
     for row in verdicts.iter_rows(named=True):
         problem = corpus.filter(problem_id=row["problem_id"], perturbation="original")["problem"][0]
-        verdict = "robust" if row["is_robust"] else "spurious"
         found = regex.search(rf"{row['problem_id']} {regex.escape(problem)} .*? of 7 (\S+) (\w+)", text)
-        assert found.groups() == (f"{row['p_robust']:.2f}", verdict)
+        assert found.groups() == (f"{row['p_robust']:.2f}", row["verdict"])
     assert "stability, not correctness" in text
 
 

@@ -1,0 +1,109 @@
+"""Why a case got its verdict, as records. `wording.py` puts them into words."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from cot_analyzer.featurize.counting import AnswerCounts, FamilyCount, total
+from cot_analyzer.featurize.declaration import ROBUST, SPURIOUS, UNKNOWN
+from cot_analyzer.featurize.extract import FEATURES, GROUP_OF
+from cot_analyzer.learning.counts import ROBUST_DROP, SPURIOUS_DROP
+
+MAX_REASONS = 3
+# What moves the probability by less than this is no reason.
+MIN_EFFECT = 0.01
+# In standard deviations. Less than this is not worth calling more or less than usual.
+MIN_REASON_DEVIATION = 0.5
+
+
+class FamilyLoses(NamedTuple):
+    """The family that loses the answer most."""
+
+    family: FamilyCount
+    points_to: int
+
+
+class FamiliesKeep(NamedTuple):
+    """All the families, or the `others` beside the one that loses most. There may be none."""
+
+    names: list[str]
+    together: FamilyCount
+    others: bool
+    points_to: int
+
+
+class AnswerGiven(NamedTuple):
+    """What the original answered, or the variants in a case without one."""
+
+    counts: AnswerCounts
+    points_to: int = UNKNOWN
+
+
+class TraceSign(NamedTuple):
+    """A feature that is `higher` or lower than usual: for this LLM if that is `known`, or else for its kind."""
+
+    feature: str
+    value: float
+    higher: bool
+    known: bool
+    has_original: bool
+    points_to: int
+
+
+Reason = FamilyLoses | FamiliesKeep | AnswerGiven | TraceSign
+
+
+class Influence(NamedTuple):
+    """About what an input added to the probability, and how many standard deviations it lies above its usual value."""
+
+    feature: str
+    effect: float
+    deviation: float
+
+
+def from_counts(counts: AnswerCounts) -> list[Reason]:
+    """The family that matters most comes first, then the original."""
+    given, worst = AnswerGiven(counts), counts.worst
+    if not counts.is_solved:
+        return [given]
+    if worst is None:
+        held = _keep(counts.families, others=False)
+        return [held, given] if counts.families else [given, held]
+    drop = counts.voters.kept / counts.voters.votes - worst.kept / worst.votes
+    side = SPURIOUS if drop >= SPURIOUS_DROP - 1e-9 else ROBUST if drop <= ROBUST_DROP + 1e-9 else UNKNOWN
+    others = [family for family in counts.families if family is not worst]
+    return [FamilyLoses(worst, side), given, *([_keep(others, others=True)] if others else [])]
+
+
+def from_traces(
+    influences: Sequence[Influence], values: Mapping[str, float], known: bool, has_original: bool
+) -> list[Reason]:
+    """The groups that moved the verdict most, each through its strongest feature.
+
+    Features of one group largely say the same thing, so the three strongest overall would be one reason thrice.
+    """
+    groups: dict[str, list[Influence]] = {}
+    for each in influences:
+        if not FEATURES[each.feature].counted:
+            groups.setdefault(GROUP_OF[each.feature], []).append(each)
+    totals = {group: sum(each.effect for each in members) for group, members in groups.items()}
+    signs: list[Reason] = []
+    for group in sorted(totals, key=lambda group: -abs(totals[group])):
+        side = ROBUST if totals[group] > 0 else SPURIOUS
+        telling = [each for each in groups[group] if _tells(each, side)]
+        if telling and abs(totals[group]) >= MIN_EFFECT:
+            best = max(telling, key=lambda each: each.effect * side)
+            signs.append(TraceSign(best.feature, values[best.feature], best.deviation > 0, known, has_original, side))
+    return signs[:MAX_REASONS]
+
+
+def _keep(families: Sequence[FamilyCount], others: bool) -> FamiliesKeep:
+    together = total(families)
+    side = ROBUST if together.kept and not together.lost else UNKNOWN
+    return FamiliesKeep([family.name for family in families], together, others, side)
+
+
+def _tells(influence: Influence, side: int) -> bool:
+    """Whether it was measured, is unusual, and by its declared direction points the way that it pushed."""
+    is_unusual = abs(influence.deviation) >= MIN_REASON_DEVIATION
+    direction = FEATURES[influence.feature].direction
+    return is_unusual and influence.effect * side > 0 and influence.deviation * direction * side >= 0

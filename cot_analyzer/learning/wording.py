@@ -1,0 +1,112 @@
+"""Puts reasons into words. A number of tries is always that of all the family's rollouts, as in the report's grid."""
+
+from collections.abc import Sequence
+
+from cot_analyzer.featurize.counting import AnswerCounts, FamilyCount
+from cot_analyzer.featurize.declaration import ROBUST
+from cot_analyzer.featurize.extract import FEATURES
+from cot_analyzer.learning.reasons import AnswerGiven, FamiliesKeep, FamilyLoses, Reason, TraceSign
+
+SEPARATOR = "; "
+MAX_QUOTED_CHARS = 60
+MAX_NAMED_FAMILIES = 6
+_WHAT_IT_DOES = {
+    "distract": "adding irrelevant information",
+    "typos": "misspelling some words",
+    "rename": "changing names or letters",
+    "reorder": "changing the order of the sentences",
+    "notation": "writing a formula another way",
+    "options": "shuffling the options",
+    "rephrase": "rewording the problem",
+    "domain": "moving the problem to another setting",
+    "translate": "translating the problem",
+}
+
+
+def in_words(reason: Reason) -> str:
+    match reason:
+        case FamilyLoses(family):
+            return _loses(family)
+        case FamiliesKeep():
+            return _keep(reason)
+        case AnswerGiven(counts):
+            return _given(counts) if counts.is_solved else _unsolved(counts)
+        case TraceSign():
+            return _sign(reason)
+
+
+def _loses(family: FamilyCount) -> str:
+    name = _quoted(family.name)
+    subject = f"{_WHAT_IT_DOES[name]} ({name})" if name in _WHAT_IT_DOES else f"the perturbation “{name}”"
+    if not family.changed:
+        return f"{subject} left no answer in {_of_tries(family.lost, family)}{_silent(family)}"
+    if family.unanswered:
+        how = f"{family.changed} gave another, {family.unanswered} gave none"
+        return f"{subject} lost the answer in {_of_tries(family.lost, family)}: {how}{_silent(family)}"
+    return f"{subject} changed the answer in {_of_tries(family.lost, family)}{_silent(family)}"
+
+
+def _keep(reason: FamiliesKeep) -> str:
+    together, under = reason.together, f"under {_listed(reason.names)}"
+    if not reason.names:
+        return "no variant was tried"
+    if not together.votes:
+        return f"no try {under} got as far as an answer"
+    if reason.others:
+        return f"{under}, it held in {_of_tries(together.kept, together)}{_silent(together)}"
+    return f"the answer held in {_of_tries(together.kept, together)} {under}{_silent(together)}"
+
+
+def _given(counts: AnswerCounts) -> str:
+    voters, answer = counts.voters, _quoted(counts.answer or "")
+    subject = "the original" if counts.original else "there is no original, and the variants"
+    if voters.rollouts == 1:
+        return f"{subject} gave {answer} in a single try"
+    if voters.kept == voters.rollouts:
+        return f"{subject} gave {answer} {'both' if voters.kept == 2 else f'all {voters.kept}'} times"
+    return f"{subject} gave {answer} in {_of_tries(voters.kept, voters)}{_silent(voters)}"
+
+
+def _unsolved(counts: AnswerCounts) -> str:
+    voters = counts.voters
+    subject = "the original" if counts.original else "the variants"
+    if not voters.kept:
+        return f"{subject} gave no answer in {_tries(voters.rollouts)}{_silent(voters)}"
+    answer, often = _quoted(counts.answer or ""), _of_tries(voters.kept, voters)
+    tie = ", and another answer as often" if counts.tied else ", and no answer more often"
+    return f"there is no answer to keep: {subject} gave {answer} in {often}{tie}{_silent(voters)}"
+
+
+def _sign(sign: TraceSign) -> str:
+    usual = "than usual for this LLM" if sign.known else "than usual for LLMs of its kind"
+    feature = FEATURES[sign.feature]
+    text = feature.describe(sign.value, {}, sign.has_original)
+    level = ("more", "less") if "{" in feature.says else ("higher", "lower")
+    comparison = f"{level[0] if sign.higher else level[1]} {usual if feature.per_llm else 'than usual'}"
+    side = "robust" if sign.points_to == ROBUST else "spurious"
+    return f"{text}{', ' if '{' in feature.says else ' is '}{comparison} (points to {side})"
+
+
+def _of_tries(part: int, family: FamilyCount) -> str:
+    return f"{part} of {_tries(family.rollouts)}"
+
+
+def _tries(count: int) -> str:
+    return "1 try" if count == 1 else f"{count} tries"
+
+
+def _silent(family: FamilyCount) -> str:
+    return f" ({family.silent} {'was' if family.silent == 1 else 'were'} cut off or empty)" if family.silent else ""
+
+
+def _listed(names: Sequence[str]) -> str:
+    if len(names) > MAX_NAMED_FAMILIES:
+        return f"{len(names)} perturbations"
+    quoted = [_quoted(name) for name in names]
+    return " and ".join(filter(None, (", ".join(quoted[:-1]), *quoted[-1:])))
+
+
+def _quoted(text: str) -> str:
+    """A user's text on one short line, without what separates reasons."""
+    line = " ".join(text.split()).replace(";", ",")
+    return line if len(line) <= MAX_QUOTED_CHARS else f"{line[:MAX_QUOTED_CHARS]}…"
