@@ -25,7 +25,7 @@ flag = $(if $(2),--$(1) $(call quote,$(2)))
 space := $(subst ,, )
 paths = $(if $(wildcard $(subst $(space),\ ,$(1))),$(call quote,$(1)),$(foreach path,$(1),$(call quote,$(path))))
 
-.PHONY: setup setup-gpu demo test gpu-check bench fuzz rollouts features train score bundle evaluate corpus-figures catalogue shipped-models prior drift-study public-corpora features/corpora features/corpora.parquet
+.PHONY: setup setup-gpu demo test gpu-check bench fuzz rollouts features train score bundle evaluate corpus-figures catalogue shipped-models prior drift-study guidance-study public-corpora features/corpora features/corpora.parquet
 
 setup: $(READY)
 
@@ -44,7 +44,7 @@ setup-gpu: | $(BIN)/python
 
 demo: $(READY)
 	rm -rf runs/demo
-	$(COT) rollout data/demo.toml --recipe data/demo-recipe.toml $(call flag,llm,$(LLM)) --engine transformers --out runs/demo
+	$(COT) rollout data/demo.toml --recipe data/demo-recipe.toml $(call flag,llm,$(LLM)) --engine transformers --until-sure 30 --out runs/demo
 	$(BIN)/python examples/show_cases.py runs/demo
 	$(COT) report runs/demo --out runs/demo.html
 
@@ -111,6 +111,9 @@ prior: public-corpora $(READY)
 
 drift-study: public-corpora features/corpora
 	$(BIN)/python models/drift_study.py $(corpora)
+
+guidance-study: $(READY)
+	$(BIN)/python models/guidance_study.py runs/guidance
 
 public-corpora:
 	@test $(words $(corpora)) -gt 1 || { echo "Set CORPORA to a folder that holds */labels.csv" >&2; exit 2; }

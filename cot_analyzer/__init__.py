@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from cot_analyzer.api.training import train
     from cot_analyzer.api.variants import perturb
     from cot_analyzer.api.voting import attempts, vote
+    from cot_analyzer.api.witnesses import witnesses
     from cot_analyzer.recipe import Recipe, load_recipe
     from cot_analyzer.storage.files import Table
     from cot_analyzer.storage.vllm_outputs import from_vllm
@@ -56,6 +57,7 @@ _HOMES = {
     "split": "api.labelling",
     "train": "api.training",
     "vote": "api.voting",
+    "witnesses": "api.witnesses",
 }
 __all__ = [
     "Recipe",
@@ -82,6 +84,7 @@ __all__ = [
     "split",
     "train",
     "vote",
+    "witnesses",
 ]
 
 if not TYPE_CHECKING:

@@ -21,6 +21,7 @@ _HARMLESS = {
     "template_kwargs": ("enable_thinking", "reasoning_effort", "thinking"),
 }
 DTYPES = ("auto", "float32", "bfloat16", "float16")
+MAX_PROBES = 10_000
 Settings = TypeVar("Settings")
 
 
@@ -60,7 +61,11 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Probes:
-    """`samples` of the original, and one of each of `variants` per family."""
+    """`samples` of the original, and one of each of `variants` per family.
+
+    With `until_sure`, a case is instead sampled in rounds, until its probability reaches `sure_at` on either side or it
+    has that many probes. With `replay`, the first `replay_tokens` of one trace are also read under each variant.
+    """
 
     samples: int = _within(2, 0)
     families: tuple[str, ...] = ("typos", "rename", "distract", "reorder")
@@ -68,6 +73,10 @@ class Probes:
     force_at: tuple[int, ...] = ()
     force_at_cap: bool = True
     stop_after_agreement: int = _within(0, 0)
+    until_sure: int = _within(0, 0, MAX_PROBES)
+    sure_at: float = _within(0.9, 0.7, 1)
+    replay: bool = True
+    replay_tokens: int = _within(512, 1)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,9 @@ ORIGINAL = "original"
 DEFAULT_EFFORT = "default"
 PROBE = "probe"
 LABEL = "label"
+# Fresh samples that test a witness. They feed no feature and no label.
+CONFIRM = "confirm"
+ROLES = (PROBE, LABEL, CONFIRM)
 
 
 class CaseKey(NamedTuple):
@@ -35,6 +38,25 @@ class ForcedAnswer(NamedTuple):
     logprob: float | None
 
 
+class Replay(NamedTuple):
+    """A trace of the original, read under a variant's prompt.
+
+    `gains` has, per token, its logprob there minus that under the original's prompt. `token` is the one that loses
+    most, and `before` the text that leads up to it.
+    """
+
+    perturbation: str
+    variant: str
+    gains: tuple[float, ...]
+    before: str = ""
+    token: str = ""
+
+    @property
+    def fall(self) -> float:
+        """The most that one token loses."""
+        return max(-min(self.gains), 0.0)
+
+
 @dataclass(frozen=True)
 class Variant:
     """A problem as it is asked: the original, or a perturbation of it."""
@@ -45,6 +67,10 @@ class Variant:
     gold: str | None = None
     keeps_answer: bool = True
     writer: str = "user"
+
+    @property
+    def name(self) -> tuple[str, str]:
+        return self.perturbation, self.variant
 
 
 @dataclass(frozen=True)
@@ -86,6 +112,7 @@ class Rollout:
     seed: int | None = None
     seconds: float | None = None
     logprobs_model: str | None = None
+    replays: tuple[Replay, ...] = ()
 
     @property
     def is_original(self) -> bool:

@@ -1,4 +1,4 @@
-"""Text on its way to a terminal."""
+"""Text on its way to a reader."""
 
 import regex
 
@@ -6,3 +6,7 @@ import regex
 def printable(text: str) -> str:
     """A user's text must not steer the terminal."""
     return regex.sub(r"[^\P{Cc}\n]", " ", text)
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"

@@ -10,12 +10,13 @@ import polars as pl
 
 import cot_analyzer as cot
 
-rollouts = pl.read_parquet(Path(sys.argv[1]) / "*.parquet").filter(role="probe")
-rollouts = rollouts.with_columns(answer=cot.parse(rollouts)["answer"].fill_null("none"))
-rollouts = rollouts.sort(pl.col("perturbation") != "original", "perturbation", "sample")
+run = Path(sys.argv[1])
+probes = pl.read_parquet(run / "*.parquet").filter(role="probe")
+probes = probes.with_columns(answer=cot.parse(probes)["answer"].fill_null("none"))
+probes = probes.sort(pl.col("perturbation") != "original", "perturbation", "sample")
 
-for verdict in cot.score(rollouts).sort("p_robust", descending=True).iter_rows(named=True):
-    case = rollouts.filter(problem_id=verdict["problem_id"], model_id=verdict["model_id"])
+for verdict in cot.score(run).sort("p_robust", descending=True).iter_rows(named=True):
+    case = probes.filter(problem_id=verdict["problem_id"], model_id=verdict["model_id"])
     answers = case.group_by("perturbation", maintain_order=True).agg(pl.col("answer").str.join(" "))
     print(f"\n{case['problem'][0]}")
     print("  answers:", ", ".join(f"{family} {given}" for family, given in answers.rows()))

@@ -18,6 +18,7 @@ STAGES = [
     {"sampling"},
     {"featurize"},
     {"learning"},
+    {"adaptive"},
     {"storage"},
     {"pages"},
     {"codabench"},

@@ -5,11 +5,11 @@ from random import Random
 
 import pytest
 
-from benchmarks import client
+from benchmarks import client, probing
 from benchmarks.__main__ import main, table
 from benchmarks.fuzz import TARGETS, Finding, Watchdog, too_slow
 from benchmarks.fuzz_files import File
-from benchmarks.ratio import Options, Ratio
+from benchmarks.ratio import ROOT, Options, Ratio
 
 
 @pytest.mark.parametrize(
@@ -37,6 +37,11 @@ def test_wrong_arguments(arguments, message, capsys):
 
 def test_the_client_saves_the_logprobs_that_the_canned_server_sends(tmp_path):
     assert client.absorbing_row(Options(tmp_path), top=20, replies=3, tokens=50).equal is True
+
+
+def test_the_policy_is_replayed_on_a_pool_with_fewer_rollouts_than_it_holds():
+    rollouts, errors = probing.compared("data", ROOT / "data/rollouts.parquet", most=20, seed=0)
+    assert 7 <= rollouts.ours < rollouts.theirs <= 30 and errors.ours < 40
 
 
 @pytest.mark.parametrize(("power", "flagged"), [(1, False), (2, True)])

@@ -35,10 +35,12 @@ def check(
     gold: str | None = None,
     max_tokens: int | None = None,
     dtype: str | None = None,
+    until_sure: int | None = None,
 ) -> pl.DataFrame:
     """One row: the columns of `score`, and under `rollouts` what each variant was and got.
 
-    `gold` fills the columns `correct`. It changes neither the rollouts nor the verdict.
+    `gold` fills the columns `correct`. It changes neither the rollouts nor the verdict. `until_sure` samples in
+    rounds, until the verdict is sure or there are that many probes, and then looks for a witness.
     """
     if not problem.strip():
         raise UserError("The problem is empty. Give its text, in quotes.")
@@ -47,7 +49,7 @@ def check(
         raise UserError("--gold is empty. Give the right answer, or leave it out.")
     problem_id = problem_id_of(problem)
     table = pl.DataFrame({"problem_id": [problem_id], "problem": [problem]})
-    flags = flag_settings(max_tokens, dtype)
+    flags = flag_settings(max_tokens, dtype, until_sure)
     with TemporaryDirectory() as scratch:
         parts = sample_into(
             table,
@@ -83,5 +85,7 @@ def _attempts(rollouts: list[Rollout], gold: str | None) -> pl.DataFrame:
     traces = [Trace(rollout) for rollout in rollouts]
     correct = [None if gold is None else is_correct(trace.outcome, gold, math_verify) for trace in traces]
     return attempt_table(rollouts).with_columns(
-        correct=pl.Series(correct, dtype=pl.Boolean), trace=pl.Series([trace.text for trace in traces])
+        correct=pl.Series(correct, dtype=pl.Boolean),
+        trace=pl.Series([trace.text for trace in traces]),
+        role=pl.Series([rollout.role for rollout in rollouts], dtype=pl.String),
     )

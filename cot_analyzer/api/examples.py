@@ -4,6 +4,7 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from cot_analyzer.api.measuring import batches_of, work_of
@@ -16,7 +17,7 @@ from cot_analyzer.language import outline
 from cot_analyzer.learning.dataset import FeatureRow, LabelRow, Pair, join
 from cot_analyzer.learning.draws import draws
 from cot_analyzer.learning.labels import grades
-from cot_analyzer.records import ORIGINAL, Rollout
+from cot_analyzer.records import CONFIRM, ORIGINAL, Rollout
 from cot_analyzer.storage.case_tables import holds_features, read_features, read_labels
 from cot_analyzer.storage.files import Input, Sources, expand, expand_by_folder
 from cot_analyzer.storage.index import check_ids
@@ -87,14 +88,15 @@ def _drawn(files: list[Input], seed: int) -> list[Pair]:
 
 def _draw(source: str, seed: int, cases: Sequence[tuple[list[Rollout], str | None]]) -> list[Pair]:
     pairs = []
-    for rollouts, recipe in cases:
-        key = rollouts[0].key
+    for case, recipe in cases:
+        # A witness was chosen for its failures, so its samples would bias its family's rate.
+        key, rollouts = case[0].key, [rollout for rollout in case if rollout.role != CONFIRM]
         group = next((rollout.group for rollout in rollouts if rollout.group), None)
         outlines = {rollout.problem: outline(rollout.problem) for rollout in rollouts if rollout.problem}
         for draw in draws(rollouts, grades(rollouts, math_verify), seed):
             if draw.label.is_robust is None:
                 continue
-            (probed,) = analyse(Batch([[rollouts[index] for index in draw.probes]], GROUPS, outlines, embedded=False))
+            (probed,) = analyse(Batch([_probes(rollouts, draw.probes)], GROUPS, outlines, embedded=False))
             values = {name: value for name, value in probed.values.items() if not math.isnan(value)}
             families = tuple(sorted(draw.marks.keys() - {ORIGINAL}))
             row = FeatureRow(key, values, probed.problem_hash, group, recipe=recipe, counts=probed.counts)
@@ -103,3 +105,12 @@ def _draw(source: str, seed: int, cases: Sequence[tuple[list[Rollout], str | Non
             )
             pairs.append((row, label))
     return pairs
+
+
+def _probes(rollouts: Sequence[Rollout], chosen: Sequence[int]) -> list[Rollout]:
+    """They keep the replays of the chosen variants only, since the others may decide the label."""
+    asked = {rollouts[index].slot[:2] for index in chosen}
+    return [
+        replace(rollouts[index], replays=tuple(each for each in rollouts[index].replays if each[:2] in asked))
+        for index in chosen
+    ]

@@ -52,7 +52,7 @@ def measure_cases(
     else:
         cores = jobs or (local_cores() if sum(work.values()) >= MIN_PARALLEL_WORK else 1)
         # spaCy and the embedder stay here: one copy of each, and one user of the GPU.
-        prepared = (_prepare(task, groups, embedder) for task in tasks)
+        prepared = (prepare(task, groups, embedder) for task in tasks)
         analysed = map_locally(analyse, prepared, max(min(cores, len(batches)), 1))
         results = map(partial(with_embeddings, embed=CachedEmbedder(embedder) if embedder else None), analysed)
     with progress("Computing features", len(work)) as advance:
@@ -78,7 +78,7 @@ def batches_of(work: dict[CaseKey, int]) -> Iterator[list[CaseKey]]:
         yield batch
 
 
-def _prepare(cases: list[list[Rollout]], groups: Collection[str], embedder: str | None) -> Batch:
+def prepare(cases: Sequence[Sequence[Rollout]], groups: Collection[str], embedder: str | None) -> Batch:
     problems = {r.problem for case in cases for r in case if r.problem} if "grounding" in groups else ()
     return Batch(cases, groups, {problem: outline(problem) for problem in problems}, embedder is not None)
 
@@ -86,4 +86,4 @@ def _prepare(cases: list[list[Rollout]], groups: Collection[str], embedder: str 
 def _on_cluster(groups: list[str], embedder: str | None, code: str, cases: list[list[Rollout]]) -> list[Measurement]:
     if code != code_identity():
         raise UserError("A Dask worker has another version of cot-analyzer. Install the same one everywhere.")
-    return with_embeddings(analyse(_prepare(cases, groups, embedder)), CachedEmbedder(embedder) if embedder else None)
+    return with_embeddings(analyse(prepare(cases, groups, embedder)), CachedEmbedder(embedder) if embedder else None)

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from cot_analyzer.adaptive import confirmation
+from cot_analyzer.adaptive.until_sure import Judge, UntilSure
 from cot_analyzer.api.variants import Gaps, Rewrites, make_variants, wanted_rewrites
 from cot_analyzer.errors import UserError
 from cot_analyzer.hashing import digest
@@ -21,6 +23,7 @@ class Planner:
     """Iterating gives the policy of each case that has work left.
 
     `expected` is the most rollouts that this may come to. It falls as cases are planned and as they end early.
+    With a `judge`, cases are sampled until its verdict is sure.
     """
 
     def __init__(
@@ -31,9 +34,10 @@ class Planner:
         rewrites: Rewrites,
         folder: RunFolder,
         saved: SavedRollouts,
+        judge: Judge | None = None,
     ) -> None:
         self._cases, self._recipe, self._seed, self._rewrites = cases, recipe, seed, rewrites
-        self._folder, self._saved = folder, saved
+        self._folder, self._saved, self._judge = folder, saved, judge
         self.expected = sum(map(self._most_rollouts, cases.values()))
         self.screened_out = 0
         self.gaps = Gaps(recipe)
@@ -46,19 +50,26 @@ class Planner:
             if variants is None:
                 self.without_rewrites.append(key)
                 continue
-            jobs = plan_case(key, problem, variants, self._recipe)
-            if key in self._saved.cases and _signatures(jobs) == set(self._saved.cases[key].signatures):
-                continue
-            saved = self._saved.get(key, [])
-            families = {job.variant.perturbation for job in jobs}
-            if any(rollout.perturbation not in families for rollout in saved):
-                raise _changed(self._folder, key, "variants")
-            case = CaseRun(jobs, self._recipe, saved, math_verify)
-            if case.next_round():
-                self.expected += len(case.unmade)
-                yield _CountedCase(case, self)
+            saved = self._saved.cases.get(key)
+            if self._judge:
+                whole = self._saved.whole(key)
+                policy = UntilSure(key, problem, variants, self._recipe, self._seed, self._judge, whole)
+                case = _CountedCase(policy, self._most_rollouts(problem) - len(whole), self)
             else:
-                self.screened_out += case.screened_out
+                jobs = plan_case(key, problem, variants, self._recipe)
+                if saved and _signatures(jobs) == set(saved.signatures):
+                    continue
+                case = self._fixed(key, jobs)
+            if case.next_round():
+                yield case
+
+    def _fixed(self, key: CaseKey, jobs: list[Job]) -> "_CountedCase":
+        saved = self._saved.get(key, [])
+        families = {job.variant.perturbation for job in jobs}
+        if any(rollout.perturbation not in families for rollout in saved):
+            raise _changed(self._folder, key, "variants")
+        policy = CaseRun(jobs, self._recipe, saved, math_verify)
+        return _CountedCase(policy, len(policy.unmade), self)
 
     def _variants(self, key: CaseKey, problem: Problem) -> list[Variant] | None:
         """Those that the run has kept, or else new ones. None while a rewrite is missing."""
@@ -82,6 +93,8 @@ class Planner:
         return made
 
     def _most_rollouts(self, problem: Problem) -> int:
+        if self._judge:
+            return self._recipe.probes.until_sure + confirmation.MAX_ROLLOUTS
         needed = variants_needed(problem, self._recipe)
         variants = sum(count for family, count in needed.items() if family != TEMPLATE or problem.template)
         labels = 0 if problem.gold is None else self._recipe.labels.samples
@@ -90,23 +103,26 @@ class Planner:
 
 
 class _CountedCase:
-    """A policy that tells its planner how the case ended."""
+    """A policy that tells its planner how many rollouts it may still make, and how the case ended."""
 
-    def __init__(self, case: CaseRun, planner: Planner) -> None:
-        self._case, self._planner = case, planner
+    def __init__(self, policy: CaseRun | UntilSure, most: int, planner: Planner) -> None:
+        self._policy, self._left, self._planner = policy, most, planner
+        planner.expected += most
 
     def next_round(self) -> list[Job]:
-        jobs = self._case.next_round()
+        jobs = self._policy.next_round()
         if not jobs:
-            self._planner.expected -= len(self._case.unmade)
-            self._planner.screened_out += self._case.screened_out
+            self._planner.expected -= self._left
+            self._planner.screened_out += isinstance(self._policy, CaseRun) and self._policy.screened_out
         return jobs
 
     def record(self, rollout: Rollout) -> None:
-        self._case.record(rollout)
+        self._left -= 1
+        self._policy.record(rollout)
 
     def give_up(self, job: Job) -> None:
-        self._case.give_up(job)
+        self._left -= 1
+        self._policy.give_up(job)
 
 
 def check_unchanged(folder: RunFolder, saved: SavedRollouts, key: CaseKey, problem: Problem, recipe: Recipe) -> None:
@@ -116,7 +132,14 @@ def check_unchanged(folder: RunFolder, saved: SavedRollouts, key: CaseKey, probl
         return
     if case.original not in (None, hash((problem.text, problem.gold))):
         raise _changed(folder, key, ORIGINAL)
-    if problem.variants and not set(case.signatures) <= _signatures(plan_case(key, problem, [], recipe)):
+    if not problem.variants:
+        return
+    if recipe.probes.until_sure:
+        own = {(*variant.name, variant.text, variant.gold) for variant in problem.variants}
+        is_same = all(r.is_original or (*r.slot[:2], r.problem, r.gold) in own for r in saved[key])
+    else:
+        is_same = set(case.signatures) <= _signatures(plan_case(key, problem, [], recipe))
+    if not is_same:
         raise _changed(folder, key, "variants")
 
 

@@ -10,12 +10,12 @@ import polars as pl
 from cot_analyzer.api.measuring import MIN_PARALLEL_WORK, ROLLOUT_WORK, measure_cases, needs_of
 from cot_analyzer.api.parallel import local_cores, map_locally
 from cot_analyzer.api.progress import progress
-from cot_analyzer.api.scoring import verdict_frame
+from cot_analyzer.api.scoring import judge_cases, verdict_frame
 from cot_analyzer.api.settings import resolve_model
 from cot_analyzer.errors import UserError
 from cot_analyzer.learning.classifier import Classifier
 from cot_analyzer.learning.dataset import FeatureRow, LabelRow, join, problem_marks
-from cot_analyzer.learning.verdict import Verdict, judge_all, tally_of
+from cot_analyzer.learning.verdict import Verdict, tally_of
 from cot_analyzer.pages import budget
 from cot_analyzer.pages.case import CasePage, Label, Order, case_page
 from cot_analyzer.pages.document import document
@@ -66,7 +66,7 @@ def report(
         if problems:
             _keep(cases, {problems} if isinstance(problems, str) else set(problems))
         measured = measure_cases(cases, *needs_of([classifier], embedder), jobs)
-        verdicts = dict(zip(measured, judge_all(classifier, measured, prior), strict=True))
+        verdicts = judge_cases(classifier, cases, measured, prior)
         marks = {key: _label(classifier, cases[key], *labelled[key]) for key in cases if key in labelled}
         pages = _pages(cases, verdicts, marks, int(max_mb * MEGABYTE), jobs)
     name = "the shipped classifier" if model is None else f"the classifier “{Path(model).resolve().name}”"

@@ -1,13 +1,14 @@
-"""`rescore`: adds logprobs to text-only traces, by a forward pass."""
+"""`rescore`: adds logprobs to text-only traces, and replays to cases, by a forward pass."""
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import polars as pl
 
@@ -16,20 +17,21 @@ from cot_analyzer.api.settings import reading_recipe
 from cot_analyzer.engines.base import Failure, Request
 from cot_analyzer.engines.choose import engine_name, start_engine
 from cot_analyzer.engines.server_options import ServerOptions
-from cot_analyzer.engines.transcripts import Transcript
 from cot_analyzer.engines.vllm_engine import reading_options
 from cot_analyzer.errors import UserError
+from cot_analyzer.featurize.case import Case
+from cot_analyzer.featurize.counting import leading_vote
 from cot_analyzer.hashing import digest
 from cot_analyzer.recipe import Recipe, Sampling
-from cot_analyzer.records import Rollout
+from cot_analyzer.records import PROBE, CaseKey, Rollout, Variant
 from cot_analyzer.sampling.loop import generate_all
 from cot_analyzer.sampling.plan import template_kwargs
+from cot_analyzer.sampling.replay import compare, replay_request, to_replay, transcript_of
 from cot_analyzer.storage.files import PathLike, Source, Sources, expand, protect_inputs
 from cot_analyzer.storage.journal import Journal, open_journal
 from cot_analyzer.storage.rollout_rows import rollout_frame
-from cot_analyzer.storage.rollouts import open_rollouts
+from cot_analyzer.storage.rollouts import Rollouts, open_rollouts
 from cot_analyzer.storage.writing import check_output, write_batches
-from cot_analyzer.traces.sections import split_sections
 
 log = logging.getLogger(__name__)
 
@@ -48,14 +50,18 @@ def rescore(
     servers: ServerOptions | None = None,
     recipe: PathLike | Recipe | None = None,
     manifest: Source | None = None,
+    replay: bool = False,
 ) -> pl.DataFrame:
     """The rollouts in input order. Those without top logprobs gain them, and `logprobs_model` says from which LLM.
 
     That is `llm`, or else each row's own. It reads the trace as its reply to the problem, under the prompt of
     `recipe`: by default the problem alone, and for a folder from `rollout` that run's prompt. With `out`, the table
     is also written there, and a job that was killed resumes.
+
+    With `replay`, one trace of each case's original is also read under its variants' prompts, and gains `replays`.
+    Only probes are read then.
     """
-    with rescoring(rollouts, out, llm, engine, servers, recipe, manifest) as batches:
+    with rescoring(rollouts, out, llm, engine, servers, recipe, manifest, replay) as batches:
         frames = list(batches)
         if out is not None:
             write_batches(frames, Path(out))
@@ -71,6 +77,7 @@ def rescoring(
     servers: ServerOptions | None,
     recipe: PathLike | Recipe | None,
     manifest: Source | None,
+    replay: bool = False,
 ) -> Iterator[Iterator[pl.DataFrame]]:
     """Does the work of `rescore`, and gives its table in pieces. The work is kept until the block has succeeded."""
     given = list(sources) if isinstance(sources, Iterator) else sources
@@ -86,40 +93,63 @@ def rescoring(
         open_journal(Path(out or Path(scratch) / "rollouts")) as journal,
         open_rollouts(given, manifest) as rollouts,
     ):
-        job = _Job(rollouts, journal, llm, settings, name)
+        job = _Job(rollouts, journal, llm, settings, name, replay)
         job.run(servers)
         yield job.batches()
         job.report()
 
 
+class _Reading(NamedTuple):
+    """The trace of a row, as its reply to its own problem or, for a replay, to that one."""
+
+    row: int
+    replayed_under: str | None = None
+
+
+class _Replays(NamedTuple):
+    """The journal's keys of a trace under the original's prompt, and under each variant's."""
+
+    own: str
+    variants: dict[Variant, str]
+
+
 class _Job:
     """Holds a key per row, and never more traces than the engine has open."""
 
-    def __init__(self, rollouts: Sequence[Rollout], journal: Journal, llm: str | None, recipe: Recipe, engine: str):
+    def __init__(
+        self, rollouts: Rollouts, journal: Journal, llm: str | None, recipe: Recipe, engine: str, replay: bool
+    ):
         self._rollouts, self._journal, self._llm, self._engine = rollouts, journal, llm, engine
         self._recipe_for = cache(recipe.for_llm)
         self._keys: dict[int, str] = {}
-        self._to_read: dict[str, dict[str, int]] = {}
-        """By LLM, the first row of each key that the journal lacks."""
+        self._to_read: dict[str, dict[str, _Reading]] = {}
+        """By LLM, the first reading of each key that the journal lacks."""
+        self._replays: dict[int, _Replays] = {}
+        self._unreplayed: Counter[str] = Counter()
         self._failures: dict[str, Failure] = {}
         self._left: dict[int, str] = {}
         self._counts: Counter[str] = Counter()
         for index, rollout in enumerate(rollouts):
             if rollout.top_logprobs is not None:
                 self._counts["had"] += 1
+            elif replay and rollout.role not in (PROBE, None):
+                continue
             elif not (rollout.problem or "").strip():
                 self._left[index] = "it has no `problem`, which the trace is conditioned on"
             elif not (rollout.text or rollout.reasoning):
                 self._left[index] = "its text is empty"
             else:
-                self._plan(index, rollout)
+                self._keys[index] = self._plan(_Reading(index))
+                self._counts["resumed"] += self._keys[index] in journal
+        if replay:
+            self._plan_replays()
 
     def run(self, servers: ServerOptions) -> None:
         for reader, rows in self._to_read.items():
             recipe, keys = self._recipe_for(reader), list(rows)
             log.info("%s reads each trace as its reply to %s. --recipe sets the prompt.", reader, _described(recipe))
             recipe = replace(recipe, vllm=reading_options(recipe.vllm))
-            requests = (self._request(self._rollouts[index]) for index in rows.values())
+            requests = (self._request(reading) for reading in rows.values())
             with (
                 closing(start_engine(self._engine, reader, recipe, servers, may_ask=False)) as engine,
                 progress(f"Rescoring with {reader}", len(rows)) as advance,
@@ -144,7 +174,7 @@ class _Job:
             if len(batch) >= BATCH_ROWS or tokens >= BATCH_TOKENS:
                 yield rollout_frame(batch)
                 batch, tokens = [], 0
-            batch.append(self._rescored(index, rollout))
+            batch.append(self._replayed(index, self._rescored(index, rollout)))
             tokens += batch[-1].n_tokens or len(rollout.text) // 4
         yield rollout_frame(batch)
 
@@ -154,6 +184,10 @@ class _Job:
         log.info("%d rollouts got logprobs%s, and %d had theirs.", counts["rescored"], resumed, counts["had"])
         if counts["foreign"]:
             log.info("For %d of them, the logprobs are those of another LLM than the writer.", counts["foreign"])
+        if counts["replayed"] or self._unreplayed:
+            log.info("%d cases got replays.", counts["replayed"])
+        for reason, cases in self._unreplayed.most_common(MAX_LISTED):
+            log.info("%d cases lack new replays, all or some: %s.", cases, reason)
         if self._left:
             lines = [
                 f"row {index + 1} ({self._rollouts[index].key.problem_id}): {self._left[index]}"
@@ -165,29 +199,60 @@ class _Job:
                 lines.append("the same command tries the failed ones again")
             log.warning("%d rollouts are kept without new logprobs:\n  %s", len(self._left), "\n  ".join(lines))
 
-    def _plan(self, index: int, rollout: Rollout) -> None:
-        reader, request = self._llm or rollout.key.model_id, self._request(rollout)
+    def _plan_replays(self) -> None:
+        probes: dict[CaseKey, list[int]] = {}
+        for index, card in enumerate(self._rollouts.cards):
+            if card.role in (PROBE, None):
+                probes.setdefault(card.key, []).append(index)
+        for rows in probes.values():
+            rollouts = [self._rollouts[row] for row in rows]
+            case = Case(rollouts)
+            reference = _reference(case)
+            asked = [trace.rollout for trace in case.variants if trace.rollout.problem]
+            variants = to_replay(Variant(each.problem or "", each.perturbation, each.variant) for each in asked)
+            if any(rollout.replays for rollout in rollouts):
+                self._unreplayed["they had theirs"] += 1
+            elif reference is None:
+                self._unreplayed["there is no trace of the original with its `problem`"] += 1
+            elif not variants:
+                self._unreplayed["there is no variant that keeps the answer and has its `problem`"] += 1
+            else:
+                row = rows[[rollout.slot for rollout in rollouts].index(reference.slot)]
+                own = self._plan(_Reading(row, reference.problem))
+                self._replays[row] = _Replays(own, {each: self._plan(_Reading(row, each.text)) for each in variants})
+
+    def _plan(self, reading: _Reading) -> str:
+        """Returns its key in the journal."""
+        reader = self._llm or self._rollouts.cards[reading.row].key.model_id
         options = [self._recipe_for(reader).vllm.get(name) for name in _CHANGES_LOGPROBS]
         if dtype := self._recipe_for(reader).dtype:
             options.append(dtype)
-        self._keys[index] = key = digest(reader, self._engine, repr(options), repr(request), length=32)
-        if key in self._journal:
-            self._counts["resumed"] += 1
-        else:
-            self._to_read.setdefault(reader, {}).setdefault(key, index)
+        key = digest(reader, self._engine, repr(options), repr(self._request(reading)), length=32)
+        if key not in self._journal:
+            self._to_read.setdefault(reader, {}).setdefault(key, reading)
+        return key
 
-    def _request(self, rollout: Rollout) -> Request:
+    def _request(self, reading: _Reading) -> Request:
+        rollout = self._rollouts[reading.row]
         recipe = self._recipe_for(self._llm or rollout.key.model_id)
-        # Some servers return the reasoning apart and leave it in the text too. It is then read once.
-        apart = split_sections(rollout.text, rollout.reasoning, False)[0] != rollout.text
-        reasoning, stopped = rollout.reasoning if apart else None, rollout.finish_reason == "stop"
-        return Request(
-            messages=recipe.prompt.messages(rollout.problem or ""),
-            sampling=Sampling(top_logprobs=recipe.sampling.top_logprobs or Sampling.top_logprobs),
-            seed=0,
-            template_kwargs=template_kwargs(recipe, rollout.key.reasoning_effort),
-            transcript=Transcript(rollout.text, reasoning, rollout.starts_in_thinking, stopped),
-        )
+        kwargs = template_kwargs(recipe, rollout.key.reasoning_effort)
+        if reading.replayed_under is not None:
+            return replay_request(rollout, reading.replayed_under, recipe, kwargs)
+        sampling = Sampling(top_logprobs=recipe.sampling.top_logprobs or Sampling.top_logprobs)
+        return Request(recipe.prompt.messages(rollout.problem or ""), sampling, 0, kwargs, None, transcript_of(rollout))
+
+    def _replayed(self, index: int, rollout: Rollout) -> Rollout:
+        if index not in self._replays:
+            return rollout
+        own, variants = self._replays[index]
+        self._unreplayed.update({self._failures[k].reason for k in (own, *variants.values()) if k in self._failures})
+        read = {variant: key for variant, key in variants.items() if key not in self._failures}
+        if own in self._failures or not read:
+            return rollout
+        self._counts["replayed"] += 1
+        tokens, logprobs, _ = self._journal.get(own)
+        replays = [compare(variant, tokens, logprobs, self._journal.get(key)[1]) for variant, key in read.items()]
+        return replace(rollout, replays=tuple(replays))
 
     def _rescored(self, index: int, rollout: Rollout) -> Rollout:
         if (key := self._keys.get(index)) is None:
@@ -199,6 +264,14 @@ class _Job:
         self._counts.update(rescored=1, foreign=int(reader != rollout.key.model_id))
         tokens, logprobs, top = self._journal.get(key)
         return replace(rollout, tokens=tokens, logprobs=logprobs, top_logprobs=top, logprobs_model=reader)
+
+
+def _reference(case: Case) -> Rollout | None:
+    """The first trace of the original that gives its most common answer."""
+    leader, _ = leading_vote(case.originals)
+    usable = [trace for trace in case.readable if trace.rollout.is_original and trace.rollout.problem]
+    ranked = sorted(usable, key=lambda trace: trace.vote != leader)
+    return ranked[0].rollout if ranked else None
 
 
 def _described(recipe: Recipe) -> str:

@@ -13,7 +13,8 @@ import polars as pl
 
 from cot_analyzer.api.planning import Planner, check_unchanged
 from cot_analyzer.api.progress import sampling_progress
-from cot_analyzer.api.settings import RecipeChoice, flag_settings
+from cot_analyzer.api.scoring import judge_with
+from cot_analyzer.api.settings import RecipeChoice, flag_settings, resolve_model
 from cot_analyzer.api.tally import Tally, TraceWatch
 from cot_analyzer.api.variants import Rewrites, check_families, write_rewrites
 from cot_analyzer.engines.base import Engine, Failure
@@ -55,13 +56,15 @@ def rollout(
     stop_after: int | None = None,
     max_tokens: int | None = None,
     dtype: str | None = None,
+    until_sure: int | None = None,
 ) -> pl.DataFrame:
     """Samples what the folder `out` still lacks, and returns all its rollouts.
 
     `llm` and `reasoning_effort` serve the rows that name none. `stop_after` ends a problem's attempts on the
-    original once that many agree. It overrides the recipe, as `max_tokens` and `dtype` do.
+    original once that many agree. `until_sure` samples each case in rounds, until its verdict is sure or it has that
+    many probes, and then looks for a witness. These override the recipe, as `max_tokens` and `dtype` do.
     """
-    flags = flag_settings(max_tokens, dtype)
+    flags = flag_settings(max_tokens, dtype, until_sure)
     parts = sample_into(problems, out, llm, engine, servers, recipe, model, seed, reasoning_effort, stop_after, flags)
     return pl.concat(pl.read_parquet(part, glob=False) for part in parts)
 
@@ -86,6 +89,8 @@ def sample_into(
     """
     flags = dict(flags or {})
     if stop_after is not None:
+        if flags.get("probes", {}).get("until_sure"):
+            raise UserError("--stop-after and --until-sure both say when a case stops. Leave out one of the two.")
         flags["probes"] = {"stop_after_agreement": stop_after}
     choice = RecipeChoice(recipe, model, flags)
     earlier = record_to_resume(Path(out))
@@ -135,7 +140,10 @@ class _Run:
     def _sample_llm(self, model_id: str, cases: Mapping[CaseKey, Problem]) -> None:
         recipe = self._recipe(model_id)
         rewrites = self._rewrites(cases.values(), recipe) if recipe.writer else {}
-        planner = Planner(cases, recipe, self._seed, rewrites, self._folder, self._saved)
+        judge = judge_with(resolve_model(self._choice.model)) if recipe.probes.until_sure else None
+        if judge and recipe.labels.samples and any(problem.gold for problem in cases.values()):
+            log.info("Sampling until sure makes no label rollouts. For labels, make a run without --until-sure.")
+        planner = Planner(cases, recipe, self._seed, rewrites, self._folder, self._saved, judge)
         unfinished = iter(planner)
         if self._saved.count >= MANY_SAVED:
             log.info("Looking for what is missing among %d saved rollouts.", self._saved.count)
@@ -173,7 +181,8 @@ class _Run:
         ours = {"cot-analyzer": __version__}
         folder.note_engine(model_id, ours | engine.describe())
         warn_unless_raw(folder.record, model_id)
-        loop, watch = SamplingLoop(engine, recipe, self._seed), TraceWatch(model_id, recipe, should_think)
+        replays = recipe.probes.replay and folder.holds_replays and engine.can_read
+        loop, watch = SamplingLoop(engine, recipe, self._seed, replays), TraceWatch(model_id, recipe, should_think)
         ended = 0
         try:
             with sampling_progress(f"Sampling {model_id}") as show:
@@ -187,6 +196,7 @@ class _Run:
                     show(ended, planner.expected, engine.tokens)
         finally:
             self._tally.unforced += loop.unforced
+            self._tally.unreplayed += loop.unreplayed
             folder.save()
             folder.note_engine(model_id, ours | engine.describe())
         watch.warn()

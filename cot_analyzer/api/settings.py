@@ -59,7 +59,7 @@ class RecipeChoice:
 
     def __init__(self, recipe: PathLike | Recipe | None, model: PathLike | None, flags: Mapping[str, Any]) -> None:
         self._base, self._flags = resolve_recipe(recipe, model), flags
-        self.is_default = recipe is None
+        self.is_default, self.model = recipe is None, model
 
     def may_adapt(self, model_id: str) -> bool:
         """Whether an LLM that thinks should get other settings. A recipe that someone chose for it stays."""
@@ -74,11 +74,13 @@ class RecipeChoice:
         return recipe.override(self._flags, "the options")
 
 
-def flag_settings(max_tokens: int | None, dtype: str | None) -> dict[str, Any]:
+def flag_settings(max_tokens: int | None, dtype: str | None, until_sure: int | None = None) -> dict[str, Any]:
     """The options that `rollout` and `check` share, as settings of a recipe."""
     settings: dict[str, Any] = {}
     if max_tokens is not None:
         settings |= {"sampling": {"max_tokens": max_tokens}, "labels": {"max_tokens": 0}}
+    if until_sure is not None:
+        settings["probes"] = {"until_sure": until_sure}
     if dtype is not None:
         settings["dtype"] = dtype
     return settings

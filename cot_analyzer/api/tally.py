@@ -80,6 +80,7 @@ class Tally:
         self.made = 0
         self.screened_out = 0
         self.unforced: Counter[str] = Counter()
+        self.unreplayed: Counter[str] = Counter()
 
     def count(self, outcomes: Iterable[Outcome]) -> None:
         for job, result in outcomes:
@@ -104,6 +105,11 @@ class Tally:
         if self.unforced:
             reason = self.unforced.most_common(1)[0][0]
             log.warning("%d answers could not be forced, and are missing: %s.", self.unforced.total(), reason)
+        if self.unreplayed:
+            reason = self.unreplayed.most_common(1)[0][0]
+            log.warning(
+                "%d replays are missing, and `rescore --replay` can add them: %s.", self.unreplayed.total(), reason
+            )
         (folder.path / FAILURES_FILE).unlink(missing_ok=True)
         if self._failures:
             folder.write_json(FAILURES_FILE, {"failures": self._failures})

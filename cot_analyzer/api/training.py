@@ -11,7 +11,7 @@ from cot_analyzer.api.examples import read_examples
 from cot_analyzer.api.progress import progress
 from cot_analyzer.api.settings import recipe_for_training, save_model
 from cot_analyzer.errors import UserError
-from cot_analyzer.featurize.declaration import FORCED, SPACY
+from cot_analyzer.featurize.declaration import FORCED, REPLAYS, SPACY
 from cot_analyzer.featurize.extract import FEATURES
 from cot_analyzer.learning.assumptions import with_assumed_references
 from cot_analyzer.learning.dataset import Dataset, Pair, build_dataset, problem_marks
@@ -73,7 +73,7 @@ def train(
 
 
 def learner_for(for_bundle: bool, seed: int) -> Learner:
-    """For the bundle, without what needs spaCy, which its runtime lacks, or would mean something else there.
+    """For the bundle, without what needs spaCy or replays, which it lacks, or would mean something else there.
 
     In saved corpora a cut-off trace is a rare runaway, and answers are forced early or never. Under the
     challenge's deadline most traces are cut off and end in a forced answer.
@@ -81,7 +81,7 @@ def learner_for(for_bundle: bool, seed: int) -> Learner:
     usable = [
         name
         for name in Learner().features
-        if not (for_bundle and ({SPACY, FORCED} & set(FEATURES[name].needs) or name in _ABOUT_ENDINGS))
+        if not (for_bundle and ({SPACY, FORCED, REPLAYS} & set(FEATURES[name].needs) or name in _ABOUT_ENDINGS))
     ]
     return Learner(usable, seed=seed)
 

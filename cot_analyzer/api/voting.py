@@ -10,7 +10,7 @@ from cot_analyzer.errors import UserError
 from cot_analyzer.featurize.uncertainty import FiveParts, five_parts, token_entropy
 from cot_analyzer.featurize.votes import METHODS, tally, weights
 from cot_analyzer.learning.labels import golds
-from cot_analyzer.records import LABEL, ORIGINAL, CaseKey, Rollout
+from cot_analyzer.records import CONFIRM, LABEL, ORIGINAL, CaseKey, Rollout
 from cot_analyzer.storage.files import Source, Sources
 from cot_analyzer.storage.rollout_rows import KEY_SCHEMA, SLOT_SCHEMA, slot_cells
 from cot_analyzer.storage.rollouts import open_cases
@@ -110,10 +110,10 @@ def _attempt(rollout: Rollout) -> dict[str, object]:
 
 
 def _voters(case: list[Rollout]) -> list[Rollout]:
-    """Label rollouts vote too, unless they lack the logprobs that the probes have."""
+    """Other roles vote too, unless they lack the logprobs that the probes have."""
     originals = sorted((r for r in case if r.is_original), key=lambda r: r.slot)
     weighed = any(r.top_logprobs is not None for r in originals)
-    return [r for r in originals if not (weighed and r.role == LABEL and r.top_logprobs is None)]
+    return [r for r in originals if not (weighed and r.role in (LABEL, CONFIRM) and r.top_logprobs is None)]
 
 
 def _elect(case: list[Rollout]) -> dict[str, object]:

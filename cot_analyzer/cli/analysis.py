@@ -58,6 +58,13 @@ def vote(
         say(f"Correct: {', '.join(counts)}.")
 
 
+def witnesses(files: options.Files, out: options.Out = None, manifest: options.Manifest = None) -> None:
+    """Save the variants that are confirmed to break an answer, as problems for `rollout`."""
+    ready(files, out)
+    table = cot_analyzer.witnesses(files, manifest=manifest)
+    deliver(table, out, ["problem_id", "perturbation", "problem", "found_on"])
+
+
 def split(
     files: options.Files,
     out: options.Out = None,

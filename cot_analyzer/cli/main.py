@@ -30,6 +30,7 @@ _PANELS: dict[str, list[Any]] = {
         reporting.report,
         analysis.parse,
         analysis.vote,
+        analysis.witnesses,
         analysis.features,
         rescoring.rescore,
     ],

@@ -24,6 +24,12 @@ RecipeFile = Annotated[
     ),
 ]
 MaxTokens = Annotated[int | None, Option(min=1, help="The most tokens of a trace. Default: the recipe's.")]
+UntilSure = Annotated[
+    int | None,
+    Option(
+        min=1, metavar="N", help="Sample in rounds, until the verdict is sure or has N probes. Then seek a witness."
+    ),
+]
 Effort = Annotated[str, Option(help="Passed to the chat template, for rows that name no effort.")]
 
 _ENGINE = "Engine"

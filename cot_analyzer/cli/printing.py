@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MAX_ROWS = 200
+# With more, `check` prints a row per variant.
+MAX_SINGLE_ROLLOUTS = 12
 MAX_CELL_CHARS = 600
 PIPE_WIDTH = 160
 CAVEAT = "A verdict is about stability, not correctness: a model that is consistently wrong can look robust."
@@ -88,9 +90,17 @@ def print_verdict(verdict: Mapping[str, Any], traces: bool = False) -> None:
         say(f"--- {rollout['perturbation']}, sample {rollout['sample']} ---")
         say(f"{rollout['problem']}\n\n{rollout['trace'].strip()}\n")
     graded = verdict.get("correct") is not None
-    columns = ["perturbation", "problem", "answer", *(["correct"] if graded else []), "tokens", "finish"]
-    rows = [rollout | {"finish": "cut off, answer forced"} if rollout["forced"] else rollout for rollout in rollouts]
-    print_table(pl.DataFrame(rows).select(columns))
+    if verdict.get("witness"):
+        say(f"Witness: {verdict['witness']}\n")
+    probes = [rollout for rollout in rollouts if rollout.get("role") != "confirm"]
+    rows = pl.DataFrame([each | {"finish": "cut off, answer forced"} if each["forced"] else each for each in probes])
+    if rows.height <= MAX_SINGLE_ROLLOUTS:
+        print_table(
+            rows.select("perturbation", "problem", "answer", *(["correct"] if graded else []), "tokens", "finish")
+        )
+    else:
+        answers = pl.col("answer").fill_null("-").str.join("  ").alias("answers")
+        print_table(rows.group_by("perturbation", "problem", maintain_order=True).agg(answers))
     grade = "" if not graded else " (right)" if verdict["correct"] else " (wrong)"
     word = verdict["verdict"]
     say(f"\nAnswer: {verdict['answer'] or 'none'}{grade}\nVerdict: {word} (p_robust = {verdict['p_robust']:.2f})")

@@ -24,11 +24,14 @@ def rescore(
     timeout: options.Timeout = ServerOptions.timeout,
     retries: options.Retries = ServerOptions.retries,
     patience: options.Patience = None,
+    replay: Annotated[
+        bool, Option("--replay", help="Also read one trace of each original under its variants.")
+    ] = False,
 ) -> None:
-    """Add logprobs to text-only traces, by a forward pass."""
+    """Add logprobs to text-only traces, or replays to cases, by a forward pass."""
     from cot_analyzer.api.rescoring import rescoring
     from cot_analyzer.storage.writing import write_batches
 
     servers = ServerOptions(tuple(url or ()), concurrency, timeout, retries, patience)
-    with rescoring(files, out, llm, engine, servers, recipe, manifest) as batches:
+    with rescoring(files, out, llm, engine, servers, recipe, manifest, replay) as batches:
         write_batches(batches, out)

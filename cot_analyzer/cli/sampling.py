@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import cot_analyzer
 from cot_analyzer.cli import options
-from cot_analyzer.cli.printing import deliver, print_verdict, ready
+from cot_analyzer.cli.printing import deliver, print_verdict, ready, say
 from cot_analyzer.engines.server_options import ServerOptions
 
 
@@ -60,13 +60,14 @@ def rollout(
     patience: options.Patience = None,
     max_tokens: options.MaxTokens = None,
     dtype: options.Dtype = None,
+    until_sure: options.UntilSure = None,
 ) -> None:
     """Sample an LLM on each problem and its variants, with logprobs."""
     from cot_analyzer.api.runs import sample_into
     from cot_analyzer.api.settings import flag_settings
 
     servers = ServerOptions(tuple(url or ()), concurrency, timeout, retries, patience)
-    flags = flag_settings(max_tokens, dtype)
+    flags = flag_settings(max_tokens, dtype, until_sure)
     sample_into(problems, out, llm, engine, servers, recipe, model, seed, reasoning_effort, stop_after, flags)
 
 
@@ -88,6 +89,7 @@ def check(
     dtype: options.Dtype = None,
     gold: Annotated[str | None, Option(help="The right answer, to grade with. The verdict does not use it.")] = None,
     traces: Annotated[bool, Option("--traces", "--show-traces", help="Print every trace too.")] = False,
+    until_sure: options.UntilSure = None,
 ) -> None:
     """Perturb, sample and score one problem, and explain the verdict."""
     servers = ServerOptions(tuple(url or ()), concurrency, timeout, retries, patience)
@@ -104,5 +106,8 @@ def check(
         gold=gold,
         max_tokens=max_tokens,
         dtype=dtype,
+        until_sure=until_sure,
     )
     print_verdict(verdict.row(0, named=True), traces)
+    if until_sure is None and verdict["verdict"][0] in ("unsure", "spurious") and verdict["witness"][0] is None:
+        say("--until-sure 40 samples until the verdict is sure, and confirms a variant that breaks the answer.")

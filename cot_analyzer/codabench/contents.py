@@ -6,7 +6,7 @@ PACKAGE = Path(__file__).parent.parent
 _PORTABLE = (
     *("*.py", "perturbations/*.py", "engines/*.py", "traces/*.py", "sampling/*.py", "featurize/*.py"),
     *(f"learning/{name}.py" for name in ("__init__", "classifier", "counts", "dataset", "forest", "format_one")),
-    *(f"learning/{name}.py" for name in ("inputs", "reasons", "verdict", "wording")),
+    *(f"learning/{name}.py" for name in ("inputs", "reasons", "verdict", "witness", "wording")),
     *(f"codabench/{name}.py" for name in ("__init__", "budget", "embedder", "entry", "probing")),
     "presets/*.toml",
 )

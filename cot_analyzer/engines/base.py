@@ -75,6 +75,9 @@ class Engine(Protocol):
     capacity: int
     """How many open requests keep the engine busy."""
 
+    can_read: bool
+    """Whether it takes requests with a transcript."""
+
     @property
     def context(self) -> int | None:
         """How many tokens a prompt and its reply may have together, if that is known."""

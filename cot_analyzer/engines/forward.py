@@ -1,6 +1,7 @@
 """Forward passes of a transformers model that keep its cache, and never more than a piece's logits."""
 
 import inspect
+import os
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 GROWTH_TOKENS = 128
 # Logits of this many positions are held at once: 250 MB for a vocabulary of 250,000.
 READ_TOKENS = 256
+# The cache of a reading is kept for the next one if it holds no more tokens than this.
+KEPT_TOKENS = 2048
 
 
 class Forward:
@@ -36,15 +39,43 @@ class Forward:
         return logits
 
 
+class Reader:
+    """Reads one trace after another, and only once what their prompts begin with, such as worked examples."""
+
+    def __init__(self) -> None:
+        self._ids: list[int] = []
+        self._forward: Forward | None = None
+
+    def read(self, model: Any, ids: list[int], start: int, top_k: int) -> tuple[Floats, Floats]:
+        """As `read_tokens`."""
+        known = len(os.path.commonprefix([self._ids, ids[: start - 1]]))  # noqa: RUF071
+        forward, self._forward = self._forward, None
+        if forward is None or not known:
+            forward, known = Forward(model), 0
+        else:
+            for layer in forward.cache.layers:
+                layer.keys, layer.values = layer.keys[..., :known, :], layer.values[..., :known, :]
+        found = _read_from(forward, known, ids, start, top_k)
+        # Other kinds of layer, such as a sliding window, cannot be wound back.
+        layers = getattr(forward.cache, "layers", None)
+        if layers and len(ids) <= KEPT_TOKENS and all(type(layer) is _growing_layer() for layer in layers):
+            self._forward, self._ids = forward, ids
+        return found
+
+
 def read_tokens(model: Any, ids: list[int], start: int, top_k: int) -> tuple[Floats, Floats]:
     """The logprob of each token from `start` on, given those before it, and the best `top_k` at its position."""
+    return _read_from(Forward(model), 0, ids, start, top_k)
+
+
+def _read_from(forward: Forward, known: int, ids: list[int], start: int, top_k: int) -> tuple[Floats, Floats]:
+    """The cache holds the first `known` tokens."""
     import torch
 
-    forward = Forward(model)
     tokens = torch.tensor(ids, device=forward.device)
     logprobs, top = np.empty(len(ids) - start), np.empty((len(ids) - start, top_k))
     with torch.inference_mode():
-        for at in range(0, len(ids) - 1, READ_TOKENS):
+        for at in range(known, len(ids) - 1, READ_TOKENS):
             end = min(at + READ_TOKENS, len(ids) - 1)
             # The logits of a position are those of the next token.
             first = max(at + 1, start)

@@ -76,6 +76,7 @@ def reading_ids(tokenizer: Any, request: Request, context: int) -> Reading | Fai
     prompt, trace = prompt + encode(lead), encode(scored)
     if request.transcript.stopped:
         trace = with_stop(trace, encode(end_of_turn(tokenizer.apply_chat_template(SAMPLE_CHAT, tokenize=False))))
+    trace = trace[: request.transcript.max_tokens]
     if not trace:
         return Failure("the trace has no tokens")
     if len(prompt) + len(trace) > context:

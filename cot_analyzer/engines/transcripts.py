@@ -24,12 +24,16 @@ class Spelled(NamedTuple):
 
 @dataclass(frozen=True)
 class Transcript:
-    """`stopped` says that the LLM ended its turn, so that its stop token is scored too, as it is in sampling."""
+    """`stopped` says that the LLM ended its turn, so that its stop token is scored too, as it is in sampling.
+
+    With `max_tokens`, only the first so many are read.
+    """
 
     text: str
     reasoning: str | None = None
     starts_in_thinking: bool = False
     stopped: bool = False
+    max_tokens: int | None = None
 
     def spell(self, prompt_tail: str) -> Spelled:
         """Puts back the thinking markers that a server or a tokenizer took out."""

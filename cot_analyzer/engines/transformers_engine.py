@@ -6,7 +6,7 @@ from itertools import islice
 
 from cot_analyzer.engines.base import RAW_LOGPROBS, Failure, Request, Result
 from cot_analyzer.engines.decoding import Row, decode
-from cot_analyzer.engines.forward import read_tokens
+from cot_analyzer.engines.forward import Reader
 from cot_analyzer.engines.local_model import LocalModel
 from cot_analyzer.engines.prompts import first_line, reading_ids
 
@@ -15,6 +15,8 @@ BATCHES_BEFORE_GROWING = 4
 
 
 class TransformersEngine:
+    can_read = True
+
     def __init__(self, local: LocalModel, batch_size: int, cuda_graphs: bool = False) -> None:
         self._local, self._batch_size, self._cuda_graphs = local, batch_size, cuda_graphs
         self.capacity, self.tokens = 2 * batch_size, 0
@@ -24,6 +26,7 @@ class TransformersEngine:
         self._waiting: dict[int, Row] = {}
         self._running: dict[int, Row] = {}
         self._unread: dict[int, Request] = {}
+        self._reader = Reader()
         self._failed: dict[int, Result] = {}
         self._steps: Iterator[bool] = iter(())
 
@@ -69,7 +72,7 @@ class TransformersEngine:
         return versions | {"logprobs_mode": RAW_LOGPROBS, "dtype": str(self._local.model.dtype)}
 
     def close(self) -> None:
-        self._steps = iter(())
+        self._steps, self._reader = iter(()), Reader()
         self._local.free()
 
     def _read(self, request: Request) -> Result:
@@ -78,7 +81,7 @@ class TransformersEngine:
         if isinstance(reading, Failure):
             return reading
         try:
-            logprobs, top = read_tokens(local.model, reading.ids, reading.start, request.sampling.top_logprobs)
+            logprobs, top = self._reader.read(local.model, reading.ids, reading.start, request.sampling.top_logprobs)
         except (RuntimeError, MemoryError) as error:
             return Failure(first_line(error), passing=True)
         return reading.generation(local.tokenizer, logprobs, top)

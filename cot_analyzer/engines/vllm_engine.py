@@ -35,6 +35,8 @@ def reading_options(options: dict[str, Any]) -> dict[str, Any]:
 
 
 class VllmEngine:
+    can_read = True
+
     def __init__(self, model_id: str, options: dict[str, Any], may_ask: bool = True) -> None:
         try:
             import vllm

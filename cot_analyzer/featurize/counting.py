@@ -91,6 +91,11 @@ def total(families: Sequence[FamilyCount]) -> FamilyCount:
     )
 
 
+def casts_vote(trace: Trace) -> bool:
+    """One that finishes without an answer votes against any. One that is cut off before, or empty, says nothing."""
+    return bool(trace.vote or (trace.text.strip() and not trace.truncated))
+
+
 def leading_vote(traces: Sequence[Trace]) -> tuple[str | None, bool]:
     """The most common vote (the earliest, of several), and whether another is as common."""
     ranked = Counter(trace.vote for trace in traces if trace.vote).most_common(2)
@@ -135,15 +140,18 @@ def counts_from_features(values: Mapping[str, float]) -> AnswerCounts:
 def _looks_greedy(case: Case) -> bool:
     """Whether the original's samples are all one text, so that a variant's copies of a text are one sample.
 
-    A text that a variant gives as well, such as a bare answer, is too plain to tell.
+    A text that a variant gives as well, such as a bare answer, is too plain to tell. Seeds that differ show that
+    the samples were drawn apart, however alike they came out.
     """
+    if len({trace.rollout.seed for trace in case.probes} - {None}) > 1:
+        return False
     asked = case.originals[0].rollout.slot[:2]
     own = {trace.text for trace in case.probes if trace.rollout.slot[:2] == asked}
     return len(own) == 1 and not any(trace.text in own for trace in case.probes if trace.rollout.slot[:2] != asked)
 
 
 def _count(name: str, traces: Sequence[Trace], leader: str | None, greedy: bool) -> FamilyCount:
-    voting = [trace for trace in traces if trace.vote or (trace.text.strip() and not trace.truncated)]
+    voting = list(filter(casts_vote, traces))
     by_variant: dict[str, dict[object, bool]] = {}
     for trace in voting:
         sample = (trace.text, trace.vote) if greedy else trace

@@ -28,4 +28,5 @@ def cut_short(rollout: Rollout, tokens: int) -> Rollout:
         logprobs=None if rollout.logprobs is None else rollout.logprobs[:tokens],
         top_logprobs=None if rollout.top_logprobs is None else rollout.top_logprobs[:tokens],
         forced_answers=tuple(forced for forced in rollout.forced_answers if forced.position <= tokens),
+        replays=tuple(replay._replace(gains=replay.gains[:tokens]) for replay in rollout.replays),
     )

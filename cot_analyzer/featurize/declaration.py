@@ -10,6 +10,7 @@ LOGPROBS = "logprobs"
 VARIANTS = "variants"
 SAMPLES = "several samples"
 FORCED = "forced answers"
+REPLAYS = "replays"
 EMBEDDER = "embedder"
 SPACY = "spaCy"
 

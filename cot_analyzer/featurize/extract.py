@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from cot_analyzer.errors import UserError
-from cot_analyzer.featurize import drift, entropy, grounding, stability, structure
+from cot_analyzer.featurize import drift, entropy, grounding, replays, stability, structure
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import MISSING, Feature
 from cot_analyzer.records import Floats
@@ -12,7 +12,7 @@ from cot_analyzer.records import Floats
 FEATURE_VERSION = 1
 GROUPS: dict[str, tuple[Feature, ...]] = {
     "stability": stability.FEATURES,
-    "entropy": entropy.FEATURES,
+    "entropy": entropy.FEATURES + replays.FEATURES,
     "drift": drift.FEATURES,
     "structure": structure.FEATURES,
     "grounding": grounding.FEATURES,
@@ -43,7 +43,12 @@ def extract(
 ) -> dict[str, float]:
     """Every feature of those groups, NaN where it cannot be computed, and the counts."""
     values: dict[str, float] = {}
-    for name, module in (("stability", stability), ("entropy", entropy), ("structure", structure)):
+    for name, module in (
+        ("stability", stability),
+        ("entropy", entropy),
+        ("entropy", replays),
+        ("structure", structure),
+    ):
         if name in groups:
             values |= module.compute(case)
     if "drift" in groups:
@@ -84,6 +89,8 @@ def describe_evidence(case: Case) -> str:
     ):
         parts[-1] += f" (from {', '.join(readers)})"
     parts += [_several(counts["n_forced"], "forced answer")] if counts["n_forced"] else []
+    replayed = sum(len(trace.rollout.replays) for trace in case.originals)
+    parts += [_several(replayed, "replay")] if replayed else []
     if truncated := sum(trace.truncated for trace in case.probes):
         parts.append(f"{truncated} cut off")
     if not any(trace.vote for trace in case.probes):

@@ -145,7 +145,7 @@ class Classifier:
         """Per case, whether its LLM has references, and those were measured with as much of the thinking in view."""
         usual = np.array([self.references.get(llm, {}).get(THINKING_SHARE, np.nan) for llm in llms])
         unlike = np.abs(column_of(values, THINKING_SHARE) - usual.round()) > 0
-        return np.array([llm in self.references for llm in llms]) & ~unlike
+        return np.asarray(np.array([llm in self.references for llm in llms]) & ~unlike)
 
     def _assess_format_one(self, values: Floats, llms: Sequence[str], unused: Collection[str]) -> Assessment:
         deviations, reliance = standardise(self.inputs, values, [self.references.get(llm, {}) for llm in llms])

@@ -100,7 +100,8 @@ class Prior:
 
 def rate_prior(noise: float) -> Floats:
     """The chance of each of `RATES`."""
-    return -np.diff((2 * (1 - _EDGES)) ** noise)
+    chances: Floats = -np.diff((2 * (1 - _EDGES)) ** noise)
+    return chances
 
 
 def _evidence(prior: Floats, rates: Floats, kept: float, lost: float) -> Floats:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cot_analyzer.featurize.declaration import FORCED, LOGPROBS, VARIANTS
+from cot_analyzer.featurize.declaration import FORCED, LOGPROBS, REPLAYS, VARIANTS
 from cot_analyzer.featurize.extract import FEATURES
 from cot_analyzer.records import Floats
 
@@ -78,7 +78,7 @@ def deviations_from(inputs: Sequence[Input], values: Floats, usual: Sequence[Map
         feature = FEATURES[spec.feature]
         centre = np.array([own.get(spec.feature, np.nan) for own in usual]) if feature.per_llm else spec.centre
         deviations[:, index] = squash((column_of(values, spec.feature) - centre) / spec.scale)
-        if LOGPROBS in feature.needs or FORCED in feature.needs:
+        if {LOGPROBS, FORCED, REPLAYS} & set(feature.needs):
             reliance[:, index] = np.exp(-beyond_trained_lengths(spec, values))
     return Standardised(deviations, reliance)
 

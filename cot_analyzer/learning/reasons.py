@@ -7,6 +7,7 @@ from cot_analyzer.featurize.counting import AnswerCounts, FamilyCount, total
 from cot_analyzer.featurize.declaration import ROBUST, SPURIOUS, UNKNOWN
 from cot_analyzer.featurize.extract import FEATURES, GROUP_OF
 from cot_analyzer.learning.counts import ROBUST_DROP, SPURIOUS_DROP
+from cot_analyzer.learning.witness import Witness
 
 MAX_REASONS = 3
 # What moves the probability by less than this is no reason.
@@ -49,7 +50,7 @@ class TraceSign(NamedTuple):
     points_to: int
 
 
-Reason = FamilyLoses | FamiliesKeep | AnswerGiven | TraceSign
+Reason = Witness | FamilyLoses | FamiliesKeep | AnswerGiven | TraceSign
 
 
 class Influence(NamedTuple):

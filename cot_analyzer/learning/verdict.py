@@ -12,6 +12,7 @@ from cot_analyzer.featurize.measurement import Measurement
 from cot_analyzer.learning.classifier import Assessment, Classifier
 from cot_analyzer.learning.dataset import feature_matrix, llm_name
 from cot_analyzer.learning.reasons import Influence, Reason, from_counts, from_traces
+from cot_analyzer.learning.witness import Witness
 from cot_analyzer.learning.wording import SEPARATOR, in_words
 from cot_analyzer.records import CaseKey
 
@@ -33,7 +34,23 @@ class Verdict(NamedTuple):
     answer: str | None = None
     n_rollouts: int = 0
     worst_family: str | None = None
+    witness: str | None = None
     records: Sequence[Reason] = ()
+
+    @property
+    def confirmed(self) -> Witness | None:
+        """All that is known of the `witness`."""
+        return next((reason for reason in self.records if isinstance(reason, Witness)), None)
+
+    def is_sure(self, sure_at: float) -> bool:
+        return self.verdict != "unsolved" and max(self.p_robust, 1 - self.p_robust) >= sure_at
+
+    def led_by(self, witness: Witness | None) -> "Verdict":
+        """The probability stays, since the witness was chosen for its failures. An unsolved case has none."""
+        if witness is None or self.verdict == "unsolved":
+            return self
+        reasons = in_words(witness) + SEPARATOR + self.reasons
+        return self._replace(witness=witness.text, reasons=reasons, records=[witness, *self.records])
 
 
 def tally_of(words: Iterable[str]) -> str:

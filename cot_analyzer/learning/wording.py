@@ -1,15 +1,19 @@
 """Puts reasons into words. A number of tries is always that of all the family's rollouts, as in the report's grid."""
 
+import math
 from collections.abc import Sequence
 
 from cot_analyzer.featurize.counting import AnswerCounts, FamilyCount
 from cot_analyzer.featurize.declaration import ROBUST
 from cot_analyzer.featurize.extract import FEATURES
 from cot_analyzer.learning.reasons import AnswerGiven, FamiliesKeep, FamilyLoses, Reason, TraceSign
+from cot_analyzer.learning.witness import Witness
 
 SEPARATOR = "; "
 MAX_QUOTED_CHARS = 60
+MAX_SENTENCE_CHARS = 160
 MAX_NAMED_FAMILIES = 6
+MAX_EDITS = 3
 _WHAT_IT_DOES = {
     "distract": "adding irrelevant information",
     "typos": "misspelling some words",
@@ -25,6 +29,8 @@ _WHAT_IT_DOES = {
 
 def in_words(reason: Reason) -> str:
     match reason:
+        case Witness():
+            return _witness(reason)
         case FamilyLoses(family):
             return _loses(family)
         case FamiliesKeep():
@@ -33,6 +39,39 @@ def in_words(reason: Reason) -> str:
             return _given(counts) if counts.is_solved else _unsolved(counts)
         case TraceSign():
             return _sign(reason)
+
+
+def p_value(value: float) -> str:
+    """Two digits, and never an exponent."""
+    return f"{value:.{max(1 - math.floor(math.log10(value)), 2)}f}"
+
+
+def _witness(witness: Witness) -> str:
+    with_it, without = witness.variant_answers, witness.original_answers
+    lost, kept = len(with_it) - with_it.count(witness.answer), without.count(witness.answer)
+    instead = "no answer" if witness.instead is None else _quoted(witness.instead)
+    often = "always" if with_it.count(witness.instead) == lost else "most often"
+    words = (
+        f"witness ({_quoted(witness.family)}): {_change(witness)} lost the answer in {lost} of {len(with_it)} fresh "
+        f"tries, {often} for {instead}, while the original gave {_quoted(witness.answer)} in {kept} of {len(without)} "
+        f"(p = {p_value(witness.p_value)})"
+    )
+    if witness.departure is None:
+        return words
+    step = _quoted(witness.departure.text, MAX_SENTENCE_CHARS)
+    return f"{words}, and the reasoning likely departs at step {witness.departure.number}: “{step}”"
+
+
+def _change(witness: Witness) -> str:
+    if not 0 < len(witness.edits) <= MAX_EDITS:
+        return f"asking “{_quoted(witness.text, MAX_SENTENCE_CHARS)}”"
+    changes = []
+    for edit in witness.edits:
+        old, new = (_quoted(words, MAX_SENTENCE_CHARS) for words in edit)
+        changes.append(
+            f"writing “{new}” for “{old}”" if old and new else f"adding “{new}”" if new else f"dropping “{old}”"
+        )
+    return " and ".join(changes)
 
 
 def _loses(family: FamilyCount) -> str:
@@ -106,7 +145,7 @@ def _listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(quoted[:-1]), *quoted[-1:])))
 
 
-def _quoted(text: str) -> str:
+def _quoted(text: str, limit: int = MAX_QUOTED_CHARS) -> str:
     """A user's text on one short line, without what separates reasons."""
     line = " ".join(text.split()).replace(";", ",")
-    return line if len(line) <= MAX_QUOTED_CHARS else f"{line[:MAX_QUOTED_CHARS]}…"
+    return line if len(line) <= limit else f"{line[:limit]}…"

@@ -15,6 +15,7 @@ from cot_analyzer.pages.differences import difference
 from cot_analyzer.pages.gaps import gaps
 from cot_analyzer.pages.lineup import Entry, Lineup
 from cot_analyzer.pages.plots import drift_plot, uncertainty_plot
+from cot_analyzer.pages.pulls import pulls_of
 from cot_analyzer.pages.shading import LEVELS, shading_of
 from cot_analyzer.pages.steps import shown_steps, weight
 from cot_analyzer.pages.templating import encode, render
@@ -111,8 +112,12 @@ def _without_traces(lineup: Lineup, order: Order) -> dict[str, Any]:
     variants = [entries[0] for entries in _variants(lineup) if not entries[0].rollout.is_original]
     original = lineup.case.problem if lineup.case.has_original else None
     limit = min(max(order.allowed // 2 // max(len(variants), 1), MIN_DIFFERENCE_CHARS), MAX_DIFFERENCE_CHARS)
+    witness = order.verdict.confirmed
     return {
         "lineup": lineup,
+        "witness": witness,
+        "witness_change": witness and difference(original, witness.text, MAX_DIFFERENCE_CHARS),
+        "pulls": pulls_of(lineup),
         "anchor": anchor_of(lineup.case.key),
         "verdict": order.verdict,
         "label": order.label,

@@ -1,19 +1,13 @@
-"""What a variant changed in the problem, word by word. A formula counts as one word."""
+"""What a variant changed in the problem, as HTML."""
 
-from difflib import SequenceMatcher
 from typing import NamedTuple
 
-import regex
 from markupsafe import Markup
 
-from cot_analyzer.markup import find_spans
 from cot_analyzer.pages.text import opening, prose
+from cot_analyzer.perturbations.changes import is_rewritten, stretches
 
-# The comparison takes quadratic time at worst.
-MAX_COMPARED_WORDS = 1_500
-MIN_KEPT_SHARE = 0.4
 CONTEXT_WORDS = 8
-_WORD = regex.compile(r"\s*+(?:[\p{Han}\p{Thai}]\p{M}*+|[^\W\p{Han}\p{Thai}]++(?:['’.,]\w++)*+|\S)")
 
 
 class Difference(NamedTuple):
@@ -28,31 +22,20 @@ def difference(original: str | None, variant: str | None, limit: int) -> Differe
     shortened = f" Shortened from {len(variant):,} characters." if len(variant) > limit else ""
     if not original:
         return Difference(prose(opening(variant, limit)), f"There is no original to compare it with.{shortened}")
-    old, new = _words(original), _words(variant)
-    if max(len(old), len(new)) > MAX_COMPARED_WORDS:
+    found = stretches(original, variant)
+    if found is None:
         return Difference(prose(opening(variant, limit)), f"Too long to compare word by word.{shortened}")
-    matcher = SequenceMatcher(None, [w.strip() for w in old], [w.strip() for w in new], autojunk=False)
-    if matcher.a == matcher.b:  # type: ignore[attr-defined]
+    if not any(stretch.changed for stretch in found):
         return Difference(Markup(), "The same text." if original == variant else "Only the spacing differs.")
-    if sum(block.size for block in matcher.get_matching_blocks()) < MIN_KEPT_SHARE * len(old):
+    if is_rewritten(found):
         return Difference(prose(opening(variant, limit)), f"Rewritten throughout.{shortened}")
     pieces = []
-    for kind, a, b, c, d in matcher.get_opcodes():
-        if kind == "equal":
-            pieces.append(("", _context(new[c:d])))
+    for old, new, changed in found:
+        if changed:
+            pieces += [(tag, "".join(words)) for tag, words in (("del", old), ("ins", new)) if words]
         else:
-            pieces += [(tag, "".join(words)) for tag, words in (("del", old[a:b]), ("ins", new[c:d])) if words]
+            pieces.append(("", _context(new)))
     return _written(pieces, limit)
-
-
-def _words(text: str) -> list[str]:
-    """Each with the space before it."""
-    words, position = [], 0
-    for span in find_spans(text):
-        before = text[position : span.start].rstrip()
-        words += [*_WORD.findall(before), text[position + len(before) : span.end]]
-        position = span.end
-    return words + _WORD.findall(text[position:].rstrip())
 
 
 def _context(words: list[str]) -> str:

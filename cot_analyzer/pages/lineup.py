@@ -8,15 +8,13 @@ from typing import Literal
 
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.counting import leading_vote
-from cot_analyzer.pages.departure import Departure, Path, Route
 from cot_analyzer.pages.shading import bits_of, measure_of
 from cot_analyzer.records import Floats, Rollout
+from cot_analyzer.traces.departure import MAX_ROUTE_SAMPLES, Departure, Path, Route
 from cot_analyzer.traces.trace import Trace
 
 # `apart` is a variant that was written to have another answer.
 Status = Literal["same", "differs", "none", "apart"]
-
-MAX_ROUTE_SAMPLES = 8
 
 
 @dataclass(eq=False)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cot_analyzer.pages.curves import Curve, Drift, profile
-from cot_analyzer.pages.departure import words_of
 from cot_analyzer.pages.lineup import Entry, Lineup
 from cot_analyzer.records import ORIGINAL
+from cot_analyzer.traces.departure import words_of
 
 # The plotting area in the SVG's units. `parts.html` draws the axes around it.
 WIDTH, HEIGHT = 200, 84

@@ -5,9 +5,10 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from cot_analyzer.learning.wording import in_words
+from cot_analyzer.learning.wording import in_words, p_value
 from cot_analyzer.pages import text
 from cot_analyzer.records import DEFAULT_EFFORT, CaseKey
+from cot_analyzer.terminal import clip
 
 
 def render(template: str, **values: Any) -> str:
@@ -37,6 +38,6 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters |= {"answer": text.answer, "clip": text.clip, "opening": text.opening, "prose": text.prose}
-    environment.filters |= {"llm": llm_of, "several": several, "in_words": in_words}
+    environment.filters |= {"answer": text.answer, "clip": clip, "opening": text.opening, "prose": text.prose}
+    environment.filters |= {"llm": llm_of, "several": several, "in_words": in_words, "p_value": p_value}
     return environment

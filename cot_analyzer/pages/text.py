@@ -15,10 +15,6 @@ _PUNCTUATION = tuple(".,;:?!)")
 _DIGIT = regex.compile("[0-9]")
 
 
-def clip(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[: limit - 1]}…"
-
-
 def opening(text: str, limit: int) -> str:
     """Like `clip`, but it ends before a formula that it would cut."""
     if len(text) <= limit:

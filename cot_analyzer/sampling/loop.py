@@ -2,7 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count, islice
 from typing import NamedTuple
 
@@ -12,6 +12,9 @@ from cot_analyzer.records import Rollout
 from cot_analyzer.sampling.case import Policy
 from cot_analyzer.sampling.plan import Job
 from cot_analyzer.sampling.program import Ending, Program, make_rollout
+
+# If so many replays fail before one succeeds, the engine cannot make them after all.
+MAX_FAILED_REPLAYS = 12
 
 
 class Outcome(NamedTuple):
@@ -36,7 +39,10 @@ class _Task:
 
 
 class SamplingLoop:
-    def __init__(self, engine: Engine, recipe: Recipe, seed: int) -> None:
+    """Without `replays`, those that jobs ask for are left out."""
+
+    def __init__(self, engine: Engine, recipe: Recipe, seed: int, replays: bool = False) -> None:
+        self._replays, self._has_replayed = replays, False
         self._engine, self._recipe, self._seed = engine, recipe, seed
         self._tickets = count()
         self._open: dict[int, _Task] = {}
@@ -44,6 +50,8 @@ class SamplingLoop:
         self._outcomes: list[Outcome] = []
         self.unforced: Counter[str] = Counter()
         """How many forced answers the engine refused, by reason. Their rollouts are kept without them."""
+        self.unreplayed: Counter[str] = Counter()
+        """The same for replays."""
 
     def run(self, cases: Iterable[Policy]) -> Iterator[list[Outcome]]:
         """Yields after every turn of the engine, even with nothing, so that the caller can save on time.
@@ -72,6 +80,8 @@ class SamplingLoop:
 
     def _begin_round(self, policy: Policy) -> None:
         jobs = policy.next_round()
+        if not self._replays or (not self._has_replayed and self.unreplayed.total() >= MAX_FAILED_REPLAYS):
+            jobs = [replace(job, replayed=()) for job in jobs]
         this_round = _Round(policy, len(jobs))
         self._ready.extend(_Task(job, this_round, make_rollout(job, self._recipe, self._seed)) for job in jobs)
 
@@ -100,7 +110,9 @@ class SamplingLoop:
             policy.give_up(task.job)
         else:
             policy.record(ending.result)
+            self._has_replayed |= bool(ending.result.replays)
         self.unforced.update(ending.unforced)
+        self.unreplayed.update(ending.unreplayed)
         self._outcomes.append(Outcome(task.job, ending.result))
         task.round.unfinished -= 1
         if not task.round.unfinished:

@@ -9,19 +9,24 @@ from cot_analyzer.engines.base import Generation, Request
 from cot_analyzer.hashing import derive_seed
 from cot_analyzer.perturbations.problem import Problem
 from cot_analyzer.recipe import Recipe
-from cot_analyzer.records import DEFAULT_EFFORT, LABEL, PROBE, CaseKey, Rollout, Slot, Variant
+from cot_analyzer.records import CONFIRM, DEFAULT_EFFORT, LABEL, PROBE, CaseKey, Rollout, Slot, Variant
 from cot_analyzer.sampling.forcing import opens_thinking
+from cot_analyzer.sampling.replay import to_replay
+
+# Per family, for a case that is sampled until it is sure. After these, the same ones are asked again.
+VARIANTS_UNTIL_SURE = 10
 
 
 @dataclass(frozen=True)
 class Job:
-    """One rollout to make."""
+    """One rollout to make, and the variants under which its trace is then replayed."""
 
     key: CaseKey
     variant: Variant
     sample: int
     role: str
     group: str | None = None
+    replayed: tuple[Variant, ...] = ()
 
     @property
     def slot(self) -> Slot:
@@ -32,6 +37,8 @@ class Job:
         if self.role == LABEL:
             cap = recipe.labels.max_tokens or sampling.max_tokens
             sampling = replace(sampling, top_logprobs=0, max_tokens=cap)
+        elif self.role == CONFIRM:
+            sampling = replace(sampling, top_logprobs=0)
         return Request(
             messages=recipe.prompt.messages(self.variant.text),
             sampling=sampling,
@@ -39,8 +46,8 @@ class Job:
             template_kwargs=template_kwargs(recipe, self.key.reasoning_effort),
         )
 
-    def rollout(self, generation: Generation, seed: int, seconds: float | None) -> Rollout:
-        """Label rollouts keep their text only."""
+    def rollout(self, generation: Generation, seed: int | None, seconds: float | None) -> Rollout:
+        """Only probes keep their tokens."""
         return Rollout(
             key=self.key,
             text=generation.text,
@@ -71,6 +78,8 @@ def variants_needed(problem: Problem, recipe: Recipe) -> dict[str, int]:
     """How many variants to make per family. A problem with variants of its own gets no others."""
     if problem.variants:
         return {}
+    if recipe.probes.until_sure:
+        return dict.fromkeys(recipe.probes.families, max(recipe.probes.variants, VARIANTS_UNTIL_SURE))
     needed = dict.fromkeys(recipe.probes.families, recipe.probes.variants)
     if problem.gold is not None:
         for family in recipe.labels.families:
@@ -102,6 +111,8 @@ def plan_case(key: CaseKey, problem: Problem, made: Sequence[Variant], recipe: R
     for variant, role in wanted:
         samples[variant] = samples.get(variant, -1) + 1
         jobs.append(Job(key, variant, samples[variant], role, problem.group))
+    if recipe.probes.samples:
+        jobs[0] = replace(jobs[0], replayed=to_replay(job.variant for job in jobs if job.role == PROBE))
     return jobs
 
 

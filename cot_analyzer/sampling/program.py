@@ -5,18 +5,20 @@ from collections.abc import Generator
 from dataclasses import replace
 from typing import NamedTuple
 
-from cot_analyzer.engines.base import Failure, Request, Result
+from cot_analyzer.engines.base import Failure, Generation, Request, Result
 from cot_analyzer.recipe import Recipe
-from cot_analyzer.records import PROBE, Rollout
+from cot_analyzer.records import CONFIRM, LABEL, Rollout
 from cot_analyzer.sampling.forcing import forced_answer, forcing_requests
-from cot_analyzer.sampling.plan import Job
+from cot_analyzer.sampling.plan import Job, template_kwargs
+from cot_analyzer.sampling.replay import compare, replay_request
 
 
 class Ending(NamedTuple):
-    """`unforced` has the reason for each forced answer that the rollout lacks."""
+    """`unforced` has the reason for each forced answer that the rollout lacks, and `unreplayed` for each replay."""
 
     result: Rollout | Failure
     unforced: tuple[str, ...] = ()
+    unreplayed: tuple[str, ...] = ()
 
 
 Program = Generator[list[Request], list[Result], Ending]
@@ -24,17 +26,20 @@ Program = Generator[list[Request], list[Result], Ending]
 
 
 def make_rollout(job: Job, recipe: Recipe, seed: int) -> Program:
-    """Generates a trace and, for a probe, forces its answers."""
+    """Generates a trace and, unless it is for a label, forces its answers. Then it makes the job's replays."""
     request, started = job.request(recipe, seed), time.monotonic()
     (generation,) = yield [request]
     if isinstance(generation, Failure):
         return Ending(generation)
-    rollout = job.rollout(generation, request.seed, time.monotonic() - started)
+    # Seeds that differ mark samples as independent, which greedy ones are not.
+    rollout = job.rollout(
+        generation, request.seed if request.sampling.temperature else None, time.monotonic() - started
+    )
 
-    forcing = forcing_requests(request, generation, recipe) if job.role == PROBE else {}
-    if not forcing:
-        return Ending(rollout)
-    results = yield list(forcing.values())
+    if job.role == CONFIRM:
+        recipe = replace(recipe, probes=replace(recipe.probes, force_at=()))
+    forcing = {} if job.role == LABEL else forcing_requests(request, generation, recipe)
+    results = (yield list(forcing.values())) if forcing else []
     forced, unforced = [], []
     for position, result in zip(forcing, results, strict=True):
         if not isinstance(result, Failure):
@@ -43,4 +48,32 @@ def make_rollout(job: Job, recipe: Recipe, seed: int) -> Program:
             return Ending(result)  # The rollout is not saved, so that resuming makes it whole.
         else:
             unforced.append(result.reason)
-    return Ending(replace(rollout, forced_answers=tuple(forced)), tuple(unforced))
+    rollout = replace(rollout, forced_answers=tuple(forced))
+
+    if not job.replayed or not (rollout.text or rollout.reasoning):
+        return Ending(rollout, tuple(unforced))
+    ending = yield from _replay(job, rollout, recipe)
+    return ending._replace(unforced=tuple(unforced))
+
+
+def _replay(job: Job, rollout: Rollout, recipe: Recipe) -> Program:
+    """A replay that fails never costs the rollout, since `rescore` can add it later.
+
+    The trace is read under its own prompt too: the logprobs of sampling may be of other tokens, or after temperature.
+    """
+    kwargs = template_kwargs(recipe, job.key.reasoning_effort)
+    (own,) = yield [replay_request(rollout, job.variant.text, recipe, kwargs)]
+    if not isinstance(own, Generation) or own.logprobs is None or not own.tokens:
+        return Ending(rollout, unreplayed=(_why_unread(own),) * len(job.replayed))
+    results = yield [replay_request(rollout, variant.text, recipe, kwargs) for variant in job.replayed]
+    replays, unreplayed = [], []
+    for variant, result in zip(job.replayed, results, strict=True):
+        if isinstance(result, Generation) and result.logprobs is not None:
+            replays.append(compare(variant, own.tokens, own.logprobs, result.logprobs))
+        else:
+            unreplayed.append(_why_unread(result))
+    return Ending(replace(rollout, replays=tuple(replays)), unreplayed=tuple(unreplayed))
+
+
+def _why_unread(result: Result) -> str:
+    return result.reason if isinstance(result, Failure) else "the LLM gave no finite logprobs"

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock, Timeout
 
-from cot_analyzer.engines.replies import TokenColumns
 from cot_analyzer.errors import UserError
 from cot_analyzer.records import Floats
 
@@ -41,7 +40,7 @@ class Journal:
         with self._database:
             self._database.execute("REPLACE INTO v1 VALUES (?, ?, ?, ?)", row)
 
-    def get(self, key: str) -> TokenColumns:
+    def get(self, key: str) -> tuple[tuple[str, ...], Floats, Floats]:
         tokens, *blobs = self._database.execute("SELECT tokens, logprobs, top FROM v1 WHERE key = ?", (key,)).fetchone()
         logprobs, top = (np.frombuffer(blob, _STORED).astype(np.float64) for blob in blobs)
         return tuple(json.loads(tokens)), logprobs, top.reshape(len(logprobs), -1)

@@ -15,12 +15,12 @@ from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.logprobs import MAX_LOGPROB, clean_sampled, clean_top, pad_rows, padding
 from cot_analyzer.records import (
     DEFAULT_EFFORT,
-    LABEL,
     ORIGINAL,
-    PROBE,
+    ROLES,
     CaseKey,
     Floats,
     ForcedAnswer,
+    Replay,
     Rollout,
 )
 from cot_analyzer.storage.limits import MAX_POSITIONS, scaled, too_large
@@ -28,10 +28,12 @@ from cot_analyzer.storage.rows import Row
 from cot_analyzer.storage.tables import FORMAT_VERSION
 
 UNNUMBERED = -1
+MAX_GAIN = 1e6
 OPTION_COLUMNS = ("options", "choices")
 KEY_SCHEMA: dict[str, Any] = dict.fromkeys(CaseKey._fields, pl.String)
 SLOT_SCHEMA = KEY_SCHEMA | {"perturbation": pl.String, "variant": pl.String, "sample": pl.Int64}
 _FORCED = pl.Struct({"position": pl.Int64, "answer": pl.String, "logprob": pl.Float64})
+_REPLAY = pl.Struct(dict.fromkeys(Replay._fields, pl.String) | {"gains": pl.List(pl.Float64)})
 _FIELDS: dict[str, Any] = {
     "perturbation": pl.String,
     "variant": pl.String,
@@ -50,7 +52,7 @@ _FIELDS: dict[str, Any] = {
     "logprobs_model": pl.String,
     "tokens": pl.List(pl.String),
 }
-COLUMNS = (*KEY_SCHEMA, *_FIELDS, "logprobs", "top_logprobs", "forced_answers")
+COLUMNS = (*KEY_SCHEMA, *_FIELDS, "logprobs", "top_logprobs", "forced_answers", "replays")
 
 
 def slot_cells(rollout: Rollout) -> dict[str, object]:
@@ -62,7 +64,7 @@ def variant_cells(metadata: object) -> dict[str, Any]:
     names = ("problem_id", "perturbation", "variant", "keeps_answer", "group", "role")
     cells = {name: metadata[name] for name in names if isinstance(metadata, Mapping) and name in metadata}
     # Data sets have a `role` of their own too.
-    return {n: cell for n, cell in cells.items() if cell is not None and (n != "role" or cell in (PROBE, LABEL))}
+    return {n: cell for n, cell in cells.items() if cell is not None and (n != "role" or cell in ROLES)}
 
 
 def perturbation_of(row: Row) -> str:
@@ -128,8 +130,8 @@ def rollout_from_row(row: Row) -> Rollout:
     if perturbation != ORIGINAL and not row.word("problem_id"):
         raise row.missing("problem_id", "A variant needs the id that it shares with its original.")
     role = (row.word("role") or "").lower() or None
-    if role not in (None, PROBE, LABEL):
-        raise row.error(f"`role` is {role!r}. It must be {PROBE} or {LABEL}, or empty.")
+    if role not in (None, *ROLES):
+        raise row.error(f"`role` is {role!r}. It must be {', '.join(ROLES)}, or empty.")
     tokens, sampled, top = _token_columns(row)
     sample, finish = row.integer("sample"), (row.word("finish_reason") or "").lower()
     return Rollout(
@@ -153,6 +155,7 @@ def rollout_from_row(row: Row) -> Rollout:
         seed=row.integer("seed"),
         seconds=row.number("seconds"),
         logprobs_model=row.word("logprobs_model"),
+        replays=_replays(row),
     )
 
 
@@ -235,18 +238,34 @@ def _forced_answers(row: Row) -> tuple[ForcedAnswer, ...]:
     return tuple(forced)
 
 
+def _replays(row: Row) -> tuple[Replay, ...]:
+    replays = []
+    entries = row.nested("replays") or []
+    for entry in entries if isinstance(entries, list | tuple) else [None]:
+        cells = Row(row.where, dict(entry) if isinstance(entry, Mapping) else {})
+        gains = cells.cells.get("gains")
+        numbers = gains if isinstance(gains, list | tuple) else ()
+        if not numbers or not all(type(gain) in (int, float) and abs(gain) <= MAX_GAIN for gain in numbers):
+            raise row.error("`replays` must be a list of tables, each with a number per token in `gains`.")
+        name = perturbation_of(cells), cells.word("variant") or "0"
+        replays.append(Replay(*name, tuple(map(float, numbers)), cells.text("before") or "", cells.text("token") or ""))
+    return tuple(replays)
+
+
 def rollout_frame(rollouts: Sequence[Rollout], floats: type[pl.DataType] = pl.Float64) -> pl.DataFrame:
     """Engines compute logprobs in 32 bits, so storing theirs as Float32 loses nothing."""
     keys = pl.DataFrame([rollout.key for rollout in rollouts], schema=KEY_SCHEMA, orient="row")
     columns = [pl.Series(name, [getattr(r, name) for r in rollouts], kind) for name, kind in _FIELDS.items()]
     sampled = [None if r.logprobs is None else pl.Series(r.logprobs, nan_to_null=True) for r in rollouts]
     forced = [[answer._asdict() for answer in r.forced_answers] or None for r in rollouts]
+    replays = [[each._asdict() | {"gains": list(each.gains)} for each in r.replays] or None for r in rollouts]
     return keys.with_columns(
         *columns,
         pl.Series("logprobs", sampled, pl.List(pl.Float64)).cast(pl.List(floats)),
         _top_column([r.top_logprobs for r in rollouts]).cast(pl.List(pl.List(floats))),
         pl.Series("forced_answers", forced, pl.List(_FORCED)),
         cot_format=pl.lit(FORMAT_VERSION, pl.Int8),
+        replays=pl.Series(replays, dtype=pl.List(_REPLAY)),
     )
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import overload
 
 from cot_analyzer.errors import UserError
-from cot_analyzer.records import LABEL, PROBE, CaseKey, Rollout
+from cot_analyzer.records import CONFIRM, LABEL, PROBE, CaseKey, Rollout
 from cot_analyzer.storage.api_replies import Joiner, Reply
 from cot_analyzer.storage.files import Input, Source, Sources, expand
 from cot_analyzer.storage.index import Card, check_ids, numbered, report_blanks, without_repeats
@@ -63,13 +63,17 @@ class Rollouts(Sequence[Rollout]):
 
 
 class Cases(Mapping[CaseKey, list[Rollout]]):
-    """In order of first appearance. A case is read back each time that it is asked for."""
+    """In order of first appearance. A case is read back each time that it is asked for.
 
-    def __init__(self, spool: Spool, cards: list[Card]) -> None:
+    `confirming` describes the rollouts that test a witness, which are kept apart from the probes.
+    """
+
+    def __init__(self, spool: Spool, cards: list[Card], confirming: Sequence[Card] = ()) -> None:
         self._spool = spool
-        self.cards: dict[CaseKey, list[Card]] = {}
-        for card in cards:
-            self.cards.setdefault(card.key, []).append(card)
+        self.cards, self.confirming = _by_key(cards), _by_key(confirming)
+
+    def confirmations(self, key: CaseKey) -> list[Rollout]:
+        return list(Rollouts(self._spool, self.confirming.get(key, [])))
 
     def __len__(self) -> int:
         return len(self.cards)
@@ -101,9 +105,11 @@ def open_cases(sources: Sources, role: str | None, manifest: Source | None = Non
         cards = _index(sources, manifest, spool, role)
         usable = [card for card in cards if _has_role(card, role)]
         if not usable:
-            other = LABEL if role == PROBE else PROBE
-            raise UserError(f"Every rollout has the role `{other}`, and this command reads those of role `{role}`.")
-        cases = Cases(spool, without_repeats(usable, dropped=True))
+            others = " or ".join(sorted({f"`{card.role}`" for card in cards}))
+            raise UserError(f"Every rollout has the role {others}, and this command reads those of role `{role}`.")
+        # A copy of a fresh sample would make its test look surer.
+        fresh = {(card.question, card.sample): card for card in cards if card.role == CONFIRM and role == PROBE}
+        cases = Cases(spool, without_repeats(usable, dropped=True), list(fresh.values()))
         report_blanks(usable)
         check_ids(cases.cards, for_labels=role == LABEL)
         if without := len({card.key for card in cards}) - len(cases):
@@ -131,7 +137,8 @@ def _index(sources: Sources, manifest: Source | None, spool: Spool, role: str | 
     failures, skipped = [], []
 
     def file(rollout: Rollout, folder: Path | None = None) -> Card:
-        return Card.of(rollout, spool.put(rollout) if _has_role(rollout, role) else -1, folder)
+        is_needed = _has_role(rollout, role) or (rollout.role == CONFIRM and role == PROBE)
+        return Card.of(rollout, spool.put(rollout) if is_needed else -1, folder)
 
     for item in inputs:
         used, bad_before = False, len(bad)
@@ -163,6 +170,13 @@ def _index(sources: Sources, manifest: Source | None, spool: Spool, role: str | 
         raise UserError(f"No rollouts in {_some([str(i) for i in inputs], ', ') or 'the input'}: {cause}.")
     joiner.report()
     return numbered(cards)
+
+
+def _by_key(cards: Sequence[Card]) -> dict[CaseKey, list[Card]]:
+    grouped: dict[CaseKey, list[Card]] = {}
+    for card in cards:
+        grouped.setdefault(card.key, []).append(card)
+    return grouped
 
 
 def _has_role(rollout: Rollout | Card, role: str | None) -> bool:

@@ -79,7 +79,11 @@ def inputs(tmp_path_factory):
     write_jsonl(folder / "traces.jsonl", [{"model_id": SMALL_LLM, "problem": PROBLEM} | row for row in TRACES])
     write_jsonl(
         folder / "problems.jsonl",
-        [{"id": "long", "problem": "apple " * 400}, {"id": "ok", "problem": PROBLEM}],
+        [
+            {"id": "long", "problem": "apple " * 400},
+            {"id": "ok", "problem": PROBLEM},
+            {"id": "ok", "problem": f"Tom is 9. {PROBLEM}", "perturbation": "mine"},
+        ],
     )
     return folder
 
@@ -135,7 +139,7 @@ def run(request):
 
 
 def test_the_long_prompt_fails_alone(run):
-    assert [rollout.key.problem_id for rollout in read_rollouts(run)] == ["ok"] * 4
+    assert [rollout.key.problem_id for rollout in read_rollouts(run)] == ["ok"] * 5
     assert len(json.loads((run / "failures.json").read_text())["failures"]) == 4
     assert "vllm" in json.dumps(json.loads((run / "run.json").read_text())["llms"])
 
@@ -150,7 +154,7 @@ def test_transformers_gives_the_same_entropy_for_the_same_text(run):
     tokenizer = AutoTokenizer.from_pretrained(SMALL_LLM)
     model = AutoModelForCausalLM.from_pretrained(SMALL_LLM, dtype="float32")
     prompt = tokenizer.apply_chat_template(Prompt().messages(PROBLEM), add_generation_prompt=True)["input_ids"]
-    rollouts, outside = read_rollouts(run), 0
+    rollouts, outside = [rollout for rollout in read_rollouts(run) if rollout.is_original], 0
     assert len({rollout.text for rollout in rollouts}) > 1
     for rollout in (rollout for rollout in rollouts if rollout.text.isascii()):
         ids = [token for text in rollout.tokens for token in tokenizer.encode(text)]
@@ -162,9 +166,18 @@ def test_transformers_gives_the_same_entropy_for_the_same_text(run):
     assert outside, "the test must meet a sample from outside the top five"
 
 
+def test_replays_agree_with_transformers(run, inputs):
+    bare = pl.read_parquet(run / "*.parquet").filter(sample=0)
+    again = cot_analyzer.rescore(
+        bare.drop("replays"), engine="transformers", recipe=inputs / "recipe.toml", replay=True
+    )
+    (ours,), (expected,) = ([each for r in read_rollouts(table) for each in r.replays] for table in (bare, again))
+    assert ours.gains == approx(expected.gains, abs=2e-3) and ours.fall > 0.01
+
+
 def test_both_engines_give_the_same_rollouts(in_process, served):
     def table(folder):
-        frame = pl.read_parquet(folder / "*.parquet").sort("sample")
+        frame = pl.read_parquet(folder / "*.parquet").sort("perturbation", "sample")
         return frame.select("text", "seed", pl.col("forced_answers").list.eval(pl.element().struct["answer"])).rows()
 
     assert table(in_process) == table(served)

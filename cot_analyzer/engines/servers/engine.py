@@ -52,6 +52,7 @@ class ServerEngine:
             self.close()
             raise
         self.context = min((server.context for server in self._servers if server.context), default=None)
+        self.can_read = all(member.server.kind.has_token_ids for member in self._pool.members if member.is_up)
         self._counters = [TokenCounter(member) for member in self._pool.members]
         for counter in self._counters:
             self._spawn(counter.follow())

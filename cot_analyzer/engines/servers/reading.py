@@ -37,6 +37,7 @@ async def read_transcript(request: Request, context: int | None, post: Post, cac
         chat = await cached("tokenize", messages=SAMPLE_CHAT, add_generation_prompt=False)
         rendered = await cached("detokenize", tokens=chat["tokens"])
         trace = with_stop(trace, await encode(end_of_turn(rendered["prompt"]), cached))
+    trace = trace[: request.transcript.max_tokens]
     if not trace:
         return Failure("the trace has no tokens")
     # vLLM generates at least one token, and needs room for it.

@@ -17,7 +17,7 @@ from cot_analyzer.records import Rollout
 from cot_analyzer.storage.atomic import PARTIAL, write_text
 from cot_analyzer.storage.rollout_rows import rollout_frame
 from cot_analyzer.storage.run.record import RUN_FILE, RunRecord, read_record
-from cot_analyzer.storage.run.saved import SavedRollouts
+from cot_analyzer.storage.run.saved import SavedRollouts, columns_of
 from cot_analyzer.storage.run.variants import VARIANTS_FILE, KeptVariants
 from cot_analyzer.storage.writing import write_table
 
@@ -60,6 +60,8 @@ class RunFolder:
         else:
             (path / VARIANTS_FILE).unlink(missing_ok=True)
         self.variants = KeptVariants(path)
+        # All parts of a folder have one schema, so a run that was begun without replays stays so.
+        self.holds_replays = all("replays" in columns_of(part) for part in self.parts()[:1])
 
     def parts(self) -> list[Path]:
         return sorted(self.path.glob(_PARTS))
@@ -87,8 +89,9 @@ class RunFolder:
         self.variants.save()
         if not self._unsaved:
             return
-        # Only `rescore` fills that column. Without it, all parts of a folder have one schema, whatever their age.
-        write_table(rollout_frame(self._unsaved, pl.Float32).drop("logprobs_model"), self._next_part)
+        # Only `rescore` fills `logprobs_model`, and the oldest runs lack that column.
+        unused = ["logprobs_model"] if self.holds_replays else ["logprobs_model", "replays"]
+        write_table(rollout_frame(self._unsaved, pl.Float32).drop(unused), self._next_part)
         self._parts += 1
         self._unsaved, self._next_part = [], self._new_part()
         self._saved_at = time.monotonic()

@@ -16,11 +16,13 @@ log = logging.getLogger(__name__)
 
 RUN_FORMAT = 2
 RUN_FILE = "run.json"
-# These change how much runs at once, or how fast, but not what is sampled.
+# These change how much runs at once, how fast, or whether traces are replayed, but not what is sampled.
 _FREE = (
-    *("batch_size", "cuda_graphs"),
+    *("batch_size", "cuda_graphs", "replay"),
     *("gpu_memory_utilization", "max_num_seqs", "max_num_batched_tokens", "tensor_parallel_size"),
 )
+# In a run that samples until it is sure, these only say where a case stops.
+_LIMITS = ("until_sure", "sure_at")
 
 
 @dataclass
@@ -45,7 +47,8 @@ class RunRecord:
         found = list(_differences(self.settings, settings, ""))
         pairs = [(self.recipe.for_llm(name), recipe.for_llm(name)) for name in self.llms]
         for old, new in pairs or [(replace(self.recipe, llm={}), replace(recipe, llm={}))]:
-            found += _differences(_recorded(old.to_dict(), _FREE), _recorded(new.to_dict(), _FREE), "recipe")
+            free = [*_FREE, *(_LIMITS if old.probes.until_sure and new.probes.until_sure else ())]
+            found += _differences(_recorded(old.to_dict(), free), _recorded(new.to_dict(), free), "recipe")
         return list(dict.fromkeys(found))
 
     def engine_conflict(self, model_id: str, description: Mapping[str, str]) -> str | None:

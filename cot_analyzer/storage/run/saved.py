@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
@@ -10,6 +11,8 @@ import polars as pl
 
 from cot_analyzer.errors import UserError
 from cot_analyzer.records import ORIGINAL, CaseKey, Rollout, Slot
+from cot_analyzer.storage.frame_rows import frame_rows
+from cot_analyzer.storage.rollout_rows import rollout_from_row
 
 _QUESTION = ("perturbation", "variant", "sample", "role", "problem", "gold")
 _REPLY = ("text", "reasoning", "finish_reason", "starts_in_thinking", "keeps_answer")
@@ -52,6 +55,15 @@ class SavedRollouts(Mapping[CaseKey, list[Rollout]]):
         rows = pl.concat(frames).drop(CaseKey._fields).iter_rows(named=True)
         return [Rollout(key, **row) for row in rows]
 
+    def whole(self, key: CaseKey) -> list[Rollout]:
+        """With their logprobs, forced answers and replays."""
+        rollouts: list[Rollout] = []
+        for part in self.cases[key].parts if key in self.cases else ():
+            with _reading(part):
+                frame = pl.scan_parquet(part, glob=False).filter(**key._asdict()).collect()
+            rollouts += map(rollout_from_row, frame_rows(frame, str(part)))
+        return rollouts
+
     def _index(self, part: Path) -> None:
         for llm, effort, problem_id, family, variant, sample, role, problem, gold in _read(part, _QUESTION).iter_rows():
             key = CaseKey(llm, effort, problem_id)
@@ -65,9 +77,20 @@ class SavedRollouts(Mapping[CaseKey, list[Rollout]]):
                 case.original = hash((problem, gold))
 
 
+def columns_of(part: Path) -> list[str]:
+    with _reading(part):
+        return pl.scan_parquet(part, glob=False).collect_schema().names()
+
+
 def _read(part: Path, columns: Sequence[str]) -> pl.DataFrame:
-    try:
+    with _reading(part):
         return pl.read_parquet(part, columns=[*CaseKey._fields, *columns], glob=False)
+
+
+@contextmanager
+def _reading(part: Path) -> Iterator[None]:
+    try:
+        yield
     except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]
         raise UserError(f"{part} is damaged ({cause}). Restore it, or delete it to sample its rows again.") from error

@@ -12,9 +12,10 @@ from typing import NamedTuple
 import regex
 
 from cot_analyzer.numerals import numerals_in, quantities_in
-from cot_analyzer.pages.text import clip
+from cot_analyzer.terminal import clip
 from cot_analyzer.traces.trace import Trace
 
+MAX_ROUTE_SAMPLES = 8
 MAX_NUMBER_CHARS = 24
 # A table or a program with more numbers than this has any given one by chance.
 MAX_STEP_NUMBERS = 12

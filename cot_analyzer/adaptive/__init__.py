@@ -1,0 +1,1 @@
+"""Policies that look at a case's verdict to decide what to sample next."""

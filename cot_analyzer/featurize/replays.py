@@ -1,0 +1,31 @@
+"""The part of entropy that comes from replays: do the variants pull the original's own trace away?"""
+
+import math
+
+from cot_analyzer.featurize.case import Case
+from cot_analyzer.featurize.declaration import REPLAYS, ROBUST, SPURIOUS, VARIANTS, Feature, mean
+
+FEATURES = (
+    Feature(
+        "replay_shift",
+        "Mean over variants of the logprob that the reference trace gains under the variant's prompt, in nats.",
+        "the model's readiness to repeat its own reasoning when it is asked a variant",
+        ROBUST,
+        (REPLAYS, VARIANTS),
+    ),
+    Feature(
+        "replay_fall",
+        "Mean over variants of the most logprob that one token of that trace loses, in nats.",
+        "the variants' pull away from one word of the original's reasoning",
+        SPURIOUS,
+        (REPLAYS, VARIANTS),
+    ),
+)
+
+
+def compute(case: Case) -> dict[str, float]:
+    replays = [replay for trace in case.originals for replay in trace.rollout.replays]
+    return {
+        "replay_shift": mean(math.fsum(replay.gains) for replay in replays),
+        "replay_fall": mean(replay.fall for replay in replays),
+    }
