@@ -18,10 +18,11 @@ if TYPE_CHECKING:
     from cot_analyzer.api.calibration import calibrate
     from cot_analyzer.api.cases import features
     from cot_analyzer.api.check import check
+    from cot_analyzer.api.comparing import Comparison, compare
     from cot_analyzer.api.evaluation import evaluate
     from cot_analyzer.api.labelling import label, split
     from cot_analyzer.api.parsing import parse
-    from cot_analyzer.api.reporting import report
+    from cot_analyzer.api.reporting import report, show
     from cot_analyzer.api.rescoring import rescore
     from cot_analyzer.api.runs import rollout
     from cot_analyzer.api.scoring import score
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 sys.meta_path.insert(0, OldPaths())
 
 _HOMES = {
+    "Comparison": "api.comparing",
     "Recipe": "recipe",
     "Table": "storage.files",
     "attempts": "api.voting",
@@ -43,6 +45,7 @@ _HOMES = {
     "check_bundle": "api.bundling",
     "calibrate": "api.calibration",
     "check": "api.check",
+    "compare": "api.comparing",
     "evaluate": "api.evaluation",
     "features": "api.cases",
     "from_vllm": "storage.vllm_outputs",
@@ -54,12 +57,14 @@ _HOMES = {
     "rescore": "api.rescoring",
     "rollout": "api.runs",
     "score": "api.scoring",
+    "show": "api.reporting",
     "split": "api.labelling",
     "train": "api.training",
     "vote": "api.voting",
     "witnesses": "api.witnesses",
 }
 __all__ = [
+    "Comparison",
     "Recipe",
     "ServerOptions",
     "Table",
@@ -70,6 +75,7 @@ __all__ = [
     "calibrate",
     "check",
     "check_bundle",
+    "compare",
     "evaluate",
     "features",
     "from_vllm",
@@ -81,11 +87,17 @@ __all__ = [
     "rescore",
     "rollout",
     "score",
+    "show",
     "split",
     "train",
     "vote",
     "witnesses",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
+
 
 if not TYPE_CHECKING:
 

@@ -30,6 +30,10 @@ class CaseKey(NamedTuple):
     problem_id: str
 
 
+def llm_name(model_id: str, reasoning_effort: str) -> str:
+    return model_id if reasoning_effort == DEFAULT_EFFORT else f"{model_id} ({reasoning_effort})"
+
+
 class ForcedAnswer(NamedTuple):
     """What the model answered when its thinking was closed after `position` tokens."""
 
@@ -90,6 +94,7 @@ class Rollout:
     `top_logprobs` has a row per position, best first, padded with -inf. `logprobs` is NaN where unknown.
     `starts_in_thinking` says that the prompt opened a thinking section, which the text alone cannot show.
     `logprobs_model` names the LLM that gave the logprobs, if they were added after sampling.
+    `original_problem` is the text that a variant was made from, for cases without a rollout of it.
     """
 
     key: CaseKey
@@ -113,6 +118,7 @@ class Rollout:
     seconds: float | None = None
     logprobs_model: str | None = None
     replays: tuple[Replay, ...] = ()
+    original_problem: str | None = None
 
     @property
     def is_original(self) -> bool:

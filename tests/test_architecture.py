@@ -10,7 +10,7 @@ from cot_analyzer.codabench.contents import PACKAGE, portable_files
 
 STAGES = [
     {"errors", "hashing", "records", "logprobs", "markup", "numerals", "recipe"}
-    | {"choices", "dialects", "moved", "terminal", "version"},
+    | {"choices", "dialects", "figures", "moved", "terminal", "version"},
     {"perturbations"},
     {"language"},
     {"engines"},
@@ -18,7 +18,7 @@ STAGES = [
     {"sampling"},
     {"featurize"},
     {"learning"},
-    {"adaptive"},
+    {"adaptive", "comparison"},
     {"storage"},
     {"pages"},
     {"codabench"},

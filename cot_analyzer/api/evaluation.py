@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from matplotlib.figure import Figure
 
 from cot_analyzer.api.cases import measure_for
 from cot_analyzer.api.examples import read_examples
@@ -34,12 +35,19 @@ from cot_analyzer.learning.validation import (
 )
 from cot_analyzer.records import PROBE, Rollout
 from cot_analyzer.storage.files import PathLike, Sources, expand
+from cot_analyzer.storage.plots import draw_plots, draw_probes_plot, save_figure
 from cot_analyzer.storage.rollouts import read_cases
 from cot_analyzer.storage.writing import write_table
 
 log = logging.getLogger(__name__)
 
 CUTS = (2048, 512)
+
+
+class Evaluation(pl.DataFrame):
+    """The table, with the plots `roc`, `reliability`, `importance` and `probes` in `figures`."""
+
+    figures: dict[str, Figure]
 
 
 def evaluate(
@@ -51,7 +59,7 @@ def evaluate(
     rollouts: Sources | None = None,
     cut_at: Sequence[int] = CUTS,
     seed: int = 0,
-) -> pl.DataFrame:
+) -> Evaluation:
     """A row per corpus and method. With `out`, that folder gets the table and the plots.
 
     The inputs are those of `train`. Every row but "saved model" retrains in grouped folds, as `model` was trained.
@@ -93,18 +101,19 @@ def evaluate(
             advance(1)
     result = pl.concat([by_corpus(data, predictions), *tables], how="diagonal_relaxed")
     result = pl.concat(result.partition_by("corpus", maintain_order=True))
+    sizes = np.abs(assessed.contributions).mean(axis=0)
+    importance = {spec.feature: float(size) for spec, size in zip(saved.inputs, sizes, strict=True)}
+    by_size = pl.DataFrame(by_probes(data, {name: predictions[name] for name in (OURS, COUNTS_ALONE)}))
+    evaluation = Evaluation(result)
+    evaluation.figures = draw_plots(data, predictions[OURS], predictions[PLAIN_SUM], importance)
+    evaluation.figures["probes"] = draw_probes_plot(by_size)
     if out is not None:
-        from cot_analyzer.storage.plots import write_plots, write_probes_plot
-
         write_table(result, Path(out) / "results.csv")
-        sizes = np.abs(assessed.contributions).mean(axis=0)
-        importance = {spec.feature: float(size) for spec, size in zip(saved.inputs, sizes, strict=True)}
-        write_plots(Path(out), data, predictions[OURS], predictions[PLAIN_SUM], importance)
-        by_size = pl.DataFrame(by_probes(data, {name: predictions[name] for name in (OURS, COUNTS_ALONE)}))
         write_table(by_size.fill_nan(None), Path(out) / "probes.csv")
-        write_probes_plot(Path(out) / "probes.png", by_size)
+        for name, figure in evaluation.figures.items():
+            save_figure(figure, Path(out) / f"{name}.png")
         log.info("Wrote results.csv, probes.csv and four plots to %s.", out)
-    return result
+    return evaluation
 
 
 def _cut(

@@ -1,4 +1,4 @@
-"""`report`: rollouts to one HTML page."""
+"""`report` and `show`: rollouts to one HTML page."""
 
 import logging
 import math
@@ -7,7 +7,9 @@ from pathlib import Path
 
 import polars as pl
 
+from cot_analyzer.api.comparing import compare_cases
 from cot_analyzer.api.measuring import MIN_PARALLEL_WORK, ROLLOUT_WORK, measure_cases, needs_of
+from cot_analyzer.api.notes import collected_warnings
 from cot_analyzer.api.parallel import local_cores, map_locally
 from cot_analyzer.api.progress import progress
 from cot_analyzer.api.scoring import judge_cases, verdict_frame
@@ -18,17 +20,21 @@ from cot_analyzer.learning.dataset import FeatureRow, LabelRow, join, problem_ma
 from cot_analyzer.learning.verdict import Verdict, tally_of
 from cot_analyzer.pages import budget
 from cot_analyzer.pages.case import CasePage, Label, Order, case_page
-from cot_analyzer.pages.document import document
-from cot_analyzer.records import PROBE, CaseKey, Rollout
+from cot_analyzer.pages.comparison import comparison_bytes
+from cot_analyzer.pages.document import Inline, document
+from cot_analyzer.records import CaseKey, Rollout
 from cot_analyzer.storage.atomic import replacing
 from cot_analyzer.storage.case_tables import FINGERPRINTS, provenance, read_labels
 from cot_analyzer.storage.files import PathLike, Source, Sources, protect_inputs
-from cot_analyzer.storage.rollouts import Cases, open_cases
+from cot_analyzer.storage.rollouts import Cases, open_rated
+from cot_analyzer.storage.run.origins import recipes_of
 
 log = logging.getLogger(__name__)
 
 ENDINGS = (".html", ".htm")
 MEGABYTE = 1_000_000
+# A notebook keeps what it shows in its own file.
+INLINE_MB = 2
 
 
 def report(
@@ -45,7 +51,7 @@ def report(
     max_mb: float = 20,
     jobs: int | None = None,
 ) -> pl.DataFrame:
-    """Writes a self-contained page to `out`, and returns the verdicts as `score` does.
+    """Writes a self-contained page to `out`, and returns the verdicts with the columns of `score`.
 
     `problems` keeps only the cases with those ids. Traces are shortened to keep the page within `max_mb` megabytes.
     """
@@ -54,27 +60,67 @@ def report(
     labels = list(labels) if isinstance(labels, Iterator) else labels
     path = Path(out)
     _check_output(path, [rollouts, labels, manifest])
-    if not 0 < prior < 1:
-        raise UserError(f"--prior is {prior}; it must lie between 0 and 1.")
     if not 0 < max_mb < math.inf:
         raise UserError(f"--max-mb is {max_mb}; give the page's size in megabytes, above 0.")
-    classifier = resolve_model(model)
-    known = None if labels is None else read_labels(labels)
-    with open_cases(rollouts, PROBE, manifest) as cases:
-        # All cases are matched, so that choosing a problem without a label is no mistake.
-        labelled = {} if known is None else _match(cases, known)
-        if problems:
-            _keep(cases, {problems} if isinstance(problems, str) else set(problems))
-        measured = measure_cases(cases, *needs_of([classifier], embedder), jobs)
-        verdicts = judge_cases(classifier, cases, measured, prior)
-        marks = {key: _label(classifier, cases[key], *labelled[key]) for key in cases if key in labelled}
-        pages = _pages(cases, verdicts, marks, int(max_mb * MEGABYTE), jobs)
-    name = "the shipped classifier" if model is None else f"the classifier “{Path(model).resolve().name}”"
-    page = document(pages, title, name, prior)
+    page, pages = _build(rollouts, model, manifest, labels, prior, embedder, problems, title, max_mb, jobs)
     with replacing(path) as draft:
         draft.write_bytes(page)
     _tell(path, pages, len(page) / MEGABYTE, max_mb)
-    return verdict_frame(verdicts)
+    return verdict_frame({each.key: each.verdict for each in pages})
+
+
+def show(
+    rollouts: Sources,
+    problem_id: str | None = None,
+    *,
+    llm: str | None = None,
+    model: PathLike | None = None,
+    manifest: Source | None = None,
+    prior: float = 0.5,
+    height: int = 900,
+) -> Inline:
+    """A case as the report has it, for a notebook to display in a frame of `height` pixels.
+
+    It opens on the least robust of the cases with that `problem_id` and whose `model_id` is `llm`, and can step to
+    the others.
+    """
+    problems = None if problem_id is None else [str(problem_id)]
+    page, _ = _build(rollouts, model, manifest, None, prior, None, problems, "Cases", INLINE_MB, None, llm)
+    return Inline(page.decode(), height)
+
+
+def _build(
+    rollouts: Sources,
+    model: PathLike | None,
+    manifest: Source | None,
+    labels: Sources | None,
+    prior: float,
+    embedder: str | None,
+    problems: Collection[str] | None,
+    title: str,
+    max_mb: float,
+    jobs: int | None,
+    llm: str | None = None,
+) -> tuple[bytes, list[CasePage]]:
+    if not 0 < prior < 1:
+        raise UserError(f"--prior is {prior}; it must lie between 0 and 1.")
+    classifier = resolve_model(model)
+    with collected_warnings() as warnings, open_rated(rollouts, manifest) as (compared, probes):
+        cases = probes()
+        # All cases are matched, so that choosing a problem without a label is no mistake.
+        labelled = {} if labels is None else _match(cases, read_labels(labels))
+        if problems or llm:
+            _keep(cases, {problems} if isinstance(problems, str) else set(problems or ()), llm)
+            compared.cards = {key: compared.cards[key] for key in cases}
+        recipes_of(cases.cards)  # For its warning of logprobs that are not raw.
+        measured = measure_cases(cases, *needs_of([classifier], embedder), jobs)
+        verdicts = judge_cases(classifier, cases, measured, prior)
+        findings = compare_cases(compared, by_variant=False, measure=None, jobs=jobs)
+        marks = {key: _label(classifier, cases[key], *labelled[key]) for key in cases if key in labelled}
+        room = int(max_mb * MEGABYTE) - comparison_bytes(findings)
+        pages = _pages(cases, verdicts, marks, room, jobs)
+    name = "the shipped classifier" if model is None else f"the classifier “{Path(model).resolve().name}”"
+    return document(pages, title, name, prior, findings, warnings), pages
 
 
 def _check_output(path: Path, inputs: Sequence[Sources | None]) -> None:
@@ -87,11 +133,14 @@ def _check_output(path: Path, inputs: Sequence[Sources | None]) -> None:
     protect_inputs(path, *inputs)
 
 
-def _keep(cases: Cases, problems: set[str]) -> None:
-    if unknown := problems - {key.problem_id for key in cases}:
-        example = next(iter(cases)).problem_id
+def _keep(cases: Cases, problems: set[str], llm: str | None) -> None:
+    if llm and llm not in (known := sorted({key.model_id for key in cases})):
+        raise UserError(f"No case has the model_id {llm}. There are: {', '.join(known)}.")
+    keys = [key for key in cases if llm in (None, key.model_id)]
+    if unknown := problems - {key.problem_id for key in keys}:
+        example = keys[0].problem_id
         raise UserError(f"No case has the problem_id {min(unknown)}. --problem takes an id such as {example}.")
-    cases.cards = {key: cards for key, cards in cases.cards.items() if key.problem_id in problems}
+    cases.cards = {key: cases.cards[key] for key in keys if not problems or key.problem_id in problems}
 
 
 def _pages(

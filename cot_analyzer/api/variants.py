@@ -1,12 +1,14 @@
 """`perturb`: problems to variants."""
 
 import logging
+import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
 import polars as pl
+import regex
 
 from cot_analyzer.api.progress import progress
 from cot_analyzer.api.settings import resolve_recipe
@@ -35,6 +37,8 @@ log = logging.getLogger(__name__)
 REWRITE_TEMPERATURE = 0.6
 # Translations differ by their language, so they need no chance.
 TRANSLATION_TEMPERATURE = 0.0
+# problems/*, or my problems.csv
+_PATH = regex.compile(r"(?ai)[\w./\\~*:-]+|.*\.(?:jsonl?|ndjson|[ct]sv|parquet|toml|gz)|.*/\*+")
 Rewrites = dict[str, str | None]
 """Each rewrite by `rewrite_key`; None if it was rejected."""
 
@@ -52,8 +56,11 @@ def perturb(
 ) -> pl.DataFrame:
     """Each problem, its user's own variants, and up to `variants` new ones per family.
 
-    With `llm`, that model writes the challenge's five families, and `translate` if `families` names it.
-    The result is a table that `rollout` takes.
+    `problems` is a table, a file, or the text of one problem or several. With `llm`, that model writes the
+    challenge's five families, and `translate` if `families` names it.
+
+    Returns a table that `rollout` takes: `problem_id`, `perturbation`, `variant`, `problem`, `gold`, `keeps_answer`
+    and `writer`.
     """
     settings = resolve_recipe(recipe, None)
     settings = replace(settings, writer=llm or settings.writer)
@@ -63,7 +70,7 @@ def perturb(
     usual = [family for family in REWRITES if family != TRANSLATE] if settings.writer else list(RULES)
     needed = dict.fromkeys(families or [*usual, TEMPLATE], variants)
     check_families(list(needed), settings)
-    table = read_problems(problems, seed)
+    table = read_problems(_as_rows(problems), seed)
     rewrites: Rewrites = {}
     if settings.writer:
         servers = servers or ServerOptions()
@@ -84,6 +91,15 @@ def perturb(
     schema = dict.fromkeys(rows[0], pl.String) | {"keeps_answer": pl.Boolean}
     frame = pl.DataFrame(rows, schema=schema)
     return frame.drop(c for c in ("group", "model_id", "reasoning_effort") if frame[c].is_null().all())
+
+
+def _as_rows(problems: Sources) -> Sources:
+    """Strings that name no file, and are not spelled like one, are the problems themselves."""
+    texts = [problems] if isinstance(problems, str) else problems
+    if not isinstance(texts, list | tuple) or not texts:
+        return problems
+    are_problems = all(isinstance(t, str) and not _PATH.fullmatch(t) and not os.path.exists(t) for t in texts)  # noqa: PTH110
+    return [{"problem": text} for text in texts] if are_problems else problems
 
 
 class Gaps:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from cot_analyzer.cli import analysis, bundling, learning, reporting, rescoring, sampling
+from cot_analyzer.cli import analysis, bundling, comparing, learning, reporting, rescoring, sampling
 from cot_analyzer.cli.tables import with_table_options
 from cot_analyzer.errors import UserError
 from cot_analyzer.terminal import printable
@@ -27,6 +27,7 @@ _PANELS: dict[str, list[Any]] = {
     "From problems": [sampling.check, sampling.perturb, sampling.rollout],
     "From rollouts": [
         analysis.score,
+        comparing.compare,
         reporting.report,
         analysis.parse,
         analysis.vote,

@@ -29,7 +29,7 @@ def perturb(
     """Write variants of each problem that a robust solver would answer just as well."""
     ready([problems], out)
     table = cot_analyzer.perturb(
-        problems,
+        Path(problems) if isinstance(problems, str) else problems,
         seed=seed,
         families=options.comma_list(families),
         variants=variants,

@@ -11,7 +11,7 @@ _PORTABLE = (
     "presets/*.toml",
 )
 _EXCEPT = (
-    *("__main__.py", "language.py", "traces/symbolic.py"),
+    *("__main__.py", "figures.py", "language.py", "traces/symbolic.py"),
     *(f"engines/{name}.py" for name in ("choose", "vllm_engine", "vllm_start")),
 )
 

@@ -33,11 +33,8 @@ class Trial(NamedTuple):
 
     def p_value(self, candidates: int = MAX_CANDIDATES) -> float:
         """Fisher's one-sided exact test, times the number of tests that a case is allowed (Bonferroni)."""
-        asked, others = len(self.variants), len(self.originals)
-        seen = self.lost(self.variants)
-        lost = seen + self.lost(self.originals)
-        as_extreme = sum(math.comb(asked, n) * math.comb(others, lost - n) for n in range(seen, lost + 1))
-        return min(as_extreme / math.comb(asked + others, lost) * len(LOOKS) * max(candidates, MAX_CANDIDATES), 1.0)
+        p_value = fisher(self.lost(self.variants), len(self.variants), self.lost(self.originals), len(self.originals))
+        return min(p_value * len(LOOKS) * max(candidates, MAX_CANDIDATES), 1.0)
 
 
 class DepartingStep(NamedTuple):
@@ -65,6 +62,13 @@ class Witness(NamedTuple):
     def instead(self) -> str | None:
         """What the variant most often gives in place of the answer."""
         return Counter(given for given in self.variant_answers if given != self.answer).most_common(1)[0][0]
+
+
+def fisher(lost: int, tries: int, others_lost: int, others: int) -> float:
+    """The chance that so many of all the losses fall among `tries`, if those are no different from the `others`."""
+    total = lost + others_lost
+    as_extreme = sum(math.comb(tries, n) * math.comb(others, total - n) for n in range(lost, total + 1))
+    return as_extreme / math.comb(tries + others, total)
 
 
 def trial(case: Case, confirmations: Sequence[Rollout], variant: tuple[str, str], look: int) -> Trial | None:

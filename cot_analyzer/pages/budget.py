@@ -9,7 +9,7 @@ BYTES_PER_CASE = 3_000
 # Real traces seldom pack tighter than this, so a longer first try would be wasted.
 MAX_CHARS_PER_BYTE = 3.0
 # Taken off the top: the font, the styles and the scripts, and a case's row in the overview.
-PAGE_BYTES = 220_000
+PAGE_BYTES = 235_000
 ROW_BYTES = 1_500
 # However large the budget, a case must open quickly.
 MAX_CASE_BYTES = 4_000_000

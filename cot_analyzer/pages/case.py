@@ -3,7 +3,8 @@
 import base64
 import gzip
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import regex
@@ -11,6 +12,7 @@ import regex
 from cot_analyzer.hashing import digest
 from cot_analyzer.learning.verdict import Verdict
 from cot_analyzer.pages import budget
+from cot_analyzer.pages.alignment import anchors, landmarks
 from cot_analyzer.pages.differences import difference
 from cot_analyzer.pages.gaps import gaps
 from cot_analyzer.pages.lineup import Entry, Lineup
@@ -19,7 +21,7 @@ from cot_analyzer.pages.pulls import pulls_of
 from cot_analyzer.pages.shading import LEVELS, shading_of
 from cot_analyzer.pages.steps import shown_steps, weight
 from cot_analyzer.pages.templating import encode, render
-from cot_analyzer.records import CaseKey, Rollout
+from cot_analyzer.records import CaseKey, Rollout, Slot
 
 MAX_PROBLEM_CHARS = 10_000
 MAX_DIFFERENCE_CHARS = 2_000
@@ -51,7 +53,10 @@ class Order(NamedTuple):
 
 
 class CasePage(NamedTuple):
-    """`view` is base64 of gzipped JSON, which no text in a trace can break out of."""
+    """`view` is base64 of gzipped JSON, which no text in a trace can break out of.
+
+    `traces` numbers those that the view holds.
+    """
 
     key: CaseKey
     anchor: str
@@ -63,6 +68,9 @@ class CasePage(NamedTuple):
     shortened: bool
     has_maths: bool
     view: str
+    styles: Sequence[str] = ()
+    is_wrong: bool = False
+    traces: Mapping[Slot, int] = {}
 
 
 class _Written(NamedTuple):
@@ -83,10 +91,11 @@ def case_page(order: Order) -> CasePage:
     fixed = _without_traces(lineup, order)
     weights = [min(weight(entry), budget.MAX_TRACE_CHARS) for entry in lineup.by_interest]
     room = min(sum(weights), int(order.allowed * budget.MAX_CHARS_PER_BYTE))
+    matched = cache(lambda entry: anchors(entry.path, lineup.reference.path))
     while True:
         kept = weights if room >= sum(weights) else weights[: room // MIN_TRACE_CHARS]
         rooms = zip(lineup.by_interest, budget.fair_shares(kept, room), strict=False)
-        traces = {entry.number: _trace(entry, own) for entry, own in rooms}
+        traces = {entry.number: _trace(entry, own, matched(entry)) for entry, own in rooms}
         content = _content(fixed, traces)
         view = base64.b64encode(gzip.compress(encode(content), 6, mtime=0)).decode()
         if len(view) <= order.allowed or not traces:
@@ -95,7 +104,7 @@ def case_page(order: Order) -> CasePage:
     return CasePage(
         key=lineup.case.key,
         anchor=fixed["anchor"],
-        problem=lineup.case.problem,
+        problem=lineup.original or lineup.case.problem,
         verdict=order.verdict,
         label=order.label,
         statuses=[entry.status for entry in lineup.entries if entry.status != "apart"],
@@ -103,6 +112,9 @@ def case_page(order: Order) -> CasePage:
         shortened=sum(trace.whole for trace in traces.values()) < len(weights),
         has_maths="<math" in content,
         view=view,
+        styles=[entry.style for entry in lineup.entries if entry.status != "apart"],
+        is_wrong=lineup.is_wrong,
+        traces={entry.rollout.slot: entry.number for entry in lineup.entries if entry.number in traces},
     )
 
 
@@ -110,7 +122,7 @@ def _without_traces(lineup: Lineup, order: Order) -> dict[str, Any]:
     """What the templates are given, however much room the traces get."""
     grid = _grid(lineup)
     variants = [entries[0] for entries in _variants(lineup) if not entries[0].rollout.is_original]
-    original = lineup.case.problem if lineup.case.has_original else None
+    original = lineup.original
     limit = min(max(order.allowed // 2 // max(len(variants), 1), MIN_DIFFERENCE_CHARS), MAX_DIFFERENCE_CHARS)
     witness = order.verdict.confirmed
     return {
@@ -125,6 +137,7 @@ def _without_traces(lineup: Lineup, order: Order) -> dict[str, Any]:
         "grid": grid,
         "by_sample": all(entry.rollout.sample == n for _, row in grid for n, entry in enumerate(row)),
         "differences": [(e, difference(original, e.rollout.problem, limit)) for e in variants[:MAX_VARIANTS]],
+        "wordings": {entry.rollout.slot[:2]: f"wording-{entry.number}" for entry in variants[:MAX_VARIANTS]},
         "more_variants": len(variants[MAX_VARIANTS:]),
         "uncertainty": uncertainty_plot(lineup),
         "drift": drift_plot(lineup),
@@ -161,9 +174,12 @@ def _grid(lineup: Lineup) -> list[tuple[str, list[Entry]]]:
     return [(lineup.variant_name(entries[0]), entries) for entries in variants]
 
 
-def _trace(entry: Entry, room: int) -> _Written:
+def _trace(entry: Entry, room: int, matched: list[tuple[int, int]]) -> _Written:
     shading = shading_of(entry.trace, entry.bits)
     steps = shown_steps(entry, shading, room)
     whole = len(steps) == len(entry.trace.steps) and not any(step.cut for step in steps)
-    html = render("trace.html", entry=entry, steps=steps, whole=whole, shaded=bool(shading))
+    marks = landmarks(entry.trace, [step.number for step in steps])
+    html = render(
+        "trace.html", entry=entry, steps=steps, whole=whole, shaded=bool(shading), marks=marks, anchors=matched
+    )
     return _Written(html, whole, bool(shading))

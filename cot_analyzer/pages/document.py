@@ -4,21 +4,44 @@ import base64
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from importlib.resources import files
 
 from markupsafe import Markup
 
+from cot_analyzer.comparison.findings import Findings
 from cot_analyzer.pages.case import CasePage
+from cot_analyzer.pages.comparison import comparison_view
 from cot_analyzer.pages.font import maths_font
-from cot_analyzer.pages.overview import accuracy, histogram
+from cot_analyzer.pages.overview import accuracy, histogram, short_names
 from cot_analyzer.pages.templating import encode, llm_of, render
+from cot_analyzer.records import CaseKey, Slot
 
-STYLES = ("base.css", "overview.css", "case.css", "trace.css", "maths.css")
-SCRIPTS = ("overview.js", "case.js", "router.js")
+STYLES = ("base.css", "overview.css", "comparison.css", "case.css", "trace.css", "maths.css")
+SCRIPTS = ("overview.js", "case.js", "panes.js", "router.js")
 _HOME = files("cot_analyzer.pages")
 
 
-def document(pages: Sequence[CasePage], title: str, classifier: str, prior: float) -> bytes:
+@dataclass(frozen=True)
+class Inline:
+    """A page that a notebook displays. Its frame has no access to the notebook."""
+
+    html: str = field(repr=False)
+    height: int
+
+    def _repr_html_(self) -> str:
+        frame = '<iframe sandbox="allow-scripts" title="cot-analyzer" width="100%" height="{}" srcdoc="{}"></iframe>'
+        return str(Markup(frame).format(self.height, self.html))
+
+
+def document(
+    pages: Sequence[CasePage],
+    title: str,
+    classifier: str,
+    prior: float,
+    findings: Findings | None = None,
+    warnings: Sequence[str] = (),
+) -> bytes:
     """Least robust case first. The policy lets only the page's own script and styles run, and nothing load."""
     pages = sorted(pages, key=lambda page: page.verdict.p_robust)
     style = _joined(STYLES) + (_font() if any(page.has_maths for page in pages) else "")
@@ -28,6 +51,9 @@ def document(pages: Sequence[CasePage], title: str, classifier: str, prior: floa
         "font-src data:; img-src data:; base-uri 'none'; form-action 'none'"
     )
     labels = [page.label for page in pages if page.label]
+    llms = sorted({llm_of(page.key) for page in pages})
+    links: dict[tuple[CaseKey, Slot | None], str] = {(page.key, None): page.anchor for page in pages}
+    links |= {(page.key, slot): f"{page.anchor}/{number}" for page in pages for slot, number in page.traces.items()}
     html = render(
         "page.html",
         title=title,
@@ -37,7 +63,10 @@ def document(pages: Sequence[CasePage], title: str, classifier: str, prior: floa
         style=Markup(style),
         script=Markup(script),
         pages=pages,
-        llms=sorted({llm_of(page.key) for page in pages}),
+        llms=llms,
+        short_names=short_names(llms),
+        warnings=warnings,
+        **(comparison_view(findings, links) if findings and findings.effects else {"findings": None}),
         histogram=histogram(pages),
         accuracy=accuracy(pages),
         unseen=accuracy([page for page in pages if page.label and not page.label.seen]),

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.pages.lineup import Lineup
 
 
@@ -13,8 +14,13 @@ class Gap(NamedTuple):
 def gaps(lineup: Lineup) -> list[Gap]:
     case, entries = lineup.case, lineup.entries
     found = []
+    if (
+        len({problem_id_of(t.rollout.problem) for t in case.originals if t.rollout.is_original and t.rollout.problem})
+        > 1
+    ):
+        found.append(Gap("No single problem", "The originals differ in their text. Give each problem its own id."))
     if not case.has_original:
-        found.append(Gap("No original", "The variants stand in for its samples, and no departure is marked."))
+        found.append(Gap("No original", "The variants that give the most common answer stand in for its samples."))
     elif len(case.originals) == 1:
         found.append(Gap("One sample", "The original was sampled once, so its own scatter is unknown."))
     if case.has_original and not case.variants:

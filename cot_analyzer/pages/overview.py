@@ -2,11 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
+import regex
+
 from cot_analyzer.pages.case import CasePage
+from cot_analyzer.terminal import clip
 
 BINS = 20
+SHORT_NAME_CHARS = 36
 
 
 class Accuracy(NamedTuple):
@@ -48,3 +53,18 @@ def histogram(pages: Sequence[CasePage]) -> list[int]:
     """Cases per equal stretch of `p_robust`."""
     counts = Counter(min(int(page.verdict.p_robust * BINS), BINS - 1) for page in pages)
     return [counts[index] for index in range(BINS)]
+
+
+def short_names(names: Sequence[str]) -> list[str]:
+    """For a menu. A long name starts at the word where it parts from the name that is most like it."""
+    short = []
+    for name in names:
+        shared = max((_shared_start(name, other) for other in names if other != name), key=len, default="")
+        word = regex.search(r"[\p{L}\d.]{0,12}$", shared[: len(name) - 1])
+        start = max(min(word.start() if word else 0, len(name) - SHORT_NAME_CHARS), 0)
+        short.append(("…" if start else "") + clip(name[start:], SHORT_NAME_CHARS))
+    return short
+
+
+def _shared_start(one: str, other: str) -> str:
+    return "".join(pair[0] for pair in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False)))

@@ -78,7 +78,7 @@ def _plot(
 
     def line(entry: Entry, curve: Curve) -> Line:
         xs, ys = curve.x * WIDTH, (1 - curve.y / ceiling) * HEIGHT
-        departure = entry.departure if entry.status != "same" else None
+        departure = entry.departure if entry.status != "same" and not entry.correct else None
         at = place(entry, departure.step) if departure else None
         mark = None if at is None else (round(at * WIDTH, 1), round(float(np.interp(at, curve.x, ys)), 1))
         return Line(entry, " ".join(f"{x:.0f},{y:.0f}" for x, y in zip(xs, ys, strict=True)), mark)

@@ -37,11 +37,13 @@ class Pulls(NamedTuple):
 
 
 def pulls_of(lineup: Lineup) -> Pulls | None:
-    """The strongest pull comes first."""
+    """The strongest pull comes first, but renamings last: the old name is bound to fall."""
     entry = next((entry for entry in lineup.entries if entry.rollout.replays), None)
     if entry is None:
         return None
-    replays = sorted(entry.rollout.replays, key=lambda replay: sum(replay.gains))[:MAX_ROWS]
+    replays = sorted(entry.rollout.replays, key=lambda replay: (replay.perturbation == "rename", sum(replay.gains)))[
+        :MAX_ROWS
+    ]
     top = max(MIN_TOP, *(replay.fall for replay in replays))
     rows = []
     for replay in replays:

@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cot_analyzer.learning.wording import in_words, p_value
 from cot_analyzer.pages import text
-from cot_analyzer.records import DEFAULT_EFFORT, CaseKey
+from cot_analyzer.records import CaseKey, llm_name
 from cot_analyzer.terminal import clip
 
 
@@ -25,7 +25,7 @@ def several(count: int, noun: str) -> str:
 
 
 def llm_of(key: CaseKey) -> str:
-    return key.model_id if key.reasoning_effort == DEFAULT_EFFORT else f"{key.model_id} ({key.reasoning_effort})"
+    return llm_name(key.model_id, key.reasoning_effort)
 
 
 @cache

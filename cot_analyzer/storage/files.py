@@ -4,18 +4,27 @@ import glob
 import gzip
 import io
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, Protocol, TextIO
 
 import polars as pl
 
 from cot_analyzer.errors import UserError
+from cot_analyzer.storage.in_memory import Records, as_table
 from cot_analyzer.storage.limits import MAX_RECORD_BYTES, check_record, check_unpacked, scaled
 
 PathLike = str | os.PathLike[str]
-Source = PathLike | pl.DataFrame
+
+
+class ArrowTable(Protocol):
+    """Such as one of pyarrow or pandas."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+Source = PathLike | pl.DataFrame | ArrowTable | Records | Sequence[Mapping[str, Any]]
 
 TABLE_ENDINGS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
 CHUNK_BYTES = 2**20
@@ -43,12 +52,12 @@ class Table:
 class Input(NamedTuple):
     """`named` is false for a file found through a folder or glob, which may be skipped."""
 
-    source: Path | pl.DataFrame
+    source: Path | pl.DataFrame | Records
     named: bool
     table: Table = Table(())
 
     def __str__(self) -> str:
-        return str(self.source) if isinstance(self.source, Path) else "the data frame"
+        return str(self.source) if isinstance(self.source, Path | Records) else "the data frame"
 
     @property
     def path(self) -> Path | None:
@@ -73,7 +82,7 @@ def expand(sources: Sources) -> list[Input]:
     inputs: list[Input] = []
     seen: set[tuple[Path, str]] = set()
     for source, table in _flat(sources, Table(())):
-        if isinstance(source, pl.DataFrame | Input):
+        if isinstance(source, pl.DataFrame | Records | Input):
             inputs.append(source if isinstance(source, Input) else Input(source, True, table))
             continue
         path = Path(source).expanduser()
@@ -105,17 +114,25 @@ def protect_inputs(out: Path, *sources: Sources | None) -> None:
         raise UserError(f"{out} is one of the inputs, and would be lost. Choose another --out.")
 
 
-def _flat(sources: Sources, table: Table) -> Iterator[tuple[Source | Input, Table]]:
-    if isinstance(sources, str | os.PathLike | pl.DataFrame | Input):
+def _flat(sources: Any, table: Table) -> Iterator[tuple[PathLike | pl.DataFrame | Records | Input, Table]]:
+    if isinstance(sources, str | os.PathLike | Input):
         yield sources, table
+    elif (in_memory := as_table(sources)) is not None:
+        yield in_memory, table
     elif isinstance(sources, Table):
         yield from _flat(sources.source, sources)
     elif type(sources).__name__ == "RequestOutput":
         raise UserError("vLLM's outputs do not name their LLM. Pass cot_analyzer.from_vllm(outputs, model_id=...).")
     elif isinstance(sources, Iterable) and not isinstance(sources, Mapping | bytes):
-        yield from (found for source in sources for found in _flat(source, table))
+        items = list(sources)
+        if items and isinstance(items[0], Mapping):
+            yield Records(items, "the list"), table
+        else:
+            yield from (found for source in items for found in _flat(source, table))
     else:
-        raise UserError(f"Expected paths or polars frames, not {type(sources).__name__}. Use polars.DataFrame(...).")
+        raise UserError(
+            f"Expected paths, a list of dicts, or a polars, pandas or Arrow table, not {type(sources).__name__}."
+        )
 
 
 def _files_under(path: Path) -> list[Path]:

@@ -82,13 +82,17 @@ def numbered(cards: list[Card]) -> list[Card]:
     return cards
 
 
+def distinct(cards: list[Card]) -> list[Card]:
+    return list({(card.question, card.sample, card.text): card for card in cards}.values())
+
+
 def without_repeats(cards: list[Card], dropped: bool) -> list[Card]:
     """Reports both kinds of duplicate, and leaves out the kind that is certainly a copy.
 
     Equal texts under other sample numbers may be honest, as short answers at a low temperature are. Only
     seeds that differ prove it.
     """
-    unique = list({(card.question, card.sample, card.text): card for card in cards}.values())
+    unique = distinct(cards)
     if repeats := len(cards) - len(unique):
         fate = "Each counts once." if dropped else "They keep their rows here, and count once for a verdict."
         log.warning("%d rollouts repeat another one, sample number and text alike (duplicates). %s", repeats, fate)

@@ -1,4 +1,4 @@
-"""The plots of an evaluation."""
+"""Draws the plots of an evaluation, and saves figures."""
 
 from collections.abc import Callable, Mapping
 from itertools import cycle
@@ -6,50 +6,65 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
+from cot_analyzer.figures import COLOURS, Picture, as_text
 from cot_analyzer.learning.dataset import Dataset
 from cot_analyzer.learning.fit import balanced_weights
 from cot_analyzer.learning.validation import OURS, Prediction
 from cot_analyzer.storage.atomic import replacing
 
-# Okabe and Ito's colours, which colour-blind people can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 RELIABILITY_BINS = 8
 MAX_BARS = 20
 # A point on fewer cases than this is noise.
 MIN_CASES_PER_POINT = 20
 
 
-def write_plots(
-    folder: Path, data: Dataset, ours: Prediction, plain: Prediction, importance: Mapping[str, float]
-) -> None:
+def save_figure(figure: Figure, path: Path, dpi: int = 130) -> None:
+    """Journals refuse Matplotlib's default Type 3 fonts. Without dates, a rerun gives the same bytes."""
+    kind = path.suffix.lower().removeprefix(".")
+    undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(kind)
+    with rc_context({"pdf.fonttype": 42, "svg.hashsalt": "cot-analyzer"}), replacing(path) as draft:
+        figure.savefig(draft, format=kind, dpi=dpi, metadata=undated)
+
+
+def draw_plots(
+    data: Dataset, ours: Prediction, plain: Prediction, importance: Mapping[str, float]
+) -> dict[str, Figure]:
     plots: dict[str, Callable[[Axes], None]] = {
         "roc": lambda axes: _roc(axes, data, ours, plain),
         "reliability": lambda axes: _reliability(axes, data, ours),
         "importance": lambda axes: _importance(axes, importance),
     }
+    figures: dict[str, Figure] = {}
     for name, draw in plots.items():
-        figure = Figure(figsize=(6.4, 4.8), layout="constrained")
-        draw(axes := figure.subplots())
+        figures[name] = Picture(figsize=(6.4, 4.8), layout="constrained")
+        draw(axes := figures[name].subplots())
         axes.spines[["top", "right"]].set_visible(False)
-        with replacing(folder / f"{name}.png") as draft:
-            figure.savefig(draft, format="png", dpi=130)
+    return figures
 
 
-def write_probes_plot(path: Path, by_size: pl.DataFrame) -> None:
+def write_plots(
+    folder: Path, data: Dataset, ours: Prediction, plain: Prediction, importance: Mapping[str, float]
+) -> None:
+    for name, figure in draw_plots(data, ours, plain, importance).items():
+        save_figure(figure, folder / f"{name}.png")
+
+
+def draw_probes_plot(by_size: pl.DataFrame) -> Figure:
     """A line per corpus that has probes of several sizes, or if none has, a point per corpus."""
     enough = by_size.filter(pl.col("cases") >= min(MIN_CASES_PER_POINT, by_size["cases"].sort()[-1]))
     lines = enough.filter(pl.col("probes").n_unique().over("corpus") > 1)
     shown = (enough if lines.is_empty() else lines).partition_by("corpus", maintain_order=True)
-    figure = Figure(figsize=(9, 4), layout="constrained")
+    figure = Picture(figsize=(9, 4), layout="constrained")
     measures = {"within_auroc": "within-model AUROC", "brier": "Brier score"}
     for axes, (measure, name) in zip(figure.subplots(1, 2), measures.items(), strict=True):
         for corpus, colour in zip(shown, cycle(COLOURS)):
             for (method,), line in corpus.group_by("method", maintain_order=True):
-                label = _as_text(corpus["corpus"][0]) if method == OURS else None
+                label = as_text(corpus["corpus"][0]) if method == OURS else None
                 axes.plot(line["probes"], line[measure], "o-" if label else ".:", color=colour, label=label)
         axes.set_xscale("log", base=2)
         axes.xaxis.set_major_formatter("{x:g}")
@@ -57,13 +72,7 @@ def write_probes_plot(path: Path, by_size: pl.DataFrame) -> None:
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].legend(frameon=False)
     figure.suptitle(f"{OURS} (solid) and the counts alone (dotted)")
-    with replacing(path) as draft:
-        figure.savefig(draft, format="png", dpi=110)
-
-
-def _as_text(name: str) -> str:
-    """Matplotlib would read what lies between dollars as a formula."""
-    return name.replace("$", r"\$")
+    return figure
 
 
 def _roc(axes: Axes, data: Dataset, ours: Prediction, plain: Prediction) -> None:
@@ -73,7 +82,7 @@ def _roc(axes: Axes, data: Dataset, ours: Prediction, plain: Prediction) -> None
             rows = (data.sources == source) & ~np.isnan(prediction.scores)
             if len(set(data.robust[rows])) == 2:
                 false, true, _ = roc_curve(data.robust[rows], prediction.scores[rows])
-                name = _as_text(str(source)) if prediction is ours else None
+                name = as_text(str(source)) if prediction is ours else None
                 axes.plot(false, true, style, color=COLOURS[index % len(COLOURS)], label=name)
     axes.set(xlabel="spurious cases called robust", ylabel="robust cases called robust")
     axes.set_title(f"ROC, pooled over LLMs: {OURS} (solid), plain sum (dotted)")

@@ -14,6 +14,7 @@ _COLUMNS = {
     "reasoning_effort": "prediction_reasoning_effort",
     "problem_id": "id",
     "problem": "question",
+    "original_problem": "question_orig",
     "text": "prediction",
     "reasoning": "prediction_reasoning_content",
     "finish_reason": "prediction_finish_reason",

@@ -52,7 +52,7 @@ _FIELDS: dict[str, Any] = {
     "logprobs_model": pl.String,
     "tokens": pl.List(pl.String),
 }
-COLUMNS = (*KEY_SCHEMA, *_FIELDS, "logprobs", "top_logprobs", "forced_answers", "replays")
+COLUMNS = (*KEY_SCHEMA, *_FIELDS, "logprobs", "top_logprobs", "forced_answers", "replays", "original_problem")
 
 
 def slot_cells(rollout: Rollout) -> dict[str, object]:
@@ -156,6 +156,7 @@ def rollout_from_row(row: Row) -> Rollout:
         seconds=row.number("seconds"),
         logprobs_model=row.word("logprobs_model"),
         replays=_replays(row),
+        original_problem=row.text("original_problem"),
     )
 
 
@@ -266,6 +267,7 @@ def rollout_frame(rollouts: Sequence[Rollout], floats: type[pl.DataType] = pl.Fl
         pl.Series("forced_answers", forced, pl.List(_FORCED)),
         cot_format=pl.lit(FORMAT_VERSION, pl.Int8),
         replays=pl.Series(replays, dtype=pl.List(_REPLAY)),
+        original_problem=pl.Series([r.original_problem for r in rollouts], dtype=pl.String),
     )
 
 

@@ -5,7 +5,7 @@ index of them, from which each case is then put together.
 """
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from cot_analyzer.errors import UserError
 from cot_analyzer.records import CONFIRM, LABEL, PROBE, CaseKey, Rollout
 from cot_analyzer.storage.api_replies import Joiner, Reply
 from cot_analyzer.storage.files import Input, Source, Sources, expand
-from cot_analyzer.storage.index import Card, check_ids, numbered, report_blanks, without_repeats
+from cot_analyzer.storage.index import Card, check_ids, distinct, numbered, report_blanks, without_repeats
 from cot_analyzer.storage.run.folder import BOOKKEEPING
 from cot_analyzer.storage.run.record import RUN_FILE
 from cot_analyzer.storage.skipping import BadRows
@@ -103,18 +103,38 @@ def open_cases(sources: Sources, role: str | None, manifest: Source | None = Non
     """Each case's rollouts of that role or of none; all, if `role` is None. One given twice counts once."""
     with open_spool() as spool:
         cards = _index(sources, manifest, spool, role)
-        usable = [card for card in cards if _has_role(card, role)]
-        if not usable:
-            others = " or ".join(sorted({f"`{card.role}`" for card in cards}))
-            raise UserError(f"Every rollout has the role {others}, and this command reads those of role `{role}`.")
-        # A copy of a fresh sample would make its test look surer.
-        fresh = {(card.question, card.sample): card for card in cards if card.role == CONFIRM and role == PROBE}
-        cases = Cases(spool, without_repeats(usable, dropped=True), list(fresh.values()))
+        usable = without_repeats([card for card in cards if _has_role(card, role)], dropped=True)
+        cases = _of_role(spool, cards, usable, role)
         report_blanks(usable)
         check_ids(cases.cards, for_labels=role == LABEL)
-        if without := len({card.key for card in cards}) - len(cases):
-            log.info("%d cases are left out, since they have no %s rollouts.", without, role)
         yield cases
+
+
+@contextmanager
+def open_rated(sources: Sources, manifest: Source | None = None) -> Iterator[tuple[Cases, Callable[[], Cases]]]:
+    """The rollouts that count for a rate, and a function that gives the probes alone.
+
+    Those that confirm a witness do not count: their variant was chosen for breaking the answer.
+    """
+    with open_spool() as spool:
+        cards = _index(sources, manifest, spool, None)
+        usable = without_repeats([card for card in cards if card.role != CONFIRM], dropped=True)
+        rated = Cases(spool, usable)
+        report_blanks(usable)
+        check_ids(rated.cards, for_labels=False)
+        yield rated, lambda: _of_role(spool, cards, distinct([c for c in cards if _has_role(c, PROBE)]), PROBE)
+
+
+def _of_role(spool: Spool, cards: list[Card], usable: list[Card], role: str | None) -> Cases:
+    if not usable:
+        others = " or ".join(sorted({f"`{card.role}`" for card in cards}))
+        raise UserError(f"Every rollout has the role {others}, and this command reads those of role `{role}`.")
+    # A copy of a fresh sample would make its test look surer.
+    fresh = {(card.question, card.sample): card for card in cards if card.role == CONFIRM and role == PROBE}
+    cases = Cases(spool, usable, list(fresh.values()))
+    if without := len({card.key for card in cards}) - len(cases):
+        log.info("%d cases are left out, since they have no %s rollouts.", without, role)
+    return cases
 
 
 def read_rollouts(sources: Sources, manifest: Source | None = None) -> list[Rollout]:

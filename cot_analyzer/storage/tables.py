@@ -13,6 +13,7 @@ from cot_analyzer.storage.csv_rows import HEADER_SEARCH_LINES as HEADER_SEARCH_L
 from cot_analyzer.storage.csv_rows import csv_rows
 from cot_analyzer.storage.files import TABLE_ENDINGS, check_packed_size, ending, open_bytes, open_text
 from cot_analyzer.storage.frame_rows import frame_rows, parquet_rows
+from cot_analyzer.storage.in_memory import Records
 from cot_analyzer.storage.json_rows import json_rows
 from cot_analyzer.storage.rows import Row, column_name
 
@@ -20,7 +21,7 @@ FORMAT_VERSION = 1
 _ARCHIVES = (b"PK\x03\x04", b"\xfd7zXZ", b"\xd0\xcf\x11\xe0", b"\x28\xb5\x2f\xfd", b"ARROW1")
 
 
-def read_rows(source: Path | pl.DataFrame, known: Collection[str]) -> Iterator[Row]:
+def read_rows(source: Path | pl.DataFrame | Records, known: Collection[str]) -> Iterator[Row]:
     """The rows that are not blank. `known` are column names by which to find a CSV's header."""
     for row in scan_rows(source, known):
         if isinstance(row, UserError):
@@ -28,9 +29,13 @@ def read_rows(source: Path | pl.DataFrame, known: Collection[str]) -> Iterator[R
         yield row
 
 
-def scan_rows(source: Path | pl.DataFrame, known: Collection[str]) -> Iterator[Row | UserError]:
+def scan_rows(source: Path | pl.DataFrame | Records, known: Collection[str]) -> Iterator[Row | UserError]:
     """As `read_rows`, with an error in place of each row that is malformed. A fault of the whole file is raised."""
-    rows = frame_rows(source, "the data frame") if isinstance(source, pl.DataFrame) else _file_rows(source, known)
+    rows: Iterator[Row | UserError]
+    if isinstance(source, Path):
+        rows = _file_rows(source, known)
+    else:
+        rows = source.rows() if isinstance(source, Records) else frame_rows(source, "the data frame")
     for row in rows:
         if isinstance(row, Row) and (row.integer("cot_format") or 0) > FORMAT_VERSION:
             raise row.error(f"format {row.word('cot_format')} is from a newer cot-analyzer. Upgrade to read it.")

@@ -2,7 +2,7 @@
 
 import gzip
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -25,10 +25,11 @@ _SPLIT_BYTES = {"logprobs": "logprobs.list.element", "top_logprobs": "top_logpro
 _FLOAT_LISTS = [k for f in (pl.Float32, pl.Float64) for k in (pl.List(f), pl.List(pl.List(f)))]
 
 
-def check_output(path: Path) -> None:
-    """Fails before the work is done, not after."""
-    if ending(path) not in WRITABLE or path.is_dir():
-        raise UserError(f"Cannot write a table to {path}. Give a file that ends in {', '.join(WRITABLE)}.")
+def check_output(path: Path, endings: Sequence[str] = WRITABLE) -> None:
+    """Fails before the work is done, not after. Only tables can be gzipped."""
+    kind = ending(path) if ending(path) in WRITABLE else path.suffix.lower()
+    if kind not in endings or path.is_dir():
+        raise UserError(f"Cannot write to {path}. Give a file that ends in {', '.join(endings)}.")
 
 
 def write_table(frame: pl.DataFrame, path: Path) -> None:

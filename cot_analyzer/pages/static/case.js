@@ -13,32 +13,26 @@ function showCase(view) {
   article.innerHTML = view.case;
 }
 
+/** Without a number, the trace that the pane opens with. Returns whether the pane changed. */
 function showTrace(pane, number) {
   const select = pane.querySelector("select");
-  if (Object.hasOwn(traces, number)) select.value = number;
-  if (pane.dataset.shown === select.value) return;
+  select.value = Object.hasOwn(traces, number) ? number : select.querySelector("[selected]").value;
+  if (pane.dataset.shown === select.value) return false;
   pane.dataset.shown = select.value;
   pane.querySelector(".trace").innerHTML = traces[select.value];
-  if (pane.querySelector(".leaves:not(.rejoins)")) scrollToDeparture(pane);
+  const change = document.getElementById(select.selectedOptions[0].dataset.wording);
+  pane.querySelector(".wording").replaceChildren(...(change?.cloneNode(true).childNodes ?? []));
+  return true;
 }
 
-/** The first pane keeps the original, and the last shows the trace that was asked for. */
-function showTraces(number) {
+/** The last pane shows the trace that was asked for, at its departure, and the first one the matching place. */
+function showTraces(last, first) {
   const panes = [...article.querySelectorAll(".pane")];
-  for (const pane of panes) showTrace(pane, pane === panes.at(-1) ? number : undefined);
+  const changed = panes.filter((pane) => showTrace(pane, pane === panes.at(-1) ? last : first));
+  for (const box of article.querySelectorAll(".steps")) drawWindow(box);
+  const leader = panes.at(-1)?.querySelector(".steps");
+  if (!leader || !changed.length) return;
+  const departure = changed.includes(panes.at(-1)) && leader.querySelector(".leaves");
+  if (departure) goTo(leader, numberOf(departure));
+  else follow(leader);
 }
-
-function scrollToDeparture(pane) {
-  const steps = pane.querySelector(".steps");
-  steps.scrollTop = pane.querySelector(".leaves").offsetTop - steps.clientHeight / 3;
-}
-
-article.addEventListener("change", ({ target }) => {
-  if (target.matches("select")) showTrace(target.closest(".pane"), target.value);
-});
-article.addEventListener("click", ({ target }) => {
-  if (!target.matches(".jump")) return;
-  const pane = target.closest(".pane");
-  scrollToDeparture(pane);
-  pane.querySelector(".leaves").scrollIntoView({ block: "nearest" });
-});

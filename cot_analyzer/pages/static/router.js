@@ -1,27 +1,37 @@
-// The address says what is shown: nothing for the overview, #case for a case, #case/3 for one of its traces.
+// The address says what is shown: nothing for the overview, #case for a case, and #case/3/0 for its traces 3 and 0.
 
 const overview = document.getElementById("overview");
 const detail = document.getElementById("detail");
+const lost = document.getElementById("lost");
 const reportTitle = document.title;
+const JUMPS = { d: ".leaves", a: ".gives", n: ".doubt, .call" };
 let opened = null;
 let overviewScroll = 0;
 
 async function route() {
   const address = location.hash;
-  const [anchor, trace] = address.slice(1).split("/");
+  const [anchor, last, first] = address.slice(1).split("/");
   const packed = document.getElementById(`view-${anchor}`);
+  tellLost(anchor && !packed, "This report has no case at that address. The link may be to another report.");
   if (!packed) return showOverview();
   if (opened !== anchor) {
     const view = await unpack(packed).catch(() => null);
     if (address !== location.hash) return;
     openCase(anchor, view);
   }
-  showTraces(trace);
-  const pane = trace && article.querySelector(".pane:last-child");
+  const absent = [last, first].some((number) => number && !Object.hasOwn(traces, number));
+  tellLost(absent, "This case has no such trace, or it was left out to keep the page small.");
+  showTraces(last, first);
+  const pane = last && !absent && article.querySelector(".pane:last-child");
   if (pane) {
-    pane.querySelector("select").focus({ preventScroll: true });
+    pane.querySelector(".steps")?.focus({ preventScroll: true });
     pane.scrollIntoView();
   } else scrollTo(0, 0);
+}
+
+function tellLost(isLost, message) {
+  lost.hidden = !isLost;
+  lost.textContent = message;
 }
 
 function openCase(anchor, view) {
@@ -40,7 +50,7 @@ function openCase(anchor, view) {
   }
   const heading = article.querySelector("h1");
   document.title = heading ? `${heading.textContent} · ${reportTitle}` : reportTitle;
-  if (!document.activeElement.matches("#previous, #next")) heading?.focus({ preventScroll: true });
+  if (!isInline && !document.activeElement.matches("#previous, #next")) heading?.focus({ preventScroll: true });
 }
 
 function showOverview() {
@@ -48,22 +58,47 @@ function showOverview() {
   overview.hidden = false;
   document.title = reportTitle;
   article.replaceChildren();
-  if (opened) {
+  if (!lost.hidden) scrollTo(0, 0);
+  else if (opened) {
     scrollTo(0, overviewScroll);
-    table.querySelector(`a[href="#${opened}"]`).focus();
+    const fromList = document.querySelector(`#reading [data-case="${opened}"]:not([hidden]) a`);
+    const isInView = fromList && fromList.getBoundingClientRect().top > 0;
+    (isInView ? fromList : table.querySelector(`a[href="#${opened}"]`)).focus();
   }
   opened = null;
 }
 
+const addressOf = (hash) => location.href.split("#")[0] + hash;
+
 history.scrollRestoration = "manual";
 addEventListener("hashchange", route);
-// Choosing the same answer again changes no address.
-article.addEventListener("click", ({ target }) => {
-  if (target.closest("a")?.hash === location.hash) route();
+addEventListener("popstate", restoreChoices);
+addEventListener("click", (event) => {
+  const hash = event.target.closest("a[href]")?.getAttribute("href");
+  // Choosing the same answer again changes no address.
+  if (hash === location.hash) route();
+  if (hash && isInline) {
+    // The link would lead to the notebook's own address.
+    event.preventDefault();
+    location.replace(addressOf(hash));
+  }
+});
+article.addEventListener("change", ({ target }) => {
+  if (target.id === "together") follow(article.querySelector(".pane:last-child .steps") ?? article.querySelector(".steps"));
+  if (!target.matches("select")) return;
+  const numbers = all(".pane select", article).map((select) => select.value).reverse();
+  history.replaceState(null, "", addressOf(`#${opened}/${numbers.join("/")}`));
+  showTraces(...numbers);
 });
 addEventListener("keydown", (event) => {
-  const id = { Escape: "back", k: "previous", j: "next" }[event.key];
-  const busy = event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select");
-  if (opened && id && !busy) document.getElementById(id).click();
+  if (!opened || event.ctrlKey || event.metaKey || event.altKey) return;
+  const link = document.getElementById({ Escape: "back", k: "previous", j: "next" }[event.key]);
+  const pane = event.target.closest(".pane") ?? article.querySelector(".pane:last-child");
+  if (link) link.click();
+  else if (pane && Object.hasOwn(JUMPS, event.key)) jump(pane, JUMPS[event.key]);
+  else return;
+  // A list of traces would take the letter as a choice.
+  event.preventDefault();
 });
+if (isInline && !location.hash) history.replaceState(null, "", addressOf(listedLinks()[0].hash));
 route();

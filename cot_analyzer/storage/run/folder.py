@@ -89,8 +89,8 @@ class RunFolder:
         self.variants.save()
         if not self._unsaved:
             return
-        # Only `rescore` fills `logprobs_model`, and the oldest runs lack that column.
-        unused = ["logprobs_model"] if self.holds_replays else ["logprobs_model", "replays"]
+        # All parts of a run have the same columns. Sampling never fills the first two.
+        unused = ["logprobs_model", "original_problem", *([] if self.holds_replays else ["replays"])]
         write_table(rollout_frame(self._unsaved, pl.Float32).drop(unused), self._next_part)
         self._parts += 1
         self._unsaved, self._next_part = [], self._new_part()

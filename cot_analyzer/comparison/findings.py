@@ -1,0 +1,91 @@
+"""A whole comparison, and what it shows in words."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from cot_analyzer.comparison.contrasts import Contrast
+from cot_analyzer.comparison.effects import Effect, Pair, by_condition, effect, pairs
+from cot_analyzer.comparison.reading import Break, reading_list
+from cot_analyzer.records import llm_name
+
+METHOD = (
+    "A drop is the original's rate minus the perturbed one, averaged over problems. Its 95% interval is clustered by "
+    "problem, or by group where there is one, and holds for that row alone."
+)
+
+
+class Findings(NamedTuple):
+    effects: list[Effect]
+    pairs: list[Pair]
+    reading: list[Break]
+
+
+def findings_of(contrasts: Iterable[Contrast], measure: str | None = None) -> Findings:
+    conditions = by_condition(contrasts)
+    effects = [effect(condition, own, measure) for condition, own in conditions.items()]
+    return Findings(effects, pairs(conditions, measure), reading_list(conditions, measure))
+
+
+def llm_of(row: Effect | Pair | Break) -> str:
+    return llm_name(row.model_id, row.reasoning_effort)
+
+
+def other_llm_of(row: Pair) -> str:
+    return llm_name(row.other_model_id, row.other_reasoning_effort)
+
+
+def family_of(row: Effect | Pair) -> str:
+    return row.perturbation if row.variant is None else f"{row.perturbation} {row.variant}"
+
+
+def points(share: float, signed: bool = False) -> str:
+    """A share in percentage points, with a real minus and no negative zero."""
+    return f"{100 * share:{'+' if signed else ''}z.1f}".replace("-", "−")
+
+
+def effects_in_words(effects: Sequence[Effect]) -> str:
+    tested = [row for row in effects if row.detectable is not None]
+    if not tested:
+        return "No drop could be tested; the notes say why."
+    losses = [row for row in tested if row.detectable and (row.drop or 0) > 0]
+    gains = sum(bool(row.detectable) for row in tested) - len(losses)
+    gained = f" {gains} {'shows' if gains == 1 else 'show'} a gain." if gains else ""
+    if not losses:
+        return f"No drop is detectable.{gained} {_could_show(tested, 'drop')}"
+    worst = max(losses, key=lambda row: row.drop or 0)
+    counted = f"{len(losses)} of {len(tested)} drops {'is' if len(losses) == 1 else 'are'} detectable."
+    largest = f"The largest is {points(worst.drop or 0)} points of {worst.measure}"
+    return f"{counted}{gained} {largest}, for {llm_of(worst)} under {family_of(worst)}."
+
+
+def pairs_in_words(rows: Sequence[Pair]) -> str:
+    if not rows:
+        return "No two LLMs have a drop under the same family on the same problems."
+    corrected = f", after Holm's correction for {len(rows)} comparisons" if len(rows) > 1 else ""
+    if found := sum(row.detectable for row in rows):
+        return f"{found} of {len(rows)} differences between LLMs {'is' if found == 1 else 'are'} detectable{corrected}."
+    return f"No difference between LLMs is detectable{corrected}. {_could_show(rows, 'difference')}"
+
+
+def pair_in_words(row: Pair) -> str:
+    """With the LLM that loses less first."""
+    names = [other_llm_of(row), llm_of(row)]
+    better, worse = names if row.difference >= 0 else reversed(names)
+    low, high = sorted(end if row.difference >= 0 else -end for end in (row.difference_low, row.difference_high))
+    size = f"{points(abs(row.difference))} points [{points(low)}, {points(high)}] less {row.measure}"
+    return f"Under {family_of(row)}, {better} loses {size} than {worse}, on {row.n_problems} problems."
+
+
+def break_in_words(row: Break) -> str:
+    hit = "right" if row.measure == "accuracy" else "keeps its answer"
+    counts = f"{row.original_hits} of {row.original_tries} times, and {row.perturbed_hits} of {row.perturbed_tries}"
+    return f"{hit} {counts} under {row.perturbation}"
+
+
+def _could_show(rows: Sequence[Effect | Pair], what: str) -> str:
+    sizes = sorted(round(100 * row.smallest_detectable) for row in rows if row.smallest_detectable is not None)
+    if not sizes:
+        return f"These problems are too few to show a {what} of any size."
+    span = str(sizes[0]) if sizes[0] == sizes[-1] else f"{sizes[0]} to {sizes[-1]}"
+    beyond = f" In {len(rows) - len(sizes)} rows no size would show." if len(sizes) < len(rows) else ""
+    return f"These data could have shown a {what} of about {span} points; a smaller one may well exist.{beyond}"

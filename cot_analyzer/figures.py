@@ -1,0 +1,23 @@
+"""What all Matplotlib figures share."""
+
+import io
+
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which colour-blind people can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+NOTEBOOK_DPI = 130
+
+
+class Picture(Figure):
+    """A figure that a notebook shows, though pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png", dpi=NOTEBOOK_DPI)
+        return image.getvalue()
+
+
+def as_text(name: str) -> str:
+    """Matplotlib would read what lies between dollars as a formula."""
+    return name.replace("$", r"\$")
