@@ -51,8 +51,9 @@ def settings(table, prefix=""):
 
 def columns(scratch):
     run, problem = DATA / "v1/run", "Tom has 3 apples. He buys 4 more. How many has he now?"
-    readers = ("parse", "vote", "attempts", "split", "label", "features", "score")
+    readers = ("parse", "vote", "attempts", "split", "label", "features", "score", "compare")
     tables = {name: getattr(cot, name)(run) for name in readers}
+    tables |= {"compare.pairs": tables["compare"].pairs, "compare.reading": tables["compare"].reading}
     tables["perturb"] = cot.perturb(pl.DataFrame({"problem": [problem]}))
     with scripted() as server:
         servers = cot.ServerOptions((server.url,))

@@ -1,1 +1,1 @@
-"""One function per command: paths or polars frames in, polars frames out."""
+"""One function per command: paths or tables in, polars frames out."""

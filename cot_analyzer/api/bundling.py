@@ -38,7 +38,10 @@ def bundle(
     call_seconds: float = Budget.call_seconds,
     run_seconds: float = Budget.run_seconds,
 ) -> pl.DataFrame:
-    """Writes the ZIP, and returns the labelled data that its classifier was trained on."""
+    """Writes the ZIP, and returns the labelled data that its classifier was trained on.
+
+    Columns: `labels`, `cases`, `spurious`, `llms`, `label_families`.
+    """
     classifier = resolve_model(model or SHIPPED_FOR_BUNDLE)
     if not classifier.training.get("for_bundle"):
         log.warning(

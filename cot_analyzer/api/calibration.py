@@ -28,6 +28,8 @@ def calibrate(
     """Saves a copy of the classifier in the folder `out`, and returns the reference values that it gained.
 
     The cases should be like those to be scored: a verdict then says how a case stands among them.
+
+    Columns: `llm`, `cases`, `feature`, `usual_value`.
     """
     classifier = resolve_model(model)
     by_llm: dict[str, list[dict[str, float]]] = {}

@@ -40,6 +40,11 @@ def features(
     `recipe` is that of the run which the rollouts lie in, for `train` to keep.
 
     The work goes to `jobs` processes, by default one per core, or to the Dask cluster at `scheduler`.
+
+    Columns: `model_id`, `reasoning_effort`, `problem_id`, one per feature of the catalogue, `n_originals`,
+    `n_variants`, `n_original_votes`, `n_variant_votes`, `n_votes`, `n_with_logprobs`, `n_forced`, `evidence`,
+    `embedder`, `problem_hash`, `feature_version`, `group`, `families`, `rollout_fingerprints`, `cot_format`, `recipe`,
+    `answer_counts`.
     """
     chosen = list(GROUPS) if groups is None else groups.split(",") if isinstance(groups, str) else groups
     check_groups(chosen)

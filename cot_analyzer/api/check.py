@@ -41,6 +41,9 @@ def check(
 
     `gold` fills the columns `correct`. It changes neither the rollouts nor the verdict. `until_sure` samples in
     rounds, until the verdict is sure or there are that many probes, and then looks for a witness.
+
+    Columns: `model_id`, `reasoning_effort`, `problem_id`, `p_robust`, `is_robust`, `reasons`, `evidence`, `verdict`,
+    `answer`, `n_rollouts`, `worst_family`, `witness`, `rollouts`, `correct`, `reason_list`.
     """
     if not problem.strip():
         raise UserError("The problem is empty. Give its text, in quotes.")

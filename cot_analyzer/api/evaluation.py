@@ -65,6 +65,9 @@ def evaluate(
     The inputs are those of `train`. Every row but "saved model" retrains in grouped folds, as `model` was trained.
     With the cases' `rollouts`, the held-out cases are also scored with their traces cut at each number of tokens in
     `cut_at`.
+
+    Columns: `corpus`, `method`, `cases`, `within_auroc`, `pooled_auroc`, `balanced_accuracy`, `brier`, `lead`, each
+    figure with `_low` and `_high`. The frame's `.figures` holds the plots by name.
     """
     if out is not None and Path(out).suffix in (".csv", ".jsonl", ".parquet"):
         raise UserError(f"--out is a folder here, for the table and the plots. Give one in place of {out}.")

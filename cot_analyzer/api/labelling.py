@@ -30,7 +30,12 @@ _LAST = ("drop_low", "drop_high", "could_be_noise")
 def label(
     rollouts: Sources, *, manifest: Source | None = None, min_base_accuracy: float = MIN_BASE_ACCURACY
 ) -> pl.DataFrame:
-    """A row per case, from its label rollouts. `why_unlabelled` explains a null `is_robust`."""
+    """A row per case, from its label rollouts. `why_unlabelled` explains a null `is_robust`.
+
+    Columns: `model_id`, `reasoning_effort`, `problem_id`, `is_robust`, `max_drop`, `drop_low`, `drop_high`,
+    `could_be_noise`, `base_accuracy`, `worst_family`, `why_unlabelled`, `n_rollouts`, `group`, `families`,
+    `rollout_fingerprints`, `cot_format`.
+    """
     rows = []
     with open_cases(rollouts, LABEL, manifest) as cases, progress("Grading", len(cases)) as advance:
         if not any(card.gold for cards in cases.cards.values() for card in cards):
@@ -59,7 +64,13 @@ def split(
     originals: int = 2,
     per_family: int = 1,
 ) -> pl.DataFrame:
-    """The rollouts in input order, with a role: per case, so many of the original and of each family are probes."""
+    """The rollouts in input order, with a role: per case, so many of the original and of each family are probes.
+
+    Columns: `model_id`, `reasoning_effort`, `problem_id`, `perturbation`, `variant`, `sample`, `role`, `problem`,
+    `text`, `reasoning`, `finish_reason`, `gold`, `keeps_answer`, `group`, `starts_in_thinking`, `seed`, `seconds`,
+    `tokens`, `logprobs`, `top_logprobs`, `forced_answers`, `replays`, `cot_format`, `logprobs_model`,
+    `original_problem`.
+    """
     return pl.concat(split_batches(rollouts, manifest, seed, originals, per_family))
 
 

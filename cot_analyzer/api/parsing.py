@@ -34,7 +34,11 @@ _SCHEMA: dict[str, Any] = SLOT_SCHEMA | {
 
 
 def parse(rollouts: Sources, *, manifest: Source | None = None) -> pl.DataFrame:
-    """A row per rollout, in input order."""
+    """A row per rollout, in input order.
+
+    Columns: `model_id`, `reasoning_effort`, `problem_id`, `perturbation`, `variant`, `sample`, `answer`, `correct`,
+    `truncated`, `entropy_score`, `n_tokens`, `n_steps`, `steps`.
+    """
     return pl.concat(parse_batches(rollouts, manifest))
 
 

@@ -54,6 +54,9 @@ def report(
     """Writes a self-contained page to `out`, and returns the verdicts with the columns of `score`.
 
     `problems` keeps only the cases with those ids. Traces are shortened to keep the page within `max_mb` megabytes.
+
+    Columns: `model_id`, `reasoning_effort`, `problem_id`, `p_robust`, `is_robust`, `reasons`, `evidence`, `verdict`,
+    `answer`, `n_rollouts`, `worst_family`, `witness`.
     """
     # The inputs are gone through twice.
     rollouts = list(rollouts) if isinstance(rollouts, Iterator) else rollouts

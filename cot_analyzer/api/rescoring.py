@@ -60,6 +60,11 @@ def rescore(
 
     With `replay`, one trace of each case's original is also read under its variants' prompts, and gains `replays`.
     Only probes are read then.
+
+    Columns: `model_id`, `reasoning_effort`, `problem_id`, `perturbation`, `variant`, `sample`, `role`, `problem`,
+    `text`, `reasoning`, `finish_reason`, `gold`, `keeps_answer`, `group`, `starts_in_thinking`, `seed`, `seconds`,
+    `tokens`, `logprobs`, `top_logprobs`, `forced_answers`, `replays`, `cot_format`, `logprobs_model`,
+    `original_problem`.
     """
     with rescoring(rollouts, out, llm, engine, servers, recipe, manifest, replay) as batches:
         frames = list(batches)

@@ -63,6 +63,10 @@ def rollout(
     `llm` and `reasoning_effort` serve the rows that name none. `stop_after` ends a problem's attempts on the
     original once that many agree. `until_sure` samples each case in rounds, until its verdict is sure or it has that
     many probes, and then looks for a witness. These override the recipe, as `max_tokens` and `dtype` do.
+
+    Columns: `model_id`, `reasoning_effort`, `problem_id`, `perturbation`, `variant`, `sample`, `role`, `problem`,
+    `text`, `reasoning`, `finish_reason`, `gold`, `keeps_answer`, `group`, `starts_in_thinking`, `seed`, `seconds`,
+    `tokens`, `logprobs`, `top_logprobs`, `forced_answers`, `replays`, `cot_format`.
     """
     flags = flag_settings(max_tokens, dtype, until_sure)
     parts = sample_into(problems, out, llm, engine, servers, recipe, model, seed, reasoning_effort, stop_after, flags)

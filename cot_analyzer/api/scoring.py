@@ -34,6 +34,9 @@ def score(
 
     `embedder` is a local copy of the classifier's own, for a machine without a network. The work goes to
     `jobs` processes, by default one per core, or to the Dask cluster at `scheduler`.
+
+    Columns: `model_id`, `reasoning_effort`, `problem_id`, `p_robust`, `is_robust`, `reasons`, `evidence`, `verdict`,
+    `answer`, `n_rollouts`, `worst_family`, `witness`.
     """
     return verdict_frame(verdicts_of(rollouts, model, manifest, prior, embedder, jobs, scheduler))
 

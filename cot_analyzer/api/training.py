@@ -41,6 +41,9 @@ def train(
 
     `recipe` is how the probes were sampled, which the classifier keeps for `rollout`, `check` and the bundle.
     It defaults to the one that the features carry, or else to the preset `cpu` or, with `for_bundle`, `challenge`.
+
+    Columns: `corpus`, `method`, `cases`, `within_auroc`, `pooled_auroc`, `balanced_accuracy`, `brier`, `lead`, each
+    figure with `_low` and `_high`.
     """
     pairs = read_examples(features, labels, seed)
     probes = recipe_for_training(recipe, [row for row, _ in pairs], for_bundle)

@@ -49,12 +49,22 @@ _ATTEMPT_SCHEMA = (
 
 
 def vote(rollouts: Sources, *, manifest: Source | None = None) -> pl.DataFrame:
-    """`answer`, `votes` and `weight` are the entropy vote's, or the plain majority's where logprobs are lacking."""
+    """`answer`, `votes` and `weight` are the entropy vote's, or the plain majority's where logprobs are lacking.
+
+    Columns: `model_id`, `reasoning_effort`, `problem_id`, `answer`, `votes`, `weight`, `attempts`, `method`,
+    `majority_answer`, `tail_answer`, `bottom10_answer`, `correct`, `majority_correct`, `tail_correct`,
+    `bottom10_correct`.
+    """
     return vote_table(each_case(rollouts, manifest))
 
 
 def attempts(rollouts: Sources, *, manifest: Source | None = None) -> pl.DataFrame:
-    """A row per attempt that `vote` sees."""
+    """A row per attempt that `vote` sees.
+
+    Columns: `model_id`, `reasoning_effort`, `problem_id`, `perturbation`, `variant`, `sample`, `problem`, `answer`,
+    `forced`, `tokens`, `finish`, `seconds`, `entropy_mean`, `entropy_recent`, `entropy_std`, `entropy_high_share`,
+    `entropy_calm_run`, `entropy_score`, `weight`, `tail`, `bottom10`.
+    """
     return attempt_table(rollout for _, case in each_case(rollouts, manifest) for rollout in case)
 
 

@@ -3,11 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from itertools import combinations, product
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
+from cot_analyzer.featurize.case import reply_only
 from cot_analyzer.featurize.counting import casts_vote
 from cot_analyzer.featurize.uncertainty import token_entropy
 from cot_analyzer.learning.labels import golds
@@ -33,6 +35,7 @@ class Rates(NamedTuple):
     """The `original` rate is None without an original. The counts are plain ones, for people to read.
 
     `sample` is the (variant, sample) of a miss in the variant that misses most, and `instead` the commonest miss.
+    `answer` is what hits give, unless variants have answers of their own.
     """
 
     original: float | None
@@ -147,7 +150,7 @@ def _rates(
         perturbed=perturbed,
         original_count=Count(sum(before.values()), len(before)),
         perturbed_count=Count(sum(after.values()), len(after)),
-        answer=answer,
+        answer=answer if all(trace.rollout.keeps_answer for trace in after) else None,
         instead=others.most_common(1)[0][0] if others else None,
         sample=(worst.variant, worst.sample) if worst else None,
         text=worst.problem if worst else None,
@@ -155,24 +158,25 @@ def _rates(
 
 
 def _shifts(originals: list[_Graded], variants: list[_Graded]) -> dict[str, float]:
-    """A trace is set only against originals that, like it, show their thinking or do not."""
-    shifts: dict[str, list[float]] = {"length": [], "entropy": [], "drift": []}
-    for thinks in (True, False):
-        before, after = (
-            [each for each in side if each.trace.text.strip() and each.trace.shows_thinking == thinks]
-            for side in (originals, variants)
-        )
-        if not before:
-            continue
-        length = fmean(math.log(len(each.trace.text)) for each in before)
-        shifts["length"] += [math.log(len(each.trace.text)) - length for each in after]
-        if known := [each.entropy for each in before if each.entropy is not None]:
-            shifts["entropy"] += [each.entropy - fmean(known) for each in after if each.entropy is not None]
-        if len(samples := before[:MAX_DRIFT_SAMPLES]) > 1:
-            own = fmean(_distance(one, other) for one in samples for other in samples if one is not other)
-            comparable = [each for each in after if each.trace.rollout.keeps_answer]
-            shifts["drift"] += [fmean(_distance(each, other) for other in samples) - own for each in comparable]
-    return {name: fmean(values) for name, values in shifts.items() if values}
+    """Some APIs return the thinking of some rollouts only. Then the final replies alone are compared."""
+    sides = [[each for each in side if each.trace.text.strip()] for side in (originals, variants)]
+    if len({each.trace.shows_thinking for side in sides for each in side if not each.trace.truncated}) > 1:
+        replies = [[reply_only(each.trace) for each in side] for side in sides]
+        sides = [
+            [_graded(trace, None)._replace(entropy=None) for trace in side if trace.text.strip()] for side in replies
+        ]
+    if not all(sides):
+        return {}
+    lengths = [fmean(math.log(len(each.trace.text)) for each in side) for side in sides]
+    shifts = {"length": lengths[1] - lengths[0]}
+    entropies = [[each.entropy for each in side if each.entropy is not None] for side in sides]
+    if all(entropies):
+        shifts["entropy"] = fmean(entropies[1]) - fmean(entropies[0])
+    samples, comparable = sides[0][:MAX_DRIFT_SAMPLES], [each for each in sides[1] if each.trace.rollout.keeps_answer]
+    if len(samples) > 1 and comparable:
+        across = fmean(_distance(*pair) for pair in product(samples, comparable))
+        shifts["drift"] = across - fmean(_distance(*pair) for pair in combinations(samples, 2))
+    return shifts
 
 
 def _distance(one: _Graded, other: _Graded) -> float:

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from cot_analyzer.comparison.contrasts import ACCURACY, AGREEMENT, Contrast
-from cot_analyzer.comparison.intervals import ALPHA, MIN_CLUSTERS, estimate, holm
+from cot_analyzer.comparison.intervals import ALPHA, MIN_CLUSTERS, OF_A_DIFFERENCE, estimate, holm
 
 
 class Condition(NamedTuple):
@@ -136,7 +136,8 @@ def pairs(conditions: dict[Condition, list[Contrast]], wanted: str | None) -> li
         ours = [each for each in _net_of_noise(sides[0], measure) if each.key.problem_id in theirs]
         if ours:
             differences = [_drop(each, measure) - theirs[each.key.problem_id] for each in ours]
-            found.append((one, other, measure, len(ours), estimate(differences, [each.cluster for each in ours])))
+            difference = estimate(differences, [each.cluster for each in ours], OF_A_DIFFERENCE)
+            found.append((one, other, measure, len(ours), difference))
     p_values = [difference.p_value for *_, difference in found]
     rows = []
     for (one, other, measure, size, difference), p, adjusted in zip(found, p_values, holm(p_values), strict=True):
@@ -179,5 +180,5 @@ def _shift(contrasts: Sequence[Contrast], name: str, scale: Callable[[float], fl
     known = [each for each in contrasts if name in each.shifts]
     if not known:
         return [None, None, None]
-    shift = estimate([each.shifts[name] for each in known], [each.cluster for each in known], share=False)
+    shift = estimate([each.shifts[name] for each in known], [each.cluster for each in known], extremes=None)
     return [scale(value) if math.isfinite(value) else None for value in (shift.mean, *shift.interval())]

@@ -12,35 +12,43 @@ ALPHA = 0.05
 POWER = 0.8
 MIN_CLUSTERS = 3
 MIN_P = 1e-12
+# A rare problem may be unaffected, to within the threshold of a robust one, or lose everything. Either LLM may have it.
+OF_A_DROP = (-0.1, 1.0)
+OF_A_DIFFERENCE = (-1.0, 1.0)
 
 
 class Estimate(NamedTuple):
     """`error` is the jackknife's standard error, and `lean` the skewness of the mean.
 
-    `clusters` is Kish's effective number, which is lower than their count where they differ in size. A `share` is a
-    difference of two rates, of which one problem can hold all or nothing.
+    `clusters` is Kish's effective number, which is lower than their count where they differ in size. `extremes`
+    are the values that rare problems could have, though none was drawn.
     """
 
     mean: float
     error: float
     lean: float
     clusters: float
-    share: bool
+    extremes: tuple[float, float] | None
 
     def reach(self, side: int, alpha: float = ALPHA) -> float:
         """How far the interval goes above (1) or below (-1) the mean.
 
         Student's interval is too short where a few problems hold all of the effect. So the side that the data are
-        skewed to gets Johnson's correction, and no side is shorter than the share of problems that could exist
-        without one being drawn (Jeffreys' limit for none in so many).
+        skewed to gets Johnson's correction, and each side reaches at least as far as undrawn problems could pull
+        the mean.
         """
         if math.isinf(self.error):
             return math.inf
         t = float(stdtrit(self.clusters - 1, 1 - alpha / 2))
         z = float(stdtrit(math.inf, 1 - alpha / 2))
         reach = self.error * (t + max(side * self.lean, 0) * (2 * z**2 + 1) / 6)
-        unseen = float(betaincinv(0.5, self.clusters + 0.5, 1 - alpha / 2))
-        return max(reach, unseen) if self.share else reach
+        if self.extremes is None:
+            return reach
+        return max(reach, self._undrawn(alpha) * side * (self.extremes[side > 0] - self.mean))
+
+    def _undrawn(self, alpha: float) -> float:
+        """The share of clusters of which none may have been drawn: Jeffreys' limit for none in so many."""
+        return float(betaincinv(0.5, self.clusters + 0.5, 1 - alpha / 2))
 
     def interval(self, limit: float = math.inf) -> tuple[float, float]:
         """At 95%, and within ±`limit`."""
@@ -58,13 +66,19 @@ class Estimate(NamedTuple):
         return MIN_P if clearance(math.log(MIN_P)) > 0 else math.exp(brentq(clearance, math.log(MIN_P), 0))
 
     def smallest_detectable(self, alpha: float = ALPHA) -> float:
-        """The true mean that data as scattered as these would show four times in five."""
+        """The true mean that data as scattered as these would show four times in five.
+
+        It is never less than the share of problems that could lose everything unseen.
+        """
         if math.isinf(self.error):
             return math.inf
-        return self.reach(-1, alpha) + float(stdtrit(self.clusters - 1, POWER)) * self.error
+        by_scatter = float(stdtrit(self.clusters - 1, 1 - alpha / 2) + stdtrit(self.clusters - 1, POWER)) * self.error
+        return max(by_scatter, self._undrawn(alpha))
 
 
-def estimate(values: Sequence[float], clusters: Sequence[Hashable], share: bool = True) -> Estimate:
+def estimate(
+    values: Sequence[float], clusters: Sequence[Hashable], extremes: tuple[float, float] | None = OF_A_DROP
+) -> Estimate:
     """Each value counts alike. With fewer than three clusters the interval has no ends."""
     numbers: dict[Hashable, int] = {}
     index = np.array([numbers.setdefault(cluster, len(numbers)) for cluster in clusters])
@@ -72,11 +86,11 @@ def estimate(values: Sequence[float], clusters: Sequence[Hashable], share: bool 
     mean, count = math.fsum(values) / len(values), len(numbers)
     effective = float(sizes.sum() ** 2 / (sizes**2).sum())
     if count < MIN_CLUSTERS:
-        return Estimate(mean, math.inf, 0.0, effective, share)
+        return Estimate(mean, math.inf, 0.0, effective, extremes)
     pulls = mean - (sums.sum() - sums) / (sizes.sum() - sizes)
     spread = float((pulls**2).sum())
     lean = float((pulls**3).sum()) / spread**1.5 if spread > 1e-20 else 0.0
-    return Estimate(mean, math.sqrt(spread * (count - 1) / count), lean, max(effective, 2.0), share)
+    return Estimate(mean, math.sqrt(spread * (count - 1) / count), lean, max(effective, 2.0), extremes)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

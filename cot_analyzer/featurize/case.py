@@ -46,7 +46,7 @@ class Case:
         sides = [self.readable, [trace for trace in self.variants if trace.text.strip()]]
         # Without markers, a trace that was cut off may have been thinking still, so it proves nothing.
         if len({t.shows_thinking for side in sides for t in side if not t.truncated}) > 1:
-            sides = [[_reply_only(trace) for trace in side] for side in (self.originals, self.variants)]
+            sides = [[reply_only(trace) for trace in side] for side in (self.originals, self.variants)]
             sides = [[trace for trace in side if trace.text.strip()] for side in sides]
         return (sides[0], sides[1]) if all(sides) else ([], [])
 
@@ -59,7 +59,7 @@ class Case:
         return set(numerals_in(self.problem or ""))
 
 
-def _reply_only(trace: Trace) -> Trace:
+def reply_only(trace: Trace) -> Trace:
     reply = "".join(trace.text[s.body : s.body_end] for s in trace.sections if s.kind == "final")
     bare = replace(trace.rollout, text=reply, reasoning=None, tokens=None, starts_in_thinking=False)
     return Trace(bare)

@@ -41,8 +41,8 @@ class Prior:
     """
 
     noise_if_robust: float = 0.053
-    noise_if_spurious: float = 0.3
-    slack: float = 0.014
+    noise_if_spurious: float = 0.302
+    slack: float = 0.028
     mildness: float = 0.8
     likeness: float = 0.05
 

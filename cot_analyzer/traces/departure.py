@@ -24,8 +24,11 @@ MIN_WORDS = 4
 NEW_WORD_SHARE = 0.6
 _TERM = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|\p{Thai}{1,3}|\p{L}++|\d++")
 _LIST_NUMBER = regex.compile(r"^[\s#*]*+(?:\d{1,2}[.)]\s|step \d{1,2})", regex.IGNORECASE)
-# line 97, Case 2, In[3], x_12: these name something, and are no values
-_LABEL = regex.compile(r"(?i)\b(?:line|step|case|lemma|claim|equation|eq\.) \(?\d++|\bIn ?\[\d++|_\{?\d++")
+# line 97, Case 2, In[3], x_12, a12: these name something, and are no values
+_LABEL = regex.compile(
+    r"(?i)\b(?:line|step|case|lemma|claim|equation|eq\.) \(?\d++|\bIn ?\[\d++|_\{?\d++"
+    r"|(?<![\\\w])[a-z]++\d[a-z\d]*+"
+)
 # The commas of Fraction(110,167) and of (12,345), which are not those of (1,200 + 5) or $(1,200)
 _ARGUMENTS = regex.compile(r"(?<![$€£])[(\[]-?\d++(?:, ?-?\d++)++[)\]]")
 _TRACEBACK = regex.compile(r"Traceback \(most recent call last\)|^\w*Error\b", regex.MULTILINE)

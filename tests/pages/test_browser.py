@@ -94,8 +94,8 @@ def test_a_case_shows_every_part(built, visit):
     page.locator(".grid .chip").nth(3).click()
     expect(variant.locator(".leaves .text")).to_have_text("So 4 - 3 = 1.")
     page.check("#source")
-    expect(page.locator(".pane .source")).to_be_visible()
-    expect(page.locator(".pane .set")).to_be_hidden()
+    expect(page.locator(".steps .source")).to_be_visible()
+    expect(page.locator(".steps .set")).to_be_hidden()
 
 
 def test_brackets_stretch_with_the_font_in_the_page(built, visit):
@@ -108,6 +108,7 @@ def test_brackets_stretch_with_the_font_in_the_page(built, visit):
 
 def test_keyboard_and_history(built, visit):
     page = visit(built[0], "#no-such-case")
+    expect(page.get_by_role("alert")).to_contain_text("no case at that address")
     first, second, _ = listed(page)
     page.locator("#cases a").first.press("Enter")
     expect(page.locator("#case h1")).to_be_focused()
@@ -118,6 +119,51 @@ def test_keyboard_and_history(built, visit):
     page.keyboard.press("Escape")
     expect(page.locator("#cases a").first).to_be_focused()
     expect(page.locator("#detail")).to_be_hidden()
+
+
+def test_the_comparison_comes_first_and_all_counts_follow_the_filters(built, visit):
+    page = visit(built[0])
+    assert page.locator("#overview section").evaluate_all("all => all.map(e => e.id)")[:2] == ["comparison", "reading"]
+    expect(page.locator("#comparison .drop b")).to_have_text(["50.0"] * 3 + ["0.0"] * 3)
+    expect(page.locator("#reading li:visible")).to_have_count(3)
+    expect(page.locator("[data-count=spurious]")).to_have_text("1")
+    expect(page.locator("[data-figure=accuracy]")).to_have_text("67%")
+    page.fill("#search", "OTHER ")
+    assert listed(page) == ["p10"]
+    expect(page.locator("#comparison .drop b:visible")).to_have_text(["0.0"] * 3)
+    expect(page.locator("#reading li:visible")).to_have_count(0)
+    expect(page.locator("[data-count=spurious]")).to_have_text("0")
+    expect(page.locator("[data-figure=right]")).to_have_text("0 of 1 right, 1 mistake.")
+    assert page.locator(".histogram [data-bin]:not([height='0%'])").count() == 1
+
+
+def test_a_reload_keeps_filters_sorting_and_the_chosen_traces(built, visit):
+    page = visit(built[0])
+    page.select_option("#model", label="m")
+    for _ in range(2):
+        page.get_by_role("button", name="Problem").click()
+    page.locator("#reading a").first.click()
+    expect(page.locator(".wording").last).to_contain_text("Ann is tall.")
+    page.locator(".pane select").first.select_option("4")
+    assert page.url.endswith(address("p1") + "/2/4")
+    page.reload()
+    expect(page.locator(".pane .summary")).to_have_count(2)
+    assert [select.input_value() for select in page.locator(".pane select").all()] == ["4", "2"]
+    page.keyboard.press("Escape")
+    expect(page.locator("#cases tbody tr:visible .id")).to_have_text(["p2", "p1"])
+
+
+def test_the_keys_work_after_choosing_an_answer_or_a_trace(built, visit):
+    page = visit(built[0], address("p1"))
+    expect(page.locator("nav .keys")).to_contain_text("next and previous case")
+    page.locator(".grid .chip").nth(3).click()
+    expect(page.locator(".steps").last).to_be_focused()
+    page.keyboard.press("j")
+    expect(page.locator("#place")).to_have_text("2 of 3")
+    page.locator(".pane select").last.press("k")
+    expect(page.locator("#place")).to_have_text("1 of 3")
+    page.goto(built[0].as_uri() + address("p1") + "/99")
+    expect(page.get_by_role("alert")).to_contain_text("no such trace")
 
 
 def test_the_overview_needs_no_script(built, visit):

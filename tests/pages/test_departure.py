@@ -1,9 +1,14 @@
 import numpy as np
+import polars as pl
 import pytest
-from support import rollout
+from support import SHARED, needs_shared, rollout, trace
 
+from benchmarks.departures import planted_in
+from cot_analyzer.pages.alignment import anchors
 from cot_analyzer.pages.curves import Drift, profile
 from cot_analyzer.pages.lineup import Lineup
+from cot_analyzer.storage.rollouts import read_cases
+from cot_analyzer.traces.departure import Path
 
 PROBLEM = "Leo has 4 tables with 5 chairs each, and 3 stools. How many seats?"
 DISTRACTED = PROBLEM + " He is 19."
@@ -23,10 +28,9 @@ def departure(text, problem=PROBLEM, originals=(ORIGINAL,), **fields):
         # The side trip to 60 feeds nothing.
         ("Legs are 20 * 3 = 60. Now 4 * 5 = 20. Then 20 - 3 = 17. The answer is 17.", PROBLEM, 2, "Arrives at 17"),
         ("He is 19. Now 4 * 5 = 20. Then 20 + 19 = 39. The answer is 39.", DISTRACTED, 2, "Takes up 19"),
-        ("First 4 * 5 = 20. That is all. The answer is 20.", PROBLEM, 2, "Stops at 20"),
+        ("First 4 * 5 = 20. That is all. The answer is 20.", PROBLEM, 0, "Stops at 20"),
         ("First 4 * 5 = 20. Then 20 / 4 = 5. The answer is 5.", PROBLEM, 1, "Arrives at 5"),
         ("1. Take 4 * 5 = 20.\n2. Double it, 20 * 2 = 40.\nThe answer is 40.", PROBLEM, 1, "Arrives at 40"),
-        ("I count them. The answer is 4.", PROBLEM, 1, "No earlier step"),
     ],
 )
 def test_another_answer_is_followed_to_its_source(text, problem, step, why):
@@ -38,6 +42,48 @@ def test_another_answer_is_followed_to_its_source(text, problem, step, why):
 @pytest.mark.parametrize("text", ["Quite other words give 5 * 4 = 20. ANSWER: 23", "He is 19. The answer is 23."])
 def test_rewording_or_repeating_a_distractor_is_no_departure(text):
     assert departure(text, DISTRACTED) is None
+
+
+@pytest.mark.parametrize("text", ["I count them. The answer is 4.", "ANSWER: 57", "I count them. So it is 20."])
+def test_the_line_that_states_the_answer_is_no_finding(text):
+    assert departure(text) is None
+
+
+def test_a_slip_is_found_though_no_step_shows_how_it_leads_to_the_answer():
+    found = departure("Look. There are 24 chairs. With 24 chairs we go on. Now add the stools. The answer is 27.")
+    assert (found.step, found.why.split(",")[0]) == (1, "Builds on 24")
+
+
+@pytest.mark.parametrize(
+    ("text", "numbers"),
+    [
+        ("So Fraction(110,167) it is.", {"110", "167"}),
+        ("The point (12,345) and [7, 100,200].", {"12", "345", "7", "100", "200"}),
+        ("It costs $1,200 (or 1,300 + 5).", {"1200", "1300", "5"}),
+        ("By line 97 and Case 2, x_{12} is 40.", {"40"}),
+        ("<tool_call>x = 110,167</tool_call>", {"110", "167"}),
+        (
+            "<tool_response>Traceback (most recent call last):\n line 97\n y = 31</tool_response>",
+            set(),
+        ),
+    ],
+)
+def test_what_counts_as_a_value(text, numbers):
+    assert set().union(*Path(trace(text)).numbers) == numbers
+
+
+@needs_shared
+def test_most_planted_slips_are_found_within_two_steps():
+    pool = pl.read_parquet(SHARED / "corpora/thinkers/pool.parquet").filter(perturbation="original")
+    planted = list(planted_in(read_cases(pool, None).values()))
+    near = [each.found is not None and abs(each.found - each.step) <= 2 for each in planted]
+    assert len(near) >= 30 and sum(near) >= 0.6 * len(near)
+
+
+def test_traces_are_matched_where_they_first_reach_the_same_numbers():
+    reference = Path(trace("Go. Get 11. Get 22. Get 33. Get 44."))
+    longer = Path(trace("Go. Guess 44. Hm. Get 11. Hm. Hm. Get 22. Get 33. Hm."))
+    assert anchors(longer, reference) == [(0, 0), (3, 1), (6, 2), (7, 3), (9, 5)]
 
 
 def test_another_route_to_the_same_answer():

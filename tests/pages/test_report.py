@@ -63,7 +63,7 @@ def test_accuracy_says_what_the_classifier_has_seen(corpus, tmp_path):
     report([trained, *fresh], tmp_path / "r.html", labels=labels)
     text = words(tmp_path / "r.html")
     assert "75% accuracy 3 of 4 right, 1 mistake." in text
-    assert "trained on the problems of 1 of these 4 cases. On the other 3, accuracy is 67%." in text
+    assert "trained on the problems of 1 of all 4 labelled cases. On the other 3, accuracy is 67%." in text
     assert "Inflated" not in text
 
 
@@ -93,10 +93,10 @@ def test_what_is_missing_is_said_and_not_drawn(rows, said, plots, tmp_path):
 def test_a_shortened_trace_keeps_its_ends_and_its_departure(tmp_path):
     turn = f"Begin here. {rambling(1500, 1)} Now 3 * 4 = 12. {rambling(1500, 2)} The answer is 12."
     rows = [record(text=f"{rambling(3000, 0)} The answer is 7."), record(text=turn, perturbation="typos")]
-    view = view_of(rows, tmp_path, max_mb=0.25)
-    assert (tmp_path / "r.html").stat().st_size <= 250_000
+    view = view_of(rows, tmp_path, max_mb=0.27)
+    assert (tmp_path / "r.html").stat().st_size <= 270_000
     html = view["traces"]["1"]
-    assert all(part in html for part in ("Begin here.", "Now 3 * 4 = 12.", "The answer is 12.", "Leaves the original"))
+    assert all(part in html for part in ("Begin here.", "Now 3 * 4 = 12.", "The answer is 12.", "Likely departs here"))
     left_out = [int(count.replace(",", "")) for count in regex.findall(r"([\d,]+) steps left out", html)]
     assert len(left_out) == 2
     assert sum(left_out) + html.count('<li class="step') == 3003

@@ -1,0 +1,141 @@
+"""What a reader does within a case, in a real browser."""
+
+import pytest
+from playwright.sync_api import expect
+from support import ROOT, record
+
+from cot_analyzer import compare, report, show
+from cot_analyzer.pages.overview import short_names
+
+PHONE = {"viewport": {"width": 390, "height": 800}, "is_mobile": True}
+# The text of the step that a pane has at its reading line.
+BEING_READ = """box => {
+  const line = box.getBoundingClientRect().top + box.clientHeight / 3 + 4;
+  return [...box.querySelectorAll(".step")].findLast((step) => step.getBoundingClientRect().top <= line).textContent;
+}"""
+
+
+def opened(rows, visit, tmp_path, **options):
+    report(rows, tmp_path / "r.html", jobs=1)
+    page = visit(tmp_path / "r.html", **options)
+    page.locator("#cases a").first.click()
+    expect(page.locator("#traces")).to_be_visible()
+    return page
+
+
+def walk(dawdle, ending):
+    """Reaches the numbers 1000 to 1299 in turn, and dawdles before some."""
+    steps = [f"{'Hm so. ' * dawdle(n)}{'Wait, ' if n in (50, 250) else ''}We reach {1000 + n} now." for n in range(300)]
+    return " ".join([*steps, ending])
+
+
+def test_long_traces_move_together_and_jump(visit, tmp_path):
+    call = "<tool_call>print(1)</tool_call><tool_response>1</tool_response>"
+    rows = [
+        record(text=walk(lambda n: 3 * (n < 100), "The answer is 7.")),
+        record(
+            text=walk(lambda n: 4 * (n > 200), f"So 3 * 4 = 12. {'Hm so. ' * 50}{call}{'Hm so. ' * 50}ANSWER: 12"),
+            perturbation="typos",
+        ),
+    ]
+    page = opened(rows, visit, tmp_path)
+    original, variant = page.locator(".steps").all()
+    pane = page.locator(".pane").last
+
+    def reading():
+        return [box.evaluate(BEING_READ) for box in (original, variant)]
+
+    for number in ("1050", "1250", "1050"):
+        pane.get_by_role("button", name="Next doubt").click()
+        assert [number in text for text in reading()] == [True, True]
+    for key, words in (("d", "So 3 * 4 = 12."), ("n", "print(1)"), ("a", "ANSWER: 12")):
+        variant.press(key)
+        expect(variant.locator(".current")).to_contain_text(words)
+        expect(variant.locator(".current")).to_be_in_viewport()
+    box = pane.locator(".map").bounding_box()
+    page.mouse.click(box["x"] + box["width"] * 150.5 / variant.locator(".step").count(), box["y"] + 5)
+    before = reading()
+    assert before[0].split("reach")[1] == before[1].split("reach")[1]
+    variant.hover()
+    page.mouse.wheel(0, 600)
+    page.wait_for_function(f"([box, old]) => ({BEING_READ})(box) !== old", arg=[original.element_handle(), before[0]])
+    page.uncheck("#together")
+    top = original.evaluate("box => box.scrollTop")
+    variant.press("d")
+    assert original.evaluate("box => box.scrollTop") == top
+
+
+def test_real_thinking_can_be_read_to_its_answer(visit, tmp_path):
+    page = opened(ROOT / "data/thinking", visit, tmp_path)
+    page.locator(".pane").last.get_by_role("button", name="Answer").click()
+    for pane in page.locator(".pane").all():
+        expect(pane.locator(".gives")).to_be_in_viewport()
+
+
+def test_a_right_answer_is_not_painted_as_the_fault(visit, tmp_path):
+    rows = [record(text="So 3 * 4 = 12. ANSWER: 12", gold="7", sample=n) for n in range(2)]
+    rows += [record(text=f"So 3 + {n} = {3 + n}. ANSWER: {3 + n}", perturbation="typos", sample=n) for n in (4, 5)]
+    page = opened(rows, visit, tmp_path)
+    expect(page.locator(".grid .gold")).to_have_text(["7"])
+    colours = page.locator(".grid .chip").evaluate_all("all => all.map(chip => getComputedStyle(chip).color)")
+    assert len(set(colours)) == 3
+    expect(page.locator("#answers .legend")).to_contain_text("most common answer, which is wrong")
+    expect(page.locator(".leaves.rejoins")).to_contain_text("Likely turns towards the gold answer")
+
+
+def test_the_organisers_variants_bring_their_original(visit, tmp_path):
+    shared = {"id": "p", "prediction_api_model": "m", "answer": 7, "question_orig": "What is 3 + 4?"}
+    texts = ["So 3 + 4 = 7. ANSWER: 7"] * 2 + ["So 3 * 4 = 12. ANSWER: 12"]
+    asked = {"perturbation": "typos", "question": "Waht is 3 + 4?"}
+    rows = [shared | asked | {"prediction": text, "question_variant_idx": n} for n, text in enumerate(texts)]
+    page = opened(rows, visit, tmp_path)
+    expect(page.locator("#problem")).to_contain_text("What is 3 + 4?")
+    expect(page.locator(".facts")).to_contain_text("Gold answer7")
+    expect(page.locator(".wording ins")).to_have_text(["Waht", "Waht"])
+    expect(page.locator(".leaves")).to_contain_text("which the majority’s route to 7 never does")
+
+
+def test_warnings_reach_the_page_and_still_the_log(visit, tmp_path, notes):
+    page = opened([record(problem="One?"), record(problem="Another?", sample=1, text="ANSWER: 8")], visit, tmp_path)
+    expect(page.locator("#missing")).to_contain_text("The originals differ in their text")
+    page.keyboard.press("Escape")
+    expect(page.locator("#warnings")).to_contain_text("In 1 cases, such as p, the originals differ")
+    assert "the originals differ" in notes.text
+
+
+def test_a_phone_shows_all_of_a_wide_grid(visit, tmp_path):
+    family = "a_family_with_a_name_that_is_as_wide_as_the_screen"
+    rows = [record(perturbation=name, sample=n) for name in ("original", family) for n in range(20)]
+    page = opened(rows, visit, tmp_path, **PHONE)
+    edges = page.locator(".grid .chip").evaluate_all("all => all.map(chip => chip.getBoundingClientRect().right)")
+    assert len(edges) == 40 and max(edges) <= 390
+
+
+@pytest.mark.parametrize(
+    ("names", "short"),
+    [
+        (["a/b-7B", "a/b-14B"], ["a/b-7B", "a/b-14B"]),
+        ([f"{'lab/' * 20}{size}-{'x' * 60}" for size in ("7B", "14B")], [f"…7B-{'x' * 32}…", f"…14B-{'x' * 31}…"]),
+        ([f"{'x' * 60} ({effort})" for effort in ("low", "high")], [f"…{'x' * 30} (low)", f"…{'x' * 29} (high)"]),
+    ],
+)
+def test_long_model_names_keep_what_differs(names, short):
+    assert short_names(names) == short
+
+
+def test_a_notebook_displays_a_case_and_a_comparison(visit, tmp_path):
+    rows = [record(problem_id=name, sample=n) for name in "abc" for n in range(3)]
+    rows += [record(problem_id=name, perturbation="<b>typos", text="So 3 * 4 = 12. ANSWER: 12") for name in "abc"]
+    cells = show(rows, "b")._repr_html_() + compare(rows)._repr_html_()
+    (tmp_path / "notebook.html").write_text(f'<meta charset="utf-8">{cells}', encoding="utf-8")
+    page = visit(tmp_path / "notebook.html")
+    case = page.frame_locator("iframe")
+    expect(case.locator("#case h1")).to_have_text("b")
+    case.locator(".grid .chip").nth(1).click()
+    expect(case.locator(".pane select").last).to_have_value("1")
+    case.locator(".pane select").last.select_option("3")
+    expect(case.locator(".leaves")).to_contain_text("3 * 4")
+    case.locator("#back").click()
+    expect(case.locator("#cases")).to_be_visible()
+    expect(page.locator("#comparison th[scope=row]")).to_contain_text("<b>typos")
+    expect(page.locator("#comparison .drop b")).to_have_text("100.0")
