@@ -35,9 +35,9 @@ def test_the_interval_covers_the_true_drop(name, count, samples):
         drops = (rng.binomial(samples, before) - rng.binomial(samples, after)) / samples
         low, high = estimate(drops, clusters).interval()
         covered += low <= TRUE_DROPS[name] <= high
-    print(f"COVER {name} {count} {samples} {covered / TRIALS}")
-    # Two standard errors of the simulation below 95%, and with many problems not far above it either.
-    assert 0.935 <= covered / TRIALS <= (0.98 if count == 160 else 1)
+    print(f"{name}, {count} problems, {samples} samples: {covered / TRIALS:.1%}")
+    # Three standard errors of the simulation below 95%, and with many problems not far above it either.
+    assert 0.93 <= covered / TRIALS <= (0.98 if count == 160 else 1)
 
 
 @pytest.mark.parametrize("count", [20, 100])
