@@ -12,7 +12,18 @@ from pathlib import Path
 
 from benchmarks.ratio import Options, Ratio
 
-MODULES = ("confidence", "grading", "traces", "embedding", "decoding", "client", "scale", "storage", "probing")
+MODULES = (
+    "confidence",
+    "grading",
+    "traces",
+    "embedding",
+    "decoding",
+    "client",
+    "scale",
+    "storage",
+    "probing",
+    "kernels",
+)
 _HEADER = ("Work", "Beside", "Ours", "Theirs", "Ratio", "Target", "Met", "Results", "Note")
 _MET = {True: "yes", False: "NO", None: "unmeasured"}
 _EQUAL = {True: "agree", False: "DIFFER", None: "-"}

@@ -22,11 +22,13 @@ class Dialect(NamedTuple):
 
 
 HARMONY_TURN = "<|start|>assistant"
+HARMONY_END = "<|end|>"
+HARMONY_CALL = "<|call|>"
 HARMONY_FINAL = "<|channel|>final<|message|>"
 # gpt-oss. Its headers also name an author and a recipient, so `traces.sections` reads them by their grammar.
 HARMONY = Dialect(
     thinking=Pair("<|channel|>analysis<|message|>", HARMONY_FINAL),
-    to_reply=f"<|end|>{HARMONY_TURN}{HARMONY_FINAL}",
+    to_reply=f"{HARMONY_END}{HARMONY_TURN}{HARMONY_FINAL}",
     stop="<|return|>",
 )
 # Qwen, DeepSeek R1, Olmo and SmolLM3.
@@ -72,8 +74,22 @@ def shows_thinking(text: str) -> bool:
     return any(marker in text for dialect in (HARMONY, *TAGGED) for marker in dialect.thinking)
 
 
+def before_call(turn: str) -> str:
+    """The text of a turn up to where it begins to call a tool. A model answers from there, never from within a call."""
+    if "<|channel|>" not in turn:
+        assert THINK.tool_call is not None
+        reply = turn.rpartition(THINK.thinking.closes)[2]
+        return turn.removesuffix(reply) + reply.partition(THINK.tool_call.opens)[0]
+    earlier, _, message = turn.rpartition(HARMONY_END)
+    header, has_body, _ = message.partition("<|message|>")
+    # A header that is not finished may yet become that of a call.
+    return earlier if "to=" in header or not has_body else turn
+
+
 def closing_text(so_far: str) -> str:
     """What takes a model from the end of this text to the start of a line of its final reply."""
+    if so_far.endswith(HARMONY_TURN):
+        return HARMONY_FINAL
     if "<|channel|>" in so_far:
         return "\n\n" if HARMONY_FINAL in so_far else HARMONY.to_reply
     for dialect in TAGGED:

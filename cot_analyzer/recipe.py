@@ -22,6 +22,7 @@ _HARMLESS = {
 }
 DTYPES = ("auto", "float32", "bfloat16", "float16")
 MAX_PROBES = 10_000
+DAY_SECONDS = 86_400
 Settings = TypeVar("Settings")
 
 
@@ -95,6 +96,23 @@ class Labels:
 
 
 @dataclass(frozen=True)
+class Tools:
+    """With `python`, the model may run code. The limits are per rollout, and at most `kernels` rollouts run at once.
+
+    Whether that code runs in a sandbox is not a setting, since a recipe may be a stranger's.
+    """
+
+    python: bool = False
+    max_calls: int = _within(100, 1)
+    call_seconds: float = _within(30.0, 0.1, DAY_SECONDS)
+    rollout_seconds: float = _within(3600.0, 0.1, DAY_SECONDS)
+    memory_mb: int = _within(2048, 400, 2**20)
+    processes: int = _within(64, 24, 4096)
+    output_chars: int = _within(8000, 100, 10**6)
+    kernels: int = _within(32, 1, 1024)
+
+
+@dataclass(frozen=True)
 class Recipe:
     """`vllm` holds arguments of `vllm.LLM`; `llm` holds overrides of any of this for single LLMs.
 
@@ -115,6 +133,7 @@ class Recipe:
     llm: dict[str, Any] = field(default_factory=dict)
     cuda_graphs: bool = False
     dtype: str = ""
+    tools: Tools = Tools()
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -15,6 +15,8 @@ Slot = tuple[str, str, int]
 
 ORIGINAL = "original"
 DEFAULT_EFFORT = "default"
+# Ends the effort of a case in which the model may run Python, so that it is never pooled with the same case without.
+WITH_PYTHON = "+python"
 PROBE = "probe"
 LABEL = "label"
 # Fresh samples that test a witness. They feed no feature and no label.
@@ -31,7 +33,8 @@ class CaseKey(NamedTuple):
 
 
 def llm_name(model_id: str, reasoning_effort: str) -> str:
-    return model_id if reasoning_effort == DEFAULT_EFFORT else f"{model_id} ({reasoning_effort})"
+    setting = reasoning_effort.removeprefix(f"{DEFAULT_EFFORT}+")
+    return model_id if reasoning_effort == DEFAULT_EFFORT else f"{model_id} ({setting})"
 
 
 class ForcedAnswer(NamedTuple):

@@ -1,6 +1,7 @@
 """Builders and paths that many tests share."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +20,7 @@ KEY = CaseKey("m", "default", "p")
 COMMAND = str(Path(sys.executable).with_name("cot-analyzer"))
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the public corpora are not in ../shared")
+needs_sandbox = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 
 
 def rollout(text="", **fields):

@@ -15,7 +15,7 @@ STAGES = [
     {"language"},
     {"engines"},
     {"traces"},
-    {"sampling"},
+    {"kernels", "sampling"},
     {"featurize"},
     {"learning"},
     {"adaptive", "comparison"},

@@ -10,7 +10,7 @@ import regex
 from support import ROOT
 
 from cot_analyzer import perturb
-from cot_analyzer.recipe import load_recipe
+from cot_analyzer.recipe import Tools, load_recipe
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "data/README.md", ROOT / "models/README.md"]
 
@@ -34,6 +34,11 @@ def test_the_example_recipe_and_template(tmp_path):
         (tmp_path / name).write_text(block)
     assert load_recipe(tmp_path / "recipe.toml").for_llm("Qwen/Qwen3.5-4B").vllm == {"max_model_len": 32768}
     assert set(perturb(tmp_path / "template.toml")["problem_id"]) == {"share-0", "share-1", "share-2"}
+
+
+def test_the_example_of_tools_shows_their_defaults(tmp_path):
+    (tmp_path / "recipe.toml").write_text(*blocks(ROOT / "docs/tools.md", "toml"))
+    assert load_recipe(tmp_path / "recipe.toml").tools == Tools(python=True)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -13,7 +13,7 @@ from cot_analyzer.errors import UserError
 from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.learning.wording import in_words
 from cot_analyzer.recipe import Recipe
-from cot_analyzer.records import DEFAULT_EFFORT, Rollout
+from cot_analyzer.records import DEFAULT_EFFORT, WITH_PYTHON, Rollout
 from cot_analyzer.storage.files import PathLike
 from cot_analyzer.storage.rollouts import read_rollouts
 from cot_analyzer.traces.grading import is_correct
@@ -36,11 +36,13 @@ def check(
     max_tokens: int | None = None,
     dtype: str | None = None,
     until_sure: int | None = None,
+    sandbox: bool = True,
 ) -> pl.DataFrame:
     """One row: the columns of `score`, and under `rollouts` what each variant was and got.
 
     `gold` fills the columns `correct`. It changes neither the rollouts nor the verdict. `until_sure` samples in
-    rounds, until the verdict is sure or there are that many probes, and then looks for a witness.
+    rounds, until the verdict is sure or there are that many probes, and then looks for a witness. Without `sandbox`,
+    the Python that a recipe lets the model run has the caller's rights.
 
     Columns: `model_id`, `reasoning_effort`, `problem_id`, `p_robust`, `is_robust`, `reasons`, `evidence`, `verdict`,
     `answer`, `n_rollouts`, `worst_family`, `witness`, `rollouts`, `correct`, `reason_list`.
@@ -67,9 +69,10 @@ def check(
             None,
             flags,
             kept=bool(out),
+            sandbox=sandbox,
         )
-        this_case = {"problem_id": problem_id, "model_id": llm, "reasoning_effort": reasoning_effort}
-        made = pl.scan_parquet(parts, glob=False).filter(**this_case).collect()
+        same_effort = pl.col("reasoning_effort").is_in([reasoning_effort, reasoning_effort + WITH_PYTHON])
+        made = pl.scan_parquet(parts, glob=False).filter(same_effort, problem_id=problem_id, model_id=llm).collect()
     if made.is_empty():
         raise UserError(f"Every rollout of this problem failed. The reasons are in {out}.")
     ordered = sorted(read_rollouts(made), key=lambda r: (not r.is_original, r.slot))

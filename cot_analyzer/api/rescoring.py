@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cache
+from itertools import compress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -32,6 +33,7 @@ from cot_analyzer.storage.journal import Journal, open_journal
 from cot_analyzer.storage.rollout_rows import rollout_frame
 from cot_analyzer.storage.rollouts import Rollouts, open_rollouts
 from cot_analyzer.storage.writing import check_output, write_batches
+from cot_analyzer.traces.tool_output import own_tokens
 
 log = logging.getLogger(__name__)
 
@@ -244,7 +246,8 @@ class _Job:
         if reading.replayed_under is not None:
             return replay_request(rollout, reading.replayed_under, recipe, kwargs)
         sampling = Sampling(top_logprobs=recipe.sampling.top_logprobs or Sampling.top_logprobs)
-        return Request(recipe.prompt.messages(rollout.problem or ""), sampling, 0, kwargs, None, transcript_of(rollout))
+        messages = recipe.prompt.messages(rollout.problem or "")
+        return Request(messages, sampling, 0, kwargs, transcript=transcript_of(rollout), python=recipe.tools.python)
 
     def _replayed(self, index: int, rollout: Rollout) -> Rollout:
         if index not in self._replays:
@@ -268,7 +271,9 @@ class _Job:
         reader = self._llm or rollout.key.model_id
         self._counts.update(rescored=1, foreign=int(reader != rollout.key.model_id))
         tokens, logprobs, top = self._journal.get(key)
-        return replace(rollout, tokens=tokens, logprobs=logprobs, top_logprobs=top, logprobs_model=reader)
+        own = own_tokens(tokens)
+        tokens = tuple(compress(tokens, own))
+        return replace(rollout, tokens=tokens, logprobs=logprobs[own], top_logprobs=top[own], logprobs_model=reader)
 
 
 def _reference(case: Case) -> Rollout | None:

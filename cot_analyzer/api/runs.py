@@ -3,8 +3,8 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing
-from functools import partial
+from contextlib import AbstractContextManager, closing, nullcontext
+from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -21,12 +21,14 @@ from cot_analyzer.engines.base import Engine, Failure
 from cot_analyzer.engines.choose import engine_name, start_engine
 from cot_analyzer.engines.server_options import ServerOptions
 from cot_analyzer.errors import UserError
+from cot_analyzer.kernels.pool import KernelPool
+from cot_analyzer.kernels.sandbox import check_installed
 from cot_analyzer.perturbations.problem import Problem
 from cot_analyzer.recipe import Recipe
 from cot_analyzer.records import DEFAULT_EFFORT, CaseKey, Rollout
 from cot_analyzer.sampling.case import Policy
 from cot_analyzer.sampling.loop import SamplingLoop
-from cot_analyzer.sampling.plan import template_kwargs, variants_needed
+from cot_analyzer.sampling.plan import stored_effort, template_kwargs, variants_needed
 from cot_analyzer.sampling.thinking import THINKING, thinking_settings, thinks
 from cot_analyzer.storage.files import PathLike, Sources
 from cot_analyzer.storage.problems import read_problems
@@ -57,19 +59,23 @@ def rollout(
     max_tokens: int | None = None,
     dtype: str | None = None,
     until_sure: int | None = None,
+    sandbox: bool = True,
 ) -> pl.DataFrame:
     """Samples what the folder `out` still lacks, and returns all its rollouts.
 
     `llm` and `reasoning_effort` serve the rows that name none. `stop_after` ends a problem's attempts on the
     original once that many agree. `until_sure` samples each case in rounds, until its verdict is sure or it has that
-    many probes, and then looks for a witness. These override the recipe, as `max_tokens` and `dtype` do.
+    many probes, and then looks for a witness. These override the recipe, as `max_tokens` and `dtype` do. Without
+    `sandbox`, the Python that a recipe lets the model run has the caller's rights.
 
     Columns: `model_id`, `reasoning_effort`, `problem_id`, `perturbation`, `variant`, `sample`, `role`, `problem`,
     `text`, `reasoning`, `finish_reason`, `gold`, `keeps_answer`, `group`, `starts_in_thinking`, `seed`, `seconds`,
     `tokens`, `logprobs`, `top_logprobs`, `forced_answers`, `replays`, `cot_format`.
     """
     flags = flag_settings(max_tokens, dtype, until_sure)
-    parts = sample_into(problems, out, llm, engine, servers, recipe, model, seed, reasoning_effort, stop_after, flags)
+    parts = sample_into(
+        problems, out, llm, engine, servers, recipe, model, seed, reasoning_effort, stop_after, flags, sandbox=sandbox
+    )
     return pl.concat(pl.read_parquet(part, glob=False) for part in parts)
 
 
@@ -86,6 +92,7 @@ def sample_into(
     stop_after: int | None,
     flags: Mapping[str, Any] | None = None,
     kept: bool = True,
+    sandbox: bool = True,
 ) -> list[Path]:
     """The work of `rollout`. Returns the folder's files of rollouts, which may not fit in memory.
 
@@ -101,11 +108,13 @@ def sample_into(
     settings = choice.recipe(earlier.defaults if earlier else {})
     servers = servers or ServerOptions()
     name = engine_name(engine, servers)
-    cases = _cases_by_llm(read_problems(problems, seed), llm, reasoning_effort)
+    cases = _cases_by_llm(read_problems(problems, seed), llm, reasoning_effort, settings)
     for own in map(settings.for_llm, cases):
         check_families([*own.probes.families, *own.labels.families], own)
+        if own.tools.python:
+            check_installed(sandbox)
     with open_run(Path(out), {"engine": name, "seed": seed, "llm": llm, "recipe": settings.to_dict()}) as folder:
-        _Run(folder, choice, partial(start_engine, name, servers=servers), seed, kept).sample(cases)
+        _Run(folder, choice, partial(start_engine, name, servers=servers), seed, kept, sandbox).sample(cases)
         return folder.parts()
 
 
@@ -113,10 +122,16 @@ class _Run:
     """Samples the LLMs of a run, one after another. The recipe in force is that of the folder's record."""
 
     def __init__(
-        self, folder: RunFolder, choice: RecipeChoice, start: Callable[..., Engine], seed: int, kept: bool
+        self,
+        folder: RunFolder,
+        choice: RecipeChoice,
+        start: Callable[..., Engine],
+        seed: int,
+        kept: bool,
+        sandbox: bool,
     ) -> None:
         self._folder, self._choice, self._start, self._seed = folder, choice, start, seed
-        self._saved = folder.saved()
+        self._saved, self._sandbox = folder.saved(), sandbox
         self._tally = Tally(folder, self._saved.count, kept)
 
     def sample(self, cases_by_llm: Mapping[str, Mapping[CaseKey, Problem]]) -> None:
@@ -153,15 +168,23 @@ class _Run:
             log.info("Looking for what is missing among %d saved rollouts.", self._saved.count)
         first = next(unfinished, None)
         if first:
-            with closing(self._start(model_id, recipe)) as engine:
+            # Kernels come first: loading an LLM takes minutes, and is in vain if they cannot start.
+            with self._kernels(recipe) as kernels, closing(self._start(model_id, recipe)) as engine:
                 is_new = all(key.model_id != model_id for key in self._saved)
                 if is_new and self._choice.may_adapt(model_id):
                     self._adapt(engine, model_id, cases)
-                self._run_loop(engine, model_id, chain([first], unfinished), planner)
+                self._run_loop(engine, model_id, chain([first], unfinished), planner, kernels)
         planner.gaps.report()
         self._tally.screened_out += planner.screened_out
         for key in planner.without_rewrites:
             self._tally.count_unplanned(key)
+
+    def _kernels(self, recipe: Recipe) -> AbstractContextManager[KernelPool | None]:
+        if not recipe.tools.python:
+            return nullcontext()
+        if not self._sandbox:
+            log.warning("The model's code runs without a sandbox. It can reach your files and your network.")
+        return closing(KernelPool(recipe.tools, self._sandbox))
 
     def _adapt(self, engine: Engine, model_id: str, cases: Mapping[CaseKey, Problem]) -> None:
         """Gives an LLM that thinks the settings for that, in place of the classifier's."""
@@ -177,7 +200,9 @@ class _Run:
             record.defaults[model_id] = thinking_settings(engine.context)
             record.recipe = self._choice.recipe(record.defaults)
 
-    def _run_loop(self, engine: Engine, model_id: str, policies: Iterable[Policy], planner: Planner) -> None:
+    def _run_loop(
+        self, engine: Engine, model_id: str, policies: Iterable[Policy], planner: Planner, kernels: KernelPool | None
+    ) -> None:
         folder, recipe = self._folder, self._recipe(model_id)
         should_think = self._choice.is_default and model_id in folder.record.defaults
         if self._choice.is_default:
@@ -186,7 +211,8 @@ class _Run:
         folder.note_engine(model_id, ours | engine.describe())
         warn_unless_raw(folder.record, model_id)
         replays = recipe.probes.replay and folder.holds_replays and engine.can_read
-        loop, watch = SamplingLoop(engine, recipe, self._seed, replays), TraceWatch(model_id, recipe, should_think)
+        loop = SamplingLoop(engine, recipe, self._seed, replays, kernels)
+        watch = TraceWatch(model_id, recipe, should_think)
         ended = 0
         try:
             with sampling_progress(f"Sampling {model_id}") as show:
@@ -201,6 +227,7 @@ class _Run:
         finally:
             self._tally.unforced += loop.unforced
             self._tally.unreplayed += loop.unreplayed
+            self._tally.cut_off += loop.cut_off
             folder.save()
             folder.note_engine(model_id, ours | engine.describe())
         watch.warn()
@@ -228,13 +255,18 @@ class _Run:
         return rewrites
 
 
-def _cases_by_llm(problems: list[Problem], llm: str | None, effort: str) -> dict[str, dict[CaseKey, Problem]]:
+def _cases_by_llm(
+    problems: list[Problem], llm: str | None, effort: str, recipe: Recipe
+) -> dict[str, dict[CaseKey, Problem]]:
     cases: dict[str, dict[CaseKey, Problem]] = {}
+    recipe_for = cache(recipe.for_llm)
     for problem in problems:
         model_id = problem.model_id or llm
         if not model_id:
             raise UserError(f"No LLM is named for {problem.problem_id}. Give --llm, or a `model_id` column.")
-        key = CaseKey(model_id, problem.reasoning_effort or effort, problem.problem_id)
+        key = CaseKey(
+            model_id, stored_effort(problem.reasoning_effort or effort, recipe_for(model_id)), problem.problem_id
+        )
         if cases.setdefault(model_id, {}).setdefault(key, problem).text != problem.text:
             raise UserError(f"Two problems for {model_id} share the id {problem.problem_id}. Give each its own.")
     others = sorted(cases.keys() - {llm})

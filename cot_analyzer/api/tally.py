@@ -21,6 +21,7 @@ EARLY_ROLLOUTS = 32
 TOLERATED_SHARE = 0.25
 # The run stops when the engine has failed this many cases, with no rollout between them.
 MAX_FAILED_CASES = 50
+MAX_REASONS = 3
 
 
 class TraceWatch:
@@ -81,6 +82,7 @@ class Tally:
         self.screened_out = 0
         self.unforced: Counter[str] = Counter()
         self.unreplayed: Counter[str] = Counter()
+        self.cut_off: Counter[str] = Counter()
 
     def count(self, outcomes: Iterable[Outcome]) -> None:
         for job, result in outcomes:
@@ -102,6 +104,8 @@ class Tally:
             log.info("%d new rollouts in %s, beside %d already there.", self.made, folder.path, self._resumed)
         if self.screened_out:
             log.info("%d cases were screened out, because the LLM does not solve them.", self.screened_out)
+        for reason, count in self.cut_off.most_common(MAX_REASONS):
+            log.warning("%d rollouts with Python are kept as cut off: %s.", count, reason)
         if self.unforced:
             reason = self.unforced.most_common(1)[0][0]
             log.warning("%d answers could not be forced, and are missing: %s.", self.unforced.total(), reason)

@@ -16,6 +16,7 @@ from cot_analyzer.storage.rollout_rows import KEY_SCHEMA, SLOT_SCHEMA, slot_cell
 from cot_analyzer.storage.rollouts import open_cases
 from cot_analyzer.traces.grading import is_correct
 from cot_analyzer.traces.symbolic import math_verify
+from cot_analyzer.traces.tool_output import ToolUse, tool_use
 from cot_analyzer.traces.trace import Trace
 
 log = logging.getLogger(__name__)
@@ -45,6 +46,7 @@ _ATTEMPT_SCHEMA = (
         "finish": pl.String,
     }
     | dict.fromkeys(("seconds", *PART_COLUMNS, "entropy_score", "weight", "tail", "bottom10"), pl.Float64)
+    | dict.fromkeys(ToolUse._fields, pl.Int64)
 )
 
 
@@ -63,7 +65,7 @@ def attempts(rollouts: Sources, *, manifest: Source | None = None) -> pl.DataFra
 
     Columns: `model_id`, `reasoning_effort`, `problem_id`, `perturbation`, `variant`, `sample`, `problem`, `answer`,
     `forced`, `tokens`, `finish`, `seconds`, `entropy_mean`, `entropy_recent`, `entropy_std`, `entropy_high_share`,
-    `entropy_calm_run`, `entropy_score`, `weight`, `tail`, `bottom10`.
+    `entropy_calm_run`, `entropy_score`, `weight`, `tail`, `bottom10`, `tool_calls`, `tool_errors`, `tool_timeouts`.
     """
     return attempt_table(rollout for _, case in each_case(rollouts, manifest) for rollout in case)
 
@@ -112,6 +114,7 @@ def _attempt(rollout: Rollout) -> dict[str, object]:
         "finish": rollout.finish_reason,
         "seconds": rollout.seconds,
     }
+    row |= tool_use(trace.text, trace.sections)._asdict()
     if rollout.top_logprobs is not None:
         parts = five_parts(token_entropy(rollout.top_logprobs))
         row |= dict(zip(PART_COLUMNS, parts, strict=True)) | weights(trace)

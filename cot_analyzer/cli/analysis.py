@@ -31,6 +31,7 @@ def vote(
 ) -> None:
     """Elect each case's answer by entropy, beside plain majority and DeepConf's votes."""
     from cot_analyzer.api.voting import PART_COLUMNS, vote_and_attempts
+    from cot_analyzer.traces.tool_output import ToolUse
 
     ready(files, out, attempts)
     if out and not attempts:
@@ -46,6 +47,7 @@ def vote(
             "tokens",
             "finish",
             "seconds",
+            *(ToolUse._fields if single["tool_calls"].sum() else ()),
             *short.values(),
             "weight",
         ]

@@ -58,6 +58,9 @@ Patience = Annotated[
     float | None,
     Option(min=0, help="Seconds to wait for a server that is down. Default: 30 a retry.", rich_help_panel=_ENGINE),
 ]
+NoSandbox = Annotated[
+    bool, Option("--no-sandbox", help="Run the Python that a model writes without bubblewrap, with your own rights.")
+]
 
 
 def comma_list(text: str | None) -> list[str] | None:

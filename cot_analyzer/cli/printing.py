@@ -95,9 +95,8 @@ def print_verdict(verdict: Mapping[str, Any], traces: bool = False) -> None:
     probes = [rollout for rollout in rollouts if rollout.get("role") != "confirm"]
     rows = pl.DataFrame([each | {"finish": "cut off, answer forced"} if each["forced"] else each for each in probes])
     if rows.height <= MAX_SINGLE_ROLLOUTS:
-        print_table(
-            rows.select("perturbation", "problem", "answer", *(["correct"] if graded else []), "tokens", "finish")
-        )
+        shown = ["perturbation", "problem", "answer", *(["correct"] if graded else []), "tokens", "finish"]
+        print_table(rows.select(*shown, *(["tool_calls"] if rows["tool_calls"].sum() else [])))
     else:
         answers = pl.col("answer").fill_null("-").str.join("  ").alias("answers")
         print_table(rows.group_by("perturbation", "problem", maintain_order=True).agg(answers))

@@ -61,6 +61,7 @@ def rollout(
     max_tokens: options.MaxTokens = None,
     dtype: options.Dtype = None,
     until_sure: options.UntilSure = None,
+    no_sandbox: options.NoSandbox = False,
 ) -> None:
     """Sample an LLM on each problem and its variants, with logprobs."""
     from cot_analyzer.api.runs import sample_into
@@ -68,7 +69,20 @@ def rollout(
 
     servers = ServerOptions(tuple(url or ()), concurrency, timeout, retries, patience)
     flags = flag_settings(max_tokens, dtype, until_sure)
-    sample_into(problems, out, llm, engine, servers, recipe, model, seed, reasoning_effort, stop_after, flags)
+    sample_into(
+        problems,
+        out,
+        llm,
+        engine,
+        servers,
+        recipe,
+        model,
+        seed,
+        reasoning_effort,
+        stop_after,
+        flags,
+        sandbox=not no_sandbox,
+    )
 
 
 def check(
@@ -90,6 +104,7 @@ def check(
     gold: Annotated[str | None, Option(help="The right answer, to grade with. The verdict does not use it.")] = None,
     traces: Annotated[bool, Option("--traces", "--show-traces", help="Print every trace too.")] = False,
     until_sure: options.UntilSure = None,
+    no_sandbox: options.NoSandbox = False,
 ) -> None:
     """Perturb, sample and score one problem, and explain the verdict."""
     servers = ServerOptions(tuple(url or ()), concurrency, timeout, retries, patience)
@@ -107,6 +122,7 @@ def check(
         max_tokens=max_tokens,
         dtype=dtype,
         until_sure=until_sure,
+        sandbox=not no_sandbox,
     )
     print_verdict(verdict.row(0, named=True), traces)
     if until_sure is None and verdict["verdict"][0] in ("unsure", "spurious") and verdict["witness"][0] is None:

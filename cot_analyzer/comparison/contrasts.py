@@ -167,7 +167,7 @@ def _shifts(originals: list[_Graded], variants: list[_Graded]) -> dict[str, floa
         ]
     if not all(sides):
         return {}
-    lengths = [fmean(math.log(len(each.trace.text)) for each in side) for side in sides]
+    lengths = [fmean(math.log(each.trace.length) for each in side) for side in sides]
     shifts = {"length": lengths[1] - lengths[0]}
     entropies = [[each.entropy for each in side if each.entropy is not None] for side in sides]
     if all(entropies):

@@ -143,7 +143,7 @@ def pairs(conditions: dict[Condition, list[Contrast]], wanted: str | None) -> li
     for (one, other, measure, size, difference), p, adjusted in zip(found, p_values, holm(p_values), strict=True):
         smallest = _at_most_one(difference.smallest_detectable(ALPHA / len(found)))
         figures = (difference.mean, *difference.interval(2.0), p, adjusted, adjusted < ALPHA, smallest)
-        rows.append(Pair(*one[:2], *other, measure, size, *figures))
+        rows.append(Pair._make((*one[:2], *other, measure, size, *figures)))
     return rows
 
 

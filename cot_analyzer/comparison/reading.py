@@ -47,5 +47,5 @@ def reading_list(conditions: dict[Condition, list[Contrast]], wanted: str | None
                 p_value = fisher(after.tries - after.hits, after.tries, before.tries - before.hits, before.tries)
                 figures = (*before, *after, float(drop), p_value)
                 words = (rates.answer, rates.instead, rates.text)
-                found.append(Break(*each.key, each.family, *rates.sample, measure, *figures, *words))
+                found.append(Break._make((*each.key, each.family, *rates.sample, measure, *figures, *words)))
     return sorted(found, key=lambda each: (each.p_value, -each.drop))

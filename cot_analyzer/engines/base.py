@@ -1,8 +1,10 @@
 """The interface that every engine has."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from cot_analyzer.engines.tool_calls import ToolCall
 from cot_analyzer.engines.transcripts import Transcript
 from cot_analyzer.recipe import Sampling
 from cot_analyzer.records import Floats
@@ -17,7 +19,8 @@ UNKNOWN_LOGPROBS = "server default"
 class Generation:
     """`prompt_tail` is the end of the rendered prompt, which shows whether it opened a thinking section.
 
-    `hides_thinking` says that the LLM thought, and that its server kept the text of that back.
+    `hides_thinking` says that the LLM thought, and that its server kept the text of that back. `message` is a server's
+    own, which goes back to it with the results of tool calls, and `counted_tokens` is its count of the tokens.
     """
 
     text: str
@@ -30,6 +33,8 @@ class Generation:
     token_ids: tuple[int, ...] | None = None
     prompt_tail: str = ""
     hides_thinking: bool = False
+    message: dict[str, Any] | None = None
+    counted_tokens: int | None = None
 
 
 @dataclass(frozen=True)
@@ -55,15 +60,32 @@ class Continuation:
 
 
 @dataclass(frozen=True)
-class Request:
-    """With a `transcript` nothing is sampled: the generation holds the tokens of that trace, and their logprobs."""
+class Exchange:
+    """A turn in which the model called tools, and what each call gave."""
 
-    messages: list[dict[str, str]]
+    generation: Generation
+    calls: tuple[ToolCall, ...]
+    outputs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Request:
+    """With a `transcript` nothing is sampled: the generation holds the tokens of that trace, and their logprobs.
+
+    With `python` the model is offered that tool, and goes on after its `exchanges`. At the `deadline`, a time of
+    `time.monotonic`, an engine in this process cuts the generation off.
+    """
+
+    messages: list[dict[str, Any]]
     sampling: Sampling
     seed: int
     template_kwargs: dict[str, Any] = field(default_factory=dict)
     continuation: Continuation | None = None
     transcript: Transcript | None = None
+    # Not shown, since `rescore` finds its unfinished work by the `repr` of a request.
+    python: bool = field(default=False, repr=False)
+    exchanges: tuple[Exchange, ...] = field(default=(), repr=False)
+    deadline: float = field(default=math.inf, repr=False)
 
 
 Result = Generation | Failure

@@ -1,7 +1,9 @@
 """A batched decoding loop for transformers that keeps the top k logprobs and drops the logits."""
 
 import logging
+import math
 import os
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -34,6 +36,7 @@ class Row:
     top: list[list[float]] = field(default_factory=list)
     finish_reason: str | None = None
     dictated: list[int] = field(default_factory=list)
+    deadline: float = math.inf
 
     def part(self, start: int, end: int, finish_reason: str) -> "Row":
         ids, logprobs, top = self.ids[start:end], self.logprobs[start:end], self.top[start:end]
@@ -168,6 +171,6 @@ class _Batch:
             del row.dictated[:1]
             if index not in dictated and row.ids[-1] in self._stop_ids:
                 row.finish_reason = "stop"
-            elif len(row.ids) >= row.max_tokens:
+            elif len(row.ids) >= row.max_tokens or time.monotonic() >= row.deadline:
                 row.finish_reason = "length"
         self._chosen = chosen

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -39,33 +40,35 @@ class Forward:
         return logits
 
 
-class Reader:
-    """Reads one trace after another, and only once what their prompts begin with, such as worked examples."""
+@dataclass
+class LastReading:
+    """The cache of the trace that was read last."""
 
-    def __init__(self) -> None:
-        self._ids: list[int] = []
-        self._forward: Forward | None = None
-
-    def read(self, model: Any, ids: list[int], start: int, top_k: int) -> tuple[Floats, Floats]:
-        """As `read_tokens`."""
-        known = len(os.path.commonprefix([self._ids, ids[: start - 1]]))  # noqa: RUF071
-        forward, self._forward = self._forward, None
-        if forward is None or not known:
-            forward, known = Forward(model), 0
-        else:
-            for layer in forward.cache.layers:
-                layer.keys, layer.values = layer.keys[..., :known, :], layer.values[..., :known, :]
-        found = _read_from(forward, known, ids, start, top_k)
-        # Other kinds of layer, such as a sliding window, cannot be wound back.
-        layers = getattr(forward.cache, "layers", None)
-        if layers and len(ids) <= KEPT_TOKENS and all(type(layer) is _growing_layer() for layer in layers):
-            self._forward, self._ids = forward, ids
-        return found
+    ids: list[int] = field(default_factory=list)
+    forward: Forward | None = None
 
 
-def read_tokens(model: Any, ids: list[int], start: int, top_k: int) -> tuple[Floats, Floats]:
-    """The logprob of each token from `start` on, given those before it, and the best `top_k` at its position."""
-    return _read_from(Forward(model), 0, ids, start, top_k)
+def read_tokens(
+    model: Any, ids: list[int], start: int, top_k: int, last: LastReading | None = None
+) -> tuple[Floats, Floats]:
+    """The logprob of each token from `start` on, given those before it, and the best `top_k` at its position.
+
+    With `last`, what the prompts of successive traces begin with, such as worked examples, is read only once.
+    """
+    last = last or LastReading()
+    known = len(os.path.commonprefix([last.ids, ids[: start - 1]]))  # noqa: RUF071
+    forward, last.forward = last.forward, None
+    if forward is None or not known:
+        forward, known = Forward(model), 0
+    else:
+        for layer in forward.cache.layers:
+            layer.keys, layer.values = layer.keys[..., :known, :], layer.values[..., :known, :]
+    found = _read_from(forward, known, ids, start, top_k)
+    # Other kinds of layer, such as a sliding window, cannot be wound back.
+    layers = getattr(forward.cache, "layers", None)
+    if layers and len(ids) <= KEPT_TOKENS and all(type(layer) is _growing_layer() for layer in layers):
+        last.forward, last.ids = forward, ids
+    return found
 
 
 def _read_from(forward: Forward, known: int, ids: list[int], start: int, top_k: int) -> tuple[Floats, Floats]:

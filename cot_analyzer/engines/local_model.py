@@ -8,7 +8,7 @@ import numpy as np
 
 from cot_analyzer.engines.base import Failure, Generation, Request
 from cot_analyzer.engines.decoding import Row
-from cot_analyzer.engines.prompts import TAIL_TOKENS, first_line, load_tokenizer, prompt_ids, token_texts
+from cot_analyzer.engines.prompts import TAIL_TOKENS, call_stop_ids, first_line, load_tokenizer, prompt_ids, token_texts
 from cot_analyzer.errors import UserError
 from cot_analyzer.logprobs import clean_sampled, clean_top
 
@@ -21,6 +21,7 @@ class LocalModel:
         self.context = int(getattr(model.config.get_text_config(), "max_position_embeddings", UNKNOWN_CONTEXT))
         stops = model.generation_config.eos_token_id
         self.stop_ids = {*(stops if isinstance(stops, list) else [stops]), tokenizer.eos_token_id} - {None}
+        self.stop_ids |= set(call_stop_ids(tokenizer))
 
     @classmethod
     def load(cls, model_id: str, device_map: str = "auto", dtype: str = "", **options: Any) -> "LocalModel":
@@ -45,9 +46,8 @@ class LocalModel:
         ids = prompt_ids(self.tokenizer, request, self.context - spare)
         if isinstance(ids, Failure):
             return ids
-        return Row(
-            ids, request.sampling, request.seed, min(request.sampling.max_tokens, self.context - spare - len(ids))
-        )
+        cap = min(request.sampling.max_tokens, self.context - spare - len(ids))
+        return Row(ids, request.sampling, request.seed, cap, deadline=request.deadline)
 
     def generation(self, row: Row) -> Generation:
         tokens = token_texts(self.tokenizer, row.ids)

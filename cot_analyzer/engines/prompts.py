@@ -3,9 +3,18 @@
 from functools import partial
 from typing import Any, NamedTuple
 
-from cot_analyzer.engines.base import Failure, Generation, Request
+from cot_analyzer.dialects import HARMONY_CALL, HARMONY_TURN
+from cot_analyzer.engines.base import Continuation, Failure, Generation, Request
 from cot_analyzer.engines.redaction import Redactor, secrets_in
-from cot_analyzer.engines.transcripts import SAMPLE_CHAT, end_of_turn, spelled_from, too_long, with_stop
+from cot_analyzer.engines.tool_calls import NAME, PYTHON_TOOL, harmony_result
+from cot_analyzer.engines.transcripts import (
+    SAMPLE_CHAT,
+    after_sample_reply,
+    end_of_turn,
+    spelled_from,
+    too_long,
+    with_stop,
+)
 from cot_analyzer.errors import UserError
 from cot_analyzer.logprobs import clean_sampled, clean_top
 from cot_analyzer.records import Floats
@@ -42,15 +51,53 @@ def prompt_ids(tokenizer: Any, request: Request, context: int) -> list[int] | Fa
         ids = request.continuation.ids(tokenizer.encode(request.continuation.suffix, add_special_tokens=False))
     else:
         try:
-            rendered = tokenizer.apply_chat_template(
-                request.messages, tokenize=False, add_generation_prompt=True, **request.template_kwargs
-            )
-            ids = tokenizer.encode(rendered, add_special_tokens=False, verbose=False)
+            ids = _after_results(tokenizer, request) if request.exchanges else _first_prompt(tokenizer, request)
+        except UserError:
+            raise
         except Exception as error:  # A chat template is a program, and raises what it likes.
             return Failure(f"the prompt cannot be rendered: {error}")
     if len(ids) >= context:
         return Failure(f"the prompt has {len(ids)} tokens, and the context holds {context}")
     return ids
+
+
+def call_stop_ids(tokenizer: Any) -> list[int]:
+    """gpt-oss ends a call with a token of its own, which early copies of its config do not list as a stop."""
+    return [index for token, index in tokenizer.get_added_vocab().items() if token == HARMONY_CALL]
+
+
+def _rendered(tokenizer: Any, messages: list[dict[str, Any]], options: dict[str, Any]) -> str:
+    return str(tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True, **options))
+
+
+def _first_prompt(tokenizer: Any, request: Request) -> list[int]:
+    text = _rendered(tokenizer, request.messages, request.template_kwargs)
+    if request.python:
+        # gpt-oss was trained with a Python tool of its own, which takes bare code.
+        is_harmony = text.endswith(HARMONY_TURN)
+        offer = {"builtin_tools": [NAME]} if is_harmony else {"tools": [PYTHON_TOOL]}
+        offered = _rendered(tokenizer, request.messages, request.template_kwargs | offer)
+        if offered == text or not (is_harmony or "<tool_call>" in offered):
+            raise UserError(
+                f"The chat template of {tokenizer.name_or_path} offers no tools, or not as gpt-oss, Qwen and SmolLM3 "
+                "do. Leave out [tools], or give the --url of a server that reads this LLM's tool calls."
+            )
+        text = offered
+    return list(tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+
+def _after_results(tokenizer: Any, request: Request) -> list[int]:
+    """The last turn's very tokens, and then its results. A template would drop or respell the earlier thinking."""
+    last = request.exchanges[-1]
+    if last.calls[0].channel:
+        text = HARMONY_CALL + harmony_result(last.calls[0], last.outputs[0])
+    else:
+        results = [{"role": "tool", "name": NAME, "content": output} for output in last.outputs]
+        text = after_sample_reply(_rendered(tokenizer, [*SAMPLE_CHAT, *results], request.template_kwargs))
+    # The text begins with the token that ends a turn, in place of the one that was sampled.
+    position = len(last.generation.token_ids or ()) - 1
+    suffix = tokenizer.encode(text, add_special_tokens=False, verbose=False)
+    return Continuation(last.generation, position, text).ids(suffix)
 
 
 class Reading(NamedTuple):

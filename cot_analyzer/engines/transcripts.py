@@ -74,7 +74,12 @@ def end_of_turn(rendered_sample_chat: str) -> str:
     """Text that starts with the stop token; empty if the template shows none."""
     if HARMONY.stop and HARMONY_TURN in rendered_sample_chat:
         return HARMONY.stop
-    return rendered_sample_chat.partition(_MARK)[2].strip()
+    return after_sample_reply(rendered_sample_chat).strip()
+
+
+def after_sample_reply(rendered: str) -> str:
+    """What a chat that begins with `SAMPLE_CHAT` holds after the assistant's words."""
+    return rendered.partition(_MARK)[2]
 
 
 def with_stop(ids: list[int], end_of_turn_ids: list[int]) -> list[int]:

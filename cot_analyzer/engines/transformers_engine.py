@@ -2,11 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 from cot_analyzer.engines.base import RAW_LOGPROBS, Failure, Request, Result
 from cot_analyzer.engines.decoding import Row, decode
-from cot_analyzer.engines.forward import Reader
+from cot_analyzer.engines.forward import LastReading, read_tokens
 from cot_analyzer.engines.local_model import LocalModel
 from cot_analyzer.engines.prompts import first_line, reading_ids
 
@@ -26,7 +27,7 @@ class TransformersEngine:
         self._waiting: dict[int, Row] = {}
         self._running: dict[int, Row] = {}
         self._unread: dict[int, Request] = {}
-        self._reader = Reader()
+        self._last_reading = LastReading()
         self._failed: dict[int, Result] = {}
         self._steps: Iterator[bool] = iter(())
 
@@ -72,7 +73,7 @@ class TransformersEngine:
         return versions | {"logprobs_mode": RAW_LOGPROBS, "dtype": str(self._local.model.dtype)}
 
     def close(self) -> None:
-        self._steps, self._reader = iter(()), Reader()
+        self._steps, self._last_reading = iter(()), LastReading()
         self._local.free()
 
     def _read(self, request: Request) -> Result:
@@ -80,8 +81,9 @@ class TransformersEngine:
         reading = reading_ids(local.tokenizer, request, local.context)
         if isinstance(reading, Failure):
             return reading
+        top_k = request.sampling.top_logprobs
         try:
-            logprobs, top = self._reader.read(local.model, reading.ids, reading.start, request.sampling.top_logprobs)
+            logprobs, top = read_tokens(local.model, reading.ids, reading.start, top_k, self._last_reading)
         except (RuntimeError, MemoryError) as error:
             return Failure(first_line(error), passing=True)
         return reading.generation(local.tokenizer, logprobs, top)
@@ -105,5 +107,5 @@ class TransformersEngine:
             return
         half = len(batch) // 2
         self._fitting, self._successes = half, 0
-        fresh = [(t, Row(row.prompt, row.sampling, row.seed, row.max_tokens)) for t, row in batch.items()]
+        fresh = [(t, replace(row, ids=[], logprobs=[], top=[], finish_reason=None)) for t, row in batch.items()]
         self._retries.extendleft([dict(fresh[half:]), dict(fresh[:half])])

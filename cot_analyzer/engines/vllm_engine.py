@@ -1,6 +1,8 @@
 """vLLM in this process."""
 
 import gc
+import math
+import time
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from cot_analyzer.engines.base import RAW_LOGPROBS, Failure, Generation, Request
 from cot_analyzer.engines.prompts import (
     TAIL_TOKENS,
     Reading,
+    call_stop_ids,
     first_line,
     load_tokenizer,
     prompt_ids,
@@ -67,6 +70,8 @@ class VllmEngine:
         self._refused: dict[int, Result] = {}
         self._readings: dict[int, Reading] = {}
         self._lengths: dict[int, int] = {}
+        self._deadlines: dict[int, float] = {}
+        self._call_stops = call_stop_ids(self._tokenizer)
 
     def submit(self, ticket: int, request: Request) -> None:
         sampling = request.sampling
@@ -84,13 +89,16 @@ class VllmEngine:
         else:
             ids, settings = given, _sampling_settings(request, self.context - len(given))
         try:
-            parameters = self._vllm.SamplingParams(**settings, flat_logprobs=True, detokenize=False)
+            parameters = self._vllm.SamplingParams(
+                **settings, stop_token_ids=self._call_stops, flat_logprobs=True, detokenize=False
+            )
             self._engine.add_request(str(ticket), {"prompt_token_ids": ids}, parameters)
         except Exception as error:  # vLLM's validation errors share no base class with ValueError.
             if type(error).__name__ == "EngineDeadError":
                 raise self._died(error) from None
             self._refused[ticket] = Failure(str(error))
         else:
+            self._deadlines[ticket] = request.deadline
             if isinstance(given, Reading):
                 self._readings[ticket] = given
 
@@ -104,7 +112,11 @@ class VllmEngine:
             ticket, length = int(output.request_id), len(output.outputs[0].token_ids)
             self.tokens += length - self._lengths.pop(ticket, 0)
             if output.finished:
-                done[ticket] = self._generation(output)
+                self._deadlines.pop(ticket, None)
+                done[ticket] = self._generation(output, output.outputs[0].finish_reason)
+            elif time.monotonic() >= self._deadlines.get(ticket, math.inf):
+                done[ticket] = self._generation(output, "length")
+                self.cancel(ticket)
             else:
                 self._lengths[ticket] = length
         return list(done.items())
@@ -112,6 +124,7 @@ class VllmEngine:
     def cancel(self, ticket: int) -> None:
         self._readings.pop(ticket, None)
         self._lengths.pop(ticket, None)
+        self._deadlines.pop(ticket, None)
         if self._refused.pop(ticket, None) is None:
             self._engine.abort_request([str(ticket)])
 
@@ -134,11 +147,11 @@ class VllmEngine:
             "is memory, lower max_num_seqs in the recipe's [vllm] table. Then run the same command to resume."
         )
 
-    def _generation(self, output: Any) -> Result:
+    def _generation(self, output: Any, finish_reason: str) -> Result:
         completion = output.outputs[0]
         ids, reading = list(completion.token_ids), self._readings.pop(int(output.request_id), None)
-        if completion.finish_reason not in ("stop", "length"):
-            return Failure(f"vLLM ended the request with {completion.finish_reason}", passing=True)
+        if finish_reason not in ("stop", "length"):
+            return Failure(f"vLLM ended the request with {finish_reason}", passing=True)
         if reading:
             # The first token of a prompt has no entries.
             table = np.asarray(output.prompt_logprobs.logprobs, dtype=np.float64).reshape(len(reading.ids) - 1, -1)
@@ -152,8 +165,8 @@ class VllmEngine:
         if top is not None and (top > MAX_LOGPROB).any():
             raise UserError("vLLM gives logits, not logprobs. Remove logprobs_mode from the recipe's [vllm] table.")
         return Generation(
-            text="".join(tokens[:-1] if completion.finish_reason == "stop" else tokens),
-            finish_reason=completion.finish_reason,
+            text="".join(tokens[:-1] if finish_reason == "stop" else tokens),
+            finish_reason=finish_reason,
             tokens=tokens,
             logprobs=sampled,
             top_logprobs=top,

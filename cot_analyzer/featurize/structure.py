@@ -55,7 +55,7 @@ def _role_name(role: str) -> str:
 FEATURES = (
     Feature(
         "log_trace_chars",
-        "Natural log of the trace's length in characters.",
+        "Natural log of the trace's length in characters, without what tools printed.",
         "the reasoning runs to about {exp:,.0f} characters",
         SPURIOUS,
         per_llm=True,
@@ -241,7 +241,7 @@ def _log_problem_chars(traces: Sequence[Trace]) -> float:
 def _size(trace: Trace) -> dict[str, float]:
     roles = Counter(step.role for step in trace.steps)
     return {_role_name(role): roles[role] / len(trace.steps) for role in ROLES} | {
-        "log_trace_chars": math.log(len(trace.text)),
+        "log_trace_chars": math.log(trace.length),
         "log_ambiguity": math.log1p(len(_AMBIGUITY.findall(trace.text.lower()))),
         "log_steps": math.log(len(trace.steps)),
         "log_distinct_values": math.log1p(len({value for step in trace.steps for value in step.values})),

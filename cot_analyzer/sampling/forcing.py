@@ -1,13 +1,18 @@
 """Makes a model answer from an unfinished trace, by closing its thinking for it."""
 
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 
-from cot_analyzer.dialects import closing_text, opened_by
+from cot_analyzer.dialects import before_call, closing_text, opened_by
 from cot_analyzer.engines.base import Continuation, Generation, Request
 from cot_analyzer.recipe import Recipe, Sampling
 from cot_analyzer.records import ForcedAnswer
+from cot_analyzer.sampling.turns import Turn
 from cot_analyzer.traces.answers import candidate_answers, read_value
 from cot_analyzer.traces.prose import Answer
 
@@ -19,21 +24,26 @@ def opens_thinking(generation: Generation) -> bool:
     return opened_by(generation.prompt_tail) is not None
 
 
-def forcing_requests(request: Request, generation: Generation, recipe: Recipe) -> dict[int, Request]:
-    """By token position: each checkpoint that the trace went past, and its end if the cap stopped it."""
-    length = len(generation.token_ids or generation.tokens or ())
-    truncated = generation.finish_reason == "length"
+def forcing_requests(turns: Sequence[Turn], truncated: bool, recipe: Recipe) -> dict[int, Request]:
+    """By position among the model's own tokens: each checkpoint that the trace went past, and its end if it was cut."""
+    ends = list(accumulate(len(turn.generation.token_ids or turn.generation.tokens or ()) for turn in turns))
     # The last token of a finished trace is the stop token.
-    positions = {at for at in recipe.probes.force_at if at < length - (not truncated)}
+    positions = {at for at in recipe.probes.force_at if at < ends[-1] - (not truncated)}
+    places = {position: bisect_left(ends, position) for position in sorted(positions)}
     if truncated and recipe.probes.force_at_cap:
-        positions.add(length or request.sampling.max_tokens)
-    requests = {}
-    for position in sorted(positions):
-        so_far = generation.prompt_tail + "".join((generation.tokens or ())[:position])
-        suffix = closing_text(so_far) + recipe.prompt.answer_cue
-        continuation = Continuation(generation, position, suffix)
-        requests[position] = replace(request, sampling=FORCED_SAMPLING, continuation=continuation)
-    return requests
+        places[ends[-1] or turns[0].request.sampling.max_tokens] = len(turns) - 1
+    starts = [0, *ends]
+    return {at: _forcing(turns[turn], at - starts[turn], recipe.prompt.answer_cue) for at, turn in places.items()}
+
+
+def _forcing(turn: Turn, position: int, cue: str) -> Request:
+    request, generation, _ = turn
+    tokens = (generation.tokens or ())[:position]
+    if request.python and tokens:
+        position = bisect_right(list(accumulate(map(len, tokens))), len(before_call("".join(tokens))))
+    suffix = closing_text(generation.prompt_tail + "".join(tokens[:position])) + cue
+    continuation = Continuation(generation, position, suffix)
+    return replace(request, sampling=FORCED_SAMPLING, continuation=continuation, deadline=math.inf)
 
 
 def forced_answer(position: int, generation: Generation, cue: str = "") -> ForcedAnswer:

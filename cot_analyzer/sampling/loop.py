@@ -1,7 +1,9 @@
 """The sampling loop: keeps an engine busy with the programs that the policies of many cases ask for."""
 
+import math
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
 from itertools import count, islice
 from typing import NamedTuple
@@ -12,9 +14,11 @@ from cot_analyzer.records import Rollout
 from cot_analyzer.sampling.case import Policy
 from cot_analyzer.sampling.plan import Job
 from cot_analyzer.sampling.program import Ending, Program, make_rollout
+from cot_analyzer.sampling.tool_use import Kernels
 
 # If so many replays fail before one succeeds, the engine cannot make them after all.
 MAX_FAILED_REPLAYS = 12
+CALL_WAIT_SECONDS = 0.2
 
 
 class Outcome(NamedTuple):
@@ -39,9 +43,14 @@ class _Task:
 
 
 class SamplingLoop:
-    """Without `replays`, those that jobs ask for are left out."""
+    """Without `replays`, those that jobs ask for are left out. With `kernels`, the model may run Python."""
 
-    def __init__(self, engine: Engine, recipe: Recipe, seed: int, replays: bool = False) -> None:
+    def __init__(
+        self, engine: Engine, recipe: Recipe, seed: int, replays: bool = False, kernels: Kernels | None = None
+    ) -> None:
+        self._kernels, self._running = kernels, 0
+        self._most_running = recipe.tools.kernels if kernels else math.inf
+        self._calls: dict[Future[str], _Task] = {}
         self._replays, self._has_replayed = replays, False
         self._engine, self._recipe, self._seed = engine, recipe, seed
         self._tickets = count()
@@ -52,6 +61,8 @@ class SamplingLoop:
         """How many forced answers the engine refused, by reason. Their rollouts are kept without them."""
         self.unreplayed: Counter[str] = Counter()
         """The same for replays."""
+        self.cut_off: Counter[str] = Counter()
+        """How many rollouts with tools were ended early, by reason."""
 
     def run(self, cases: Iterable[Policy]) -> Iterator[list[Outcome]]:
         """Yields after every turn of the engine, even with nothing, so that the caller can save on time.
@@ -61,17 +72,19 @@ class SamplingLoop:
         waiting = iter(cases)
         while True:
             self._fill(waiting)
-            finished = not self._open
-            for ticket, result in () if finished else self._engine.collect():
+            finished = not self._running
+            for ticket, result in self._engine.collect() if self._open else ():
                 self._receive(ticket, result)
+            self._receive_calls()
             outcomes, self._outcomes = self._outcomes, []
             yield outcomes
             if finished:
                 return
 
     def _fill(self, waiting: Iterator[Policy]) -> None:
-        while len(self._open) < self._engine.capacity:
+        while len(self._open) < self._engine.capacity and self._running < self._most_running:
             if self._ready:
+                self._running += 1
                 self._resume(self._ready.popleft(), None)
             elif (policy := next(waiting, None)) is not None:
                 self._begin_round(policy)
@@ -83,7 +96,8 @@ class SamplingLoop:
         if not self._replays or (not self._has_replayed and self.unreplayed.total() >= MAX_FAILED_REPLAYS):
             jobs = [replace(job, replayed=()) for job in jobs]
         this_round = _Round(policy, len(jobs))
-        self._ready.extend(_Task(job, this_round, make_rollout(job, self._recipe, self._seed)) for job in jobs)
+        for job in jobs:
+            self._ready.append(_Task(job, this_round, make_rollout(job, self._recipe, self._seed, self._kernels)))
 
     def _receive(self, ticket: int, result: Result) -> None:
         task = self._open.pop(ticket)
@@ -92,6 +106,13 @@ class SamplingLoop:
         if len(results) == len(task.results):
             self._resume(task, results)
 
+    def _receive_calls(self) -> None:
+        """Waits for a call only while the engine has nothing to do."""
+        if self._calls:
+            done, _ = wait(self._calls, 0 if self._open else CALL_WAIT_SECONDS, FIRST_COMPLETED)
+            for call in done:
+                self._resume(self._calls.pop(call), [])
+
     def _resume(self, task: _Task, results: list[Result] | None) -> None:
         """Runs the program up to its next requests, or to its end. Without results, it starts."""
         try:
@@ -99,12 +120,16 @@ class SamplingLoop:
         except StopIteration as stop:
             self._finish(task, stop.value)
             return
+        if isinstance(requests, Future):
+            self._calls[requests] = task
+            return
         task.results = {next(self._tickets): None for _ in requests}
         for ticket, request in zip(task.results, requests, strict=True):
             self._open[ticket] = task
             self._engine.submit(ticket, request)
 
     def _finish(self, task: _Task, ending: Ending) -> None:
+        self._running -= 1
         policy = task.round.policy
         if isinstance(ending.result, Failure):
             policy.give_up(task.job)
@@ -113,6 +138,8 @@ class SamplingLoop:
             self._has_replayed |= bool(ending.result.replays)
         self.unforced.update(ending.unforced)
         self.unreplayed.update(ending.unreplayed)
+        if ending.cut_by:
+            self.cut_off[ending.cut_by] += 1
         self._outcomes.append(Outcome(task.job, ending.result))
         task.round.unfinished -= 1
         if not task.round.unfinished:

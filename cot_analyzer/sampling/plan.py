@@ -9,7 +9,7 @@ from cot_analyzer.engines.base import Generation, Request
 from cot_analyzer.hashing import derive_seed
 from cot_analyzer.perturbations.problem import Problem
 from cot_analyzer.recipe import Recipe
-from cot_analyzer.records import CONFIRM, DEFAULT_EFFORT, LABEL, PROBE, CaseKey, Rollout, Slot, Variant
+from cot_analyzer.records import CONFIRM, DEFAULT_EFFORT, LABEL, PROBE, WITH_PYTHON, CaseKey, Rollout, Slot, Variant
 from cot_analyzer.sampling.forcing import opens_thinking
 from cot_analyzer.sampling.replay import to_replay
 
@@ -44,6 +44,7 @@ class Job:
             sampling=sampling,
             seed=derive_seed(run_seed, self.key, self.slot),
             template_kwargs=template_kwargs(recipe, self.key.reasoning_effort),
+            python=recipe.tools.python,
         )
 
     def rollout(self, generation: Generation, seed: int | None, seconds: float | None) -> Rollout:
@@ -71,7 +72,13 @@ class Job:
 
 
 def template_kwargs(recipe: Recipe, effort: str) -> dict[str, Any]:
+    effort = effort.removesuffix(WITH_PYTHON)
     return recipe.template_kwargs | ({} if effort == DEFAULT_EFFORT else {"reasoning_effort": effort})
+
+
+def stored_effort(effort: str, recipe: Recipe) -> str:
+    """The `reasoning_effort` of a case that is sampled with this recipe."""
+    return effort.removesuffix(WITH_PYTHON) + (WITH_PYTHON if recipe.tools.python else "")
 
 
 def variants_needed(problem: Problem, recipe: Recipe) -> dict[str, int]:

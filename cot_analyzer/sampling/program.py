@@ -11,26 +11,34 @@ from cot_analyzer.records import CONFIRM, LABEL, Rollout
 from cot_analyzer.sampling.forcing import forced_answer, forcing_requests
 from cot_analyzer.sampling.plan import Job, template_kwargs
 from cot_analyzer.sampling.replay import compare, replay_request
+from cot_analyzer.sampling.tool_use import Conversation, Kernels, Wait, converse
+from cot_analyzer.sampling.turns import Turn, joined
 
 
 class Ending(NamedTuple):
-    """`unforced` has the reason for each forced answer that the rollout lacks, and `unreplayed` for each replay."""
+    """`unforced` has the reason for each forced answer that the rollout lacks, and `unreplayed` for each replay.
+
+    `cut_by` says what ended a rollout with tools early, unless that was the token cap.
+    """
 
     result: Rollout | Failure
     unforced: tuple[str, ...] = ()
     unreplayed: tuple[str, ...] = ()
+    cut_by: str | None = None
 
 
-Program = Generator[list[Request], list[Result], Ending]
+Program = Generator[Wait, list[Result], Ending]
 """The requests of one yield run side by side, and their results come back in the same order."""
 
 
-def make_rollout(job: Job, recipe: Recipe, seed: int) -> Program:
+def make_rollout(job: Job, recipe: Recipe, seed: int, kernels: Kernels | None = None) -> Program:
     """Generates a trace and, unless it is for a label, forces its answers. Then it makes the job's replays."""
     request, started = job.request(recipe, seed), time.monotonic()
-    (generation,) = yield [request]
-    if isinstance(generation, Failure):
-        return Ending(generation)
+    conversation = yield from (converse(request, recipe.tools, kernels) if kernels else _single_turn(request))
+    if isinstance(conversation, Failure):
+        return Ending(conversation)
+    turns, finish_reason, cut_by = conversation
+    generation = joined(turns, finish_reason)
     # Seeds that differ mark samples as independent, which greedy ones are not.
     rollout = job.rollout(
         generation, request.seed if request.sampling.temperature else None, time.monotonic() - started
@@ -38,7 +46,7 @@ def make_rollout(job: Job, recipe: Recipe, seed: int) -> Program:
 
     if job.role == CONFIRM:
         recipe = replace(recipe, probes=replace(recipe.probes, force_at=()))
-    forcing = {} if job.role == LABEL else forcing_requests(request, generation, recipe)
+    forcing = {} if job.role == LABEL else forcing_requests(turns, finish_reason == "length", recipe)
     results = (yield list(forcing.values())) if forcing else []
     forced, unforced = [], []
     for position, result in zip(forcing, results, strict=True):
@@ -51,9 +59,14 @@ def make_rollout(job: Job, recipe: Recipe, seed: int) -> Program:
     rollout = replace(rollout, forced_answers=tuple(forced))
 
     if not job.replayed or not (rollout.text or rollout.reasoning):
-        return Ending(rollout, tuple(unforced))
+        return Ending(rollout, tuple(unforced), cut_by=cut_by)
     ending = yield from _replay(job, rollout, recipe)
-    return ending._replace(unforced=tuple(unforced))
+    return ending._replace(unforced=tuple(unforced), cut_by=cut_by)
+
+
+def _single_turn(request: Request) -> Generator[Wait, list[Result], Conversation | Failure]:
+    (result,) = yield [request]
+    return result if isinstance(result, Failure) else Conversation([Turn(request, result)], result.finish_reason)
 
 
 def _replay(job: Job, rollout: Rollout, recipe: Recipe) -> Program:

@@ -1,7 +1,7 @@
 """Replays: the original's own trace, read under a variant's prompt. Nothing is decoded."""
 
 from collections.abc import Iterable, Sequence
-from itertools import zip_longest
+from itertools import compress, zip_longest
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from cot_analyzer.perturbations.rules import OPTIONS
 from cot_analyzer.recipe import Recipe, Sampling
 from cot_analyzer.records import ORIGINAL, Floats, Replay, Rollout, Variant
 from cot_analyzer.traces.sections import split_sections
+from cot_analyzer.traces.tool_output import own_tokens
 
 MAX_REPLAYS = 16
 TOKENS_BEFORE = 12
@@ -36,12 +37,15 @@ def transcript_of(rollout: Rollout, max_tokens: int | None = None) -> Transcript
 
 def replay_request(rollout: Rollout, problem: str, recipe: Recipe, template_kwargs: dict[str, Any]) -> Request:
     transcript = transcript_of(rollout, recipe.probes.replay_tokens)
-    return Request(recipe.prompt.messages(problem), Sampling(top_logprobs=1), 0, template_kwargs, None, transcript)
+    messages, sampling = recipe.prompt.messages(problem), Sampling(top_logprobs=1)
+    return Request(messages, sampling, 0, template_kwargs, transcript=transcript, python=recipe.tools.python)
 
 
 def compare(variant: Variant, tokens: Sequence[str], under_original: Floats, under_variant: Floats) -> Replay:
-    """Both readings are of the same tokens. A logprob that either lacks is no gain."""
-    gains = np.nan_to_num(under_variant - under_original, posinf=0, neginf=0).round(DECIMALS)
+    """Both readings are of the same tokens. A logprob that either lacks is no gain, and tool output is left out."""
+    own = own_tokens(tokens)
+    tokens = list(compress(tokens, own))
+    gains = np.nan_to_num(under_variant - under_original, posinf=0, neginf=0).round(DECIMALS)[own]
     lowest = int(gains.argmin())
     before = "".join(tokens[max(lowest - TOKENS_BEFORE, 0) : lowest])
     return Replay(variant.perturbation, variant.variant, tuple(gains.tolist()), before, tokens[lowest])

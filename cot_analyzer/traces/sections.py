@@ -23,13 +23,14 @@ _TAGS: dict[str, Kind] = {
     "<|im_start|>user": "aside",
     "```output": "tool result",
 }
+MARKERS = (*_TAGS, *(pair.closes for pair in _CALLS + _RESULTS))
 _MARKER = regex.compile(
     rf"(?=<\|){_HARMONY_HEADER}|(?<tag>\L<tags>)|(?<resume>\L<closers>)",
     tags=list(_TAGS),
     closers=[pair.closes for pair in _CALLS + _RESULTS],
 )
 # Most texts have none of these, which is much quicker to find out than that they have no marker.
-_MARKER_STARTS = {"<", *(tag[:2] for tag in [*_TAGS, *(pair.closes for pair in _CALLS + _RESULTS)] if tag[0] != "<")}
+_MARKER_STARTS = {"<", *(tag[:2] for tag in MARKERS if tag[0] != "<")}
 _THINKING_ENDS = (*(dialect.thinking.closes for dialect in TAGGED), "assistantfinal", "<|end|>", "<|start|>")
 _STRIPPED_MARKER = regex.compile(
     r"^\s{0,9}(?:assistant)?analysis|assistantfinal|assistant(?:analysis|commentary)(?<call> to=[\w.]{1,60}"

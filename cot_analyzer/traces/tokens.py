@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cot_analyzer.traces.sections import Section
+from cot_analyzer.traces.tool_output import own_spans
 
 # Text that no token spells, such as the joint after separately returned reasoning, is at most this long.
 MAX_SKIP_CHARS = 8
@@ -20,11 +21,25 @@ def token_offsets(text: str, tokens: Sequence[str], sections: list[Section]) -> 
     ends mid-character is empty, and some APIs give tokens for the final reply only.
     """
     joined = "".join(tokens)
-    if joined.startswith(text):
+    if joined.startswith(text) or all(section.kind != "tool result" for section in sections):
+        reply = next((s.start for s in sections if s.kind == "final"), 0)
+        start = reply if abs(len(text) - reply - len(joined)) < abs(len(text) - len(joined)) else 0
+        return _offsets(text, tokens, start)
+    # The tokens leave out what tools printed. A server's may leave out the calls, and the thinking too.
+    readings = [[(0, len(text))], own_spans(text, sections)]
+    for kinds in (("thinking", "final"), ("final",)):
+        readings.append([(s.body, s.body_end) for s in sections if s.kind in kinds])
+    spans = min(readings, key=lambda spans: abs(sum(end - start for start, end in spans) - len(joined)))
+    offsets = _offsets("".join(text[start:end] for start, end in spans), tokens, 0)
+    places = np.concatenate([*(np.arange(start, end) for start, end in spans), [len(text)]])
+    return None if offsets is None else places[offsets]
+
+
+def _offsets(text: str, tokens: Sequence[str], position: int) -> NDArray[np.int64] | None:
+    """Unless the tokens spell the whole text, they are looked for from `position` on."""
+    if "".join(tokens).startswith(text):
         lengths = np.fromiter(map(len, tokens), np.int64, len(tokens))
         return (np.cumsum(lengths) - lengths).clip(max=len(text))
-    reply = next((s.start for s in sections if s.kind == "final"), 0)
-    position = reply if abs(len(text) - reply - len(joined)) < abs(len(text) - len(joined)) else 0
     expected = len(text) - position
     offsets = np.empty(len(tokens), np.int64)
     matched = 0

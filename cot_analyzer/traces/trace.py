@@ -15,6 +15,7 @@ from cot_analyzer.traces.question import question_of
 from cot_analyzer.traces.sections import split_sections
 from cot_analyzer.traces.steps import Step, split_steps
 from cot_analyzer.traces.tokens import token_offsets
+from cot_analyzer.traces.tool_output import own_spans
 from cot_analyzer.traces.values import canonical
 
 
@@ -39,6 +40,11 @@ class Trace:
     @property
     def shows_thinking(self) -> bool:
         return any(section.kind == "thinking" for section in self.sections)
+
+    @cached_property
+    def length(self) -> int:
+        """In characters, without what tools printed."""
+        return sum(end - start for start, end in own_spans(self.text, self.sections)) or len(self.text)
 
     @cached_property
     def numerals(self) -> list[str]:

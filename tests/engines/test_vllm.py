@@ -18,12 +18,13 @@ from http.client import HTTPConnection
 from importlib.util import find_spec
 from pathlib import Path
 
+import drilled_llm
 import numpy as np
 import polars as pl
 import pytest
 import torch
 from pytest import approx
-from support import ROOT, SMALL_LLM, write_jsonl
+from support import ROOT, SMALL_LLM, needs_sandbox, write_jsonl
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import cot_analyzer
@@ -88,13 +89,17 @@ def inputs(tmp_path_factory):
     return folder
 
 
+def run_in_vllm_env(script, folder, *arguments):
+    """vLLM's environment comes first on the path, and ours supplies what it lacks."""
+    ours = sysconfig.get_path("purelib")
+    launcher = f"import site; site.addsitedir({ours!r}); site.PREFIXES.append({sys.prefix!r})\n"
+    launcher += f"import runpy; runpy.run_path({str(Path(__file__).with_name(script))!r})"
+    subprocess.run(in_vllm_env("python", "-c", launcher, *arguments), cwd=folder, check=True, timeout=START_SECONDS)
+
+
 @pytest.fixture(scope="module")
 def in_process(inputs):
-    """vLLM's environment comes first on the path, and ours supplies what it lacks."""
-    launcher = f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})\n"
-    launcher += f"import runpy; runpy.run_path({str(Path(__file__).with_name('vllm_session.py'))!r})"
-    command = in_vllm_env("python", "-c", launcher, SMALL_LLM, PROBLEM)
-    subprocess.run(command, cwd=inputs, check=True, timeout=START_SECONDS)
+    run_in_vllm_env("vllm_session.py", inputs, SMALL_LLM, PROBLEM)
     return inputs / "in-process"
 
 
@@ -231,3 +236,13 @@ def test_its_engine_starts_in_a_process_of_its_own_from_a_script_without_a_guard
 def test_a_model_that_the_server_lacks(server, tmp_path):
     with pytest.raises(UserError, match=f"serves {SMALL_LLM}, not other"):
         cot_analyzer.rollout(pl.DataFrame({"problem": ["q"]}), tmp_path, llm="other", servers=server)
+
+
+@needs_sandbox
+def test_a_model_calls_python_in_process(tmp_path):
+    llm = drilled_llm.save_drilled(drilled_llm.HARMONY, tmp_path / "llm")
+    run_in_vllm_env("vllm_tools_session.py", tmp_path, llm, drilled_llm.PROBLEM)
+    made = read_rollouts(tmp_path / "run")
+    assert [(each.text, each.forced_answers[0].position) for each in made] == [(drilled_llm.HARMONY.stored, 50)] * 2
+    reason, tokens = (tmp_path / "late").read_text().split()
+    assert reason == "length" and int(tokens) < 10

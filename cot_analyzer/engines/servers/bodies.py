@@ -1,9 +1,12 @@
 """A request as the JSON that a kind of server takes."""
 
+import json
 from typing import Any
 
-from cot_analyzer.engines.base import Continuation, Request
+from cot_analyzer.dialects import before_call
+from cot_analyzer.engines.base import Continuation, Exchange, Request
 from cot_analyzer.engines.servers.kinds import Kind
+from cot_analyzer.engines.tool_calls import PARAMETER, PYTHON_TOOL
 
 Json = dict[str, Any]
 
@@ -13,7 +16,11 @@ _NEUTRAL = {"temperature": 1.0, "top_p": 1.0}
 
 def chat_body(model_id: str, request: Request, kind: Kind) -> tuple[Json, frozenset[str]]:
     """The body, and the settings of the request that it must leave out."""
-    body = _sampling(model_id, request, kind) | {"messages": request.messages}
+    body = _sampling(model_id, request, kind) | {"messages": conversation(request)}
+    if request.python:
+        body["tools"] = [PYTHON_TOOL]
+        if request.continuation:
+            body["tool_choice"] = "none"
     if wanted := request.sampling.top_logprobs:
         # A sample from outside the top k displaces rank k, so ask for one more.
         count = min(wanted + 1, kind.max_logprobs)
@@ -28,6 +35,37 @@ def chat_body(model_id: str, request: Request, kind: Kind) -> tuple[Json, frozen
     return {name: value for name, value in body.items() if name not in unsent}, left_out
 
 
+def conversation(request: Request) -> list[Json]:
+    """The prompt, and then each turn that called tools, with its results."""
+    messages = list(request.messages)
+    for exchange in request.exchanges:
+        message = _calling_message(exchange, len(messages))
+        messages.append(message)
+        for call, output in zip(message["tool_calls"], exchange.outputs, strict=True):
+            messages.append({"role": "tool", "tool_call_id": call["id"], "content": output})
+    return messages
+
+
+def _calling_message(exchange: Exchange, place: int) -> Json:
+    """The server's own message, since some want their reasoning or its signature back.
+
+    Each call is spelled anew, because servers refuse one whose arguments are not JSON.
+    """
+    message = {name: value for name, value in (exchange.generation.message or {}).items() if value}
+    given = message.get("tool_calls", [])
+    if len(given) != len(exchange.calls):
+        # The server left the calls in the text.
+        given, message["content"] = [{}] * len(exchange.calls), before_call(exchange.generation.text)
+    calls = []
+    for index, (call, own) in enumerate(zip(exchange.calls, given, strict=True)):
+        function = {"name": call.name, "arguments": json.dumps({PARAMETER: call.code}, ensure_ascii=False)}
+        # Mistral takes only ids of nine letters and digits.
+        calls.append(
+            own | {"id": own.get("id") or f"call{place + index:05d}", "type": "function", "function": function}
+        )
+    return {"content": None} | message | {"role": "assistant", "tool_calls": calls}
+
+
 def continuation_body(model_id: str, request: Request, kind: Kind, ids: list[int], max_tokens: int) -> Json:
     """For `/completions`, which goes on from these token ids."""
     own = {"prompt": ids, kind.cap: max_tokens, "logprobs": request.sampling.top_logprobs}
@@ -38,7 +76,7 @@ def second_turn(continuation: Continuation) -> list[dict[str, str]]:
     earlier = continuation.generation
     so_far = "".join(earlier.tokens[: continuation.position]) if earlier.tokens else earlier.text
     return [
-        {"role": "assistant", "content": so_far},
+        {"role": "assistant", "content": before_call(so_far)},
         {"role": "user", "content": "Stop here. Reply with your best final answer and nothing else."},
     ]
 

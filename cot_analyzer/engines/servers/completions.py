@@ -92,6 +92,8 @@ class Completion(msgspec.Struct):
             top_logprobs=None if top is None or not keep else top[:, :keep],
             token_ids=tuple(choice.token_ids) if choice.token_ids else None,
             hides_thinking=bool(details and details.reasoning_tokens and not said.reasoning),
+            message=choice.message,
+            counted_tokens=self.usage.completion_tokens if self.usage else None,
         )
 
 

@@ -19,7 +19,8 @@ from cot_analyzer.engines.servers.pool import Pool
 from cot_analyzer.engines.servers.server import Server
 from cot_analyzer.errors import UserError
 
-POLL_SECONDS = 0.2
+# Also the longest that the result of a tool call waits for the loop.
+POLL_SECONDS = 0.05
 # When a run must stop, replies that are on their way get this long to arrive.
 GRACE_SECONDS = 10.0
 

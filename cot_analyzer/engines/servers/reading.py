@@ -8,6 +8,8 @@ import numpy as np
 from cot_analyzer.engines.base import Failure, Generation, Request, Result
 from cot_analyzer.engines.prompts import TAIL_TOKENS
 from cot_analyzer.engines.replies import candidate_logprobs, well_formed
+from cot_analyzer.engines.servers.bodies import conversation
+from cot_analyzer.engines.tool_calls import PYTHON_TOOL
 from cot_analyzer.engines.transcripts import SAMPLE_CHAT, end_of_turn, spelled_from, too_long, with_stop
 from cot_analyzer.logprobs import MAX_LOGPROB, clean_sampled, clean_top, pad_rows
 
@@ -18,7 +20,9 @@ Post = Callable[..., Awaitable[dict[str, Any]]]
 def rendering(request: Request) -> dict[str, Any]:
     """What `/tokenize` needs to render the prompt. For gpt-oss it reads the effort from the top level only."""
     effort = request.template_kwargs.get("reasoning_effort")
-    body = {"messages": request.messages, "chat_template_kwargs": request.template_kwargs}
+    body = {"messages": conversation(request), "chat_template_kwargs": request.template_kwargs}
+    if request.python:
+        body["tools"] = [PYTHON_TOOL]
     return body | ({"reasoning_effort": effort} if effort else {})
 
 

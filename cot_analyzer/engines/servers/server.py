@@ -11,7 +11,7 @@ import regex
 from cot_analyzer.dialects import shows_thinking
 from cot_analyzer.engines.base import Continuation, Failure, Generation, Request, Result
 from cot_analyzer.engines.prompts import TAIL_TOKENS
-from cot_analyzer.engines.servers.bodies import Json, chat_body, continuation_body, second_turn
+from cot_analyzer.engines.servers.bodies import Json, chat_body, continuation_body, conversation, second_turn
 from cot_analyzer.engines.servers.completions import ABANDONED, Completion, decode_completion
 from cot_analyzer.engines.servers.connection import Connection, Fault, Refusal
 from cot_analyzer.engines.servers.kinds import OTHER, TOGETHER, VLLM, recognise
@@ -120,7 +120,8 @@ class Server:
     async def _within_context(self, request: Request) -> Request:
         """Lowers the cap to the room that the prompt leaves. Servers refuse a request that asks for more."""
         # No token is shorter than a byte.
-        most = sum(len(message["content"].encode()) for message in request.messages) + TEMPLATE_TOKENS
+        texts = [value for message in conversation(request) for name, value in message.items() if name != "role"]
+        most = sum(len(str(text).encode()) for text in texts) + TEMPLATE_TOKENS
         if not self.context or most + request.sampling.max_tokens <= self.context:
             return request
         prompt = (most - TEMPLATE_TOKENS) // 2 + min(TEMPLATE_TOKENS, self.context // 8)
@@ -149,7 +150,8 @@ class Server:
         cannot = f"{self.name} cannot continue a trace, as a vLLM server can"
         if _thought(continuation.generation):
             return Failure(f"{cannot}, and a model that thinks gives no answer in a second turn")
-        reply = await self._chat(replace(request, messages=request.messages + second_turn(continuation)))
+        messages = conversation(request) + second_turn(continuation)
+        reply = await self._chat(replace(request, messages=messages, exchanges=()))
         just_answers = _ANNOUNCEMENT.search(reply.text) or not _WORD.search(reply.text)
         if reply.finish_reason == "length" or _thought(reply) or not just_answers:
             return Failure(f"{cannot}, and in a second turn the model did not just answer")

@@ -18,7 +18,7 @@ RUN_FORMAT = 2
 RUN_FILE = "run.json"
 # These change how much runs at once, how fast, or whether traces are replayed, but not what is sampled.
 _FREE = (
-    *("batch_size", "cuda_graphs", "replay"),
+    *("batch_size", "cuda_graphs", "replay", "kernels"),
     *("gpu_memory_utilization", "max_num_seqs", "max_num_batched_tokens", "tensor_parallel_size"),
 )
 # In a run that samples until it is sure, these only say where a case stops.

@@ -1,0 +1,1 @@
+"""Runs the Python that a model writes: a Jupyter kernel per rollout, inside a sandbox."""
