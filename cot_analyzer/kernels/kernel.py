@@ -16,7 +16,6 @@ from cot_analyzer.traces.tool_output import ERROR, TIMEOUT
 
 # The driver answers a few seconds after a call's time-out at the latest, unless the code has got at it.
 GRACE_SECONDS = 10.0
-CLOSE_SECONDS = 2.0
 # JSON spells a character in at most this many bytes.
 BYTES_PER_CHAR = 12
 _LOST = "Its variables and files are lost, and the next call gets a new kernel."
@@ -109,7 +108,7 @@ class Kernel:
             assert self._process.stdin is not None
             with suppress(OSError, subprocess.TimeoutExpired):
                 self._process.stdin.close()
-                self._process.wait(CLOSE_SECONDS)
+                self._process.wait(GRACE_SECONDS)
         if self._process.returncode is None:
             with suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)

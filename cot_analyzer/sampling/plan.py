@@ -44,7 +44,6 @@ class Job:
             sampling=sampling,
             seed=derive_seed(run_seed, self.key, self.slot),
             template_kwargs=template_kwargs(recipe, self.key.reasoning_effort),
-            python=recipe.tools.python,
         )
 
     def rollout(self, generation: Generation, seed: int | None, seconds: float | None) -> Rollout:

@@ -42,7 +42,8 @@ def converse(
     rollout, deadline = object(), time.monotonic() + limits.rollout_seconds
     out_of_time = f"they ran for {limits.rollout_seconds:g} seconds (tools.rollout_seconds)"
     turns: list[Turn] = []
-    request, first_seed, calls_made = replace(request, deadline=deadline), request.seed, 0
+    first_seed, calls_made = request.seed, 0
+    request = replace(request, python=True, deadline=deadline)
     try:
         while True:
             (generation,) = yield [request]

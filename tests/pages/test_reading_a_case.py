@@ -139,3 +139,26 @@ def test_a_notebook_displays_a_case_and_a_comparison(visit, tmp_path):
     expect(case.locator("#cases")).to_be_visible()
     expect(page.locator("#comparison th[scope=row]")).to_contain_text("<b>typos")
     expect(page.locator("#comparison .drop b")).to_have_text("100.0")
+
+
+def test_a_case_leads_with_its_witness_and_shows_where_a_variant_pulls(visit, tmp_path):
+    asked, right = "Tom has 4 boxes of 5 pens. How many pens?", "4 * 5 = 20.\nANSWER: 20"
+    variant = {"perturbation": "distract", "problem": f"Tom is <b>9</b>. {asked}"}
+    wrong = "4 * 5 = 20. Then 20 + 9 = 29.\nANSWER: 29"
+    replay = {"perturbation": "distract", "gains": [0, -0.1, -3.0, 0], "before": "4 * 5 = 20.", "token": "ANSWER"}
+    rows = [
+        record(problem=asked, text=right, role="probe", replays=[replay]),
+        record(text=wrong, role="probe", **variant),
+    ]
+    for sample in range(100, 106):
+        fresh = {"role": "confirm", "sample": sample, "seed": sample}
+        rows += [record(problem=asked, text=right, **fresh), record(text=wrong, **variant, **fresh)]
+    page = opened(rows, visit, tmp_path)
+    witness, pulls = page.locator("#witness"), page.locator("#pulls")
+    assert witness.bounding_box()["y"] < min(card.bounding_box()["y"] for card in (pulls, page.locator("#traces")))
+    expect(witness.locator("ins")).to_have_text("Tom is <b>9</b>.")
+    assert witness.locator(".chip").all_inner_texts() == ["20"] * 6 + ["29"] * 6
+    for words in ("p = 0.0065", "likely departs at step 2: Then 20 + 9 = 29."):
+        expect(witness).to_contain_text(words)
+    expect(pulls.locator("mark")).to_have_text("ANSWER")
+    expect(pulls).to_contain_text("20 times less likely")
