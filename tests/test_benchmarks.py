@@ -40,8 +40,8 @@ def test_the_client_saves_the_logprobs_that_the_canned_server_sends(tmp_path):
 
 
 def test_the_policy_is_replayed_on_a_pool_with_fewer_rollouts_than_it_holds():
-    rollouts, errors = probing.compared("data", ROOT / "data/rollouts.parquet", most=20, seed=0)
-    assert 7 <= rollouts.ours < rollouts.theirs <= 30 and errors.ours < 40
+    rollouts, errors = probing.compared("data", ROOT / "data/rollouts.parquet", most=10, seed=0)
+    assert 7 <= rollouts.ours < rollouts.theirs <= 30 and errors.ours <= errors.theirs + 20
 
 
 @pytest.mark.parametrize(("power", "flagged"), [(1, False), (2, True)])

@@ -22,7 +22,8 @@ class ColumnMap:
         self._values = {column_name(name): value for name, value in table.values.items()}
         for name in (*self._paths, *self._values):
             if name not in ours:
-                near = get_close_matches(name, ours, 1)
+                swapped = self._paths.get(name) in ours
+                near = [] if swapped else get_close_matches(name, ours, 1)
                 fix = f"Did you mean `{near[0]}`?" if near else f"Ours go on the left: {', '.join(ours)}."
                 raise UserError(f"`{name}` is not a column that cot-analyzer reads. {fix}")
         self._unmet = set(self._paths.values())

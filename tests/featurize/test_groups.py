@@ -12,11 +12,11 @@ import cot_analyzer
 from cot_analyzer.featurize import drift, entropy, grounding, stability, structure
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.catalogue import catalogue
-from cot_analyzer.featurize.declaration import FORCED, LOGPROBS, SAMPLES, VARIANTS
+from cot_analyzer.featurize.declaration import FORCED, LOGPROBS, REPLAYS, SAMPLES, VARIANTS
 from cot_analyzer.featurize.extract import FEATURES, GROUPS, describe_evidence, extract
 from cot_analyzer.language import outline
 from cot_analyzer.recipe import DEFAULT_EMBEDDER
-from cot_analyzer.records import ForcedAnswer
+from cot_analyzer.records import ForcedAnswer, Replay
 from cot_analyzer.storage import embeddings
 from cot_analyzer.storage.embeddings import CachedEmbedder
 
@@ -47,6 +47,7 @@ def rich_case():
         best = np.log(-np.sort(-rng.dirichlet(np.ones(5), len(tokens))))
         problem = f"A cat is 9. {PROBLEM}" if family == "distract" else PROBLEM
         fields = {"tokens": tokens, "top_logprobs": best, "logprobs": best[:, 0], "problem": problem}
+        fields["replays"] = (Replay("distract", "0", (0.0, -1.0)),) if family == "original" else ()
         forced = (ForcedAnswer(4, "6", -1.0),)
         rollouts.append(rollout(text, perturbation=family, sample=sample, forced_answers=forced, **fields))
     return rollouts
@@ -193,7 +194,8 @@ def test_every_declared_feature_is_computed_and_can_be_worded():
     [
         (LOGPROBS, lambda rs: [replace(r, logprobs=None, top_logprobs=None, forced_answers=()) for r in rs]),
         (FORCED, lambda rs: [replace(r, forced_answers=()) for r in rs]),
-        (VARIANTS, lambda rs: rs[:2]),
+        (REPLAYS, lambda rs: [replace(r, replays=()) for r in rs]),
+        (VARIANTS, lambda rs: [replace(r, replays=()) for r in rs[:2]]),
         (SAMPLES, lambda rs: rs[1:]),
     ],
 )

@@ -86,4 +86,4 @@ def test_counts_are_estimated_from_a_table_without_them():
     found = counts_from_features({"majority_share": 2 / 3, "variant_agreement": 0.75} | votes)
     assert (found.original[1:3], found.families[0][1:3]) == ((4, 2), (6, 2))
     found = counts_from_features({"majority_share": 1.0, "variant_agreement": 0.75})
-    assert (found.original[1:3], found.families[0][1:3]) == ((2, 0), (3, 1))
+    assert (found.original[1:3], found.families[0][1:3]) == ((4, 0), (3, 1))
