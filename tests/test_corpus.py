@@ -48,7 +48,7 @@ def test_no_shipped_model_has_seen_a_demo_template(folder):
     assert seen.isdisjoint(marks("demo.toml")) and not seen.isdisjoint(marks("templates.toml"))
 
 
-@pytest.mark.parametrize(("folder", "least"), [(SHIPPED, 0.62), (SHIPPED_FOR_BUNDLE, 0.6)])
+@pytest.mark.parametrize(("folder", "least"), [(SHIPPED, 0.72), (SHIPPED_FOR_BUNDLE, 0.64)])
 def test_the_shipped_classifiers_keep_their_quality(folder, least):
     """They were trained on these cases, so this only guards against a feature that has changed under them."""
     labels = pl.read_csv(CORPUS / "labels.csv").drop_nulls("is_robust").select("problem_id", label="is_robust")
