@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import Counter
 
 import polars as pl
 import pytest
@@ -60,3 +61,11 @@ def test_a_bundles_settings(tmp_path):
     for name in ("bundle.json", "model/model.json"):
         shutil.copy(DATA / "v1" / name, tmp_path)
     assert Budget(160, 3600, 0.1, 7) in vars(Entry.from_folder(tmp_path, 0)).values()
+
+
+def test_a_run_of_version_2_with_replays_and_a_witness():
+    rollouts = read_rollouts(DATA / "v2/run")
+    assert Counter(rollout.role for rollout in rollouts) == {"probe": 34, "confirm": 12}
+    assert [len(rollout.replays) for rollout in rollouts if rollout.replays] == [4, 4]
+    witnesses = dict(cot_analyzer.score(DATA / "v2/run", model=DATA / "v2/model")["problem_id", "witness"].rows())
+    assert witnesses["garden-0"] is None and "cycles 3 meters a week" in witnesses["rope-0"]

@@ -73,7 +73,9 @@ def _print(findings: "Findings", with_table: bool) -> None:
     _list([words.pair_in_words(row) for row in differing], "--pairs")
     if findings.reading:
         say("To read first, as the problems that a family breaks most clearly:")
-    _list([f"{r.problem_id}, {words.llm_of(r)}: {words.break_in_words(r)}" for r in findings.reading], "--reading")
+    by_variant = any(row.variant is not None for row in findings.effects)
+    breaks = [f"{r.problem_id}, {words.llm_of(r)}: {words.break_in_words(r, by_variant)}" for r in findings.reading]
+    _list(breaks, "--reading")
 
 
 def _list(lines: list[str], flag: str) -> None:

@@ -23,6 +23,7 @@ NO_EFFECT = "0.35"
 
 def draw(effects: Sequence[Effect]) -> Picture:
     """A panel per family with a line per LLM, or the other way round if that gives fewer panels."""
+    effects = _without_owners(effects)
     llms, families = list(dict.fromkeys(map(llm_of, effects))), sorted(set(map(family_of, effects)))
     by_family = len(families) <= len(llms) and len(llms) > 1
     panels, lines = (families, llms) if by_family else (llms, families)
@@ -47,6 +48,12 @@ def draw(effects: Sequence[Effect]) -> Picture:
     caption = f"Drop in {what}, in percentage points\nwith 95% interval; filled where it leaves out zero"
     figure.supxlabel(caption, fontsize=FONT_POINTS)
     return figure
+
+
+def _without_owners(effects: Sequence[Effect]) -> Sequence[Effect]:
+    """A hub's `owner/name` becomes the name, as a paper has it, unless two LLMs would then be alike."""
+    short = [row._replace(model_id=row.model_id.rpartition("/")[2] or row.model_id) for row in effects]
+    return short if len(set(map(llm_of, short))) == len(set(map(llm_of, effects))) else effects
 
 
 def _line(axes: Axes, place: int, row: Effect, mixed: bool) -> None:

@@ -34,7 +34,7 @@ def other_llm_of(row: Pair) -> str:
     return llm_name(row.other_model_id, row.other_reasoning_effort)
 
 
-def family_of(row: Effect | Pair) -> str:
+def family_of(row: Effect | Pair | Break) -> str:
     return row.perturbation if row.variant is None else f"{row.perturbation} {row.variant}"
 
 
@@ -76,10 +76,10 @@ def pair_in_words(row: Pair) -> str:
     return f"Under {family_of(row)}, {better} loses {size} than {worse}, on {row.n_problems} problems."
 
 
-def break_in_words(row: Break) -> str:
+def break_in_words(row: Break, by_variant: bool = False) -> str:
     hit = "right" if row.measure == "accuracy" else "keeps its answer"
     counts = f"{row.original_hits} of {row.original_tries} times, and {row.perturbed_hits} of {row.perturbed_tries}"
-    return f"{hit} {counts} under {row.perturbation}"
+    return f"{hit} {counts} under {family_of(row) if by_variant else row.perturbation}"
 
 
 def _could_show(rows: Sequence[Effect | Pair], what: str) -> str:

@@ -1,6 +1,7 @@
 """Puts reasons into words. A number of tries is always that of all the family's rollouts, as in the report's grid."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 from cot_analyzer.featurize.counting import AnswerCounts, FamilyCount
@@ -50,7 +51,8 @@ def _witness(witness: Witness) -> str:
     with_it, without = witness.variant_answers, witness.original_answers
     lost, kept = len(with_it) - with_it.count(witness.answer), without.count(witness.answer)
     instead = "no answer" if witness.instead is None else _quoted(witness.instead)
-    often = "always" if with_it.count(witness.instead) == lost else "most often"
+    most, *rest = (count for given, count in Counter(with_it).most_common() if given != witness.answer)
+    often = "always" if not rest else "most often" if most > rest[0] else "for instance"
     words = (
         f"witness ({_quoted(witness.family)}): {_change(witness)} lost the answer in {lost} of {len(with_it)} fresh "
         f"tries, {often} for {instead}, while the original gave {_quoted(witness.answer)} in {kept} of {len(without)} "

@@ -37,20 +37,19 @@ class Pulls(NamedTuple):
 
 
 def pulls_of(lineup: Lineup) -> Pulls | None:
-    """The strongest pull comes first, but renamings last: the old name is bound to fall."""
+    """The strongest pull comes first, but renamings last and off the scale: the old name is bound to fall."""
     entry = next((entry for entry in lineup.entries if entry.rollout.replays), None)
     if entry is None:
         return None
-    replays = sorted(entry.rollout.replays, key=lambda replay: (replay.perturbation == "rename", sum(replay.gains)))[
-        :MAX_ROWS
-    ]
-    top = max(MIN_TOP, *(replay.fall for replay in replays))
+    ranked = sorted(entry.rollout.replays, key=lambda replay: (replay.perturbation == "rename", sum(replay.gains)))
+    replays = ranked[:MAX_ROWS]
+    top = max([MIN_TOP, *(replay.fall for replay in replays if replay.perturbation != "rename")])
     rows = []
     for replay in replays:
         several = sum(other.perturbation == replay.perturbation for other in replays) > 1
         several = several or len({e.rollout.variant for e in lineup.families.get(replay.perturbation, ())}) > 1
         stretches = np.array_split(np.array(replay.gains), min(len(replay.gains), MAX_BARS))
-        bars = [round(max(-float(stretch.min()), 0) / top, 3) for stretch in stretches]
+        bars = [round(float(np.clip(-stretch.min() / top, 0, 1)), 3) for stretch in stretches]
         name = f"{replay.perturbation} {replay.variant}" if several else replay.perturbation
         rows.append(Pull(name, replay, math.fsum(replay.gains), bars))
     return Pulls(entry, top, rows)

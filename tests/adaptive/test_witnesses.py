@@ -124,3 +124,11 @@ def test_check_leads_with_the_witness():
 
 def test_a_run_without_witnesses_gives_an_empty_table(notes):
     assert cot_analyzer.witnesses(case(6).filter(role="probe")).is_empty() and "--until-sure" in notes.text
+
+
+@pytest.mark.parametrize(("answers", "words"), [("111223", "most often for 1"), ("112233", "for instance for 1")])
+def test_an_answer_is_the_most_frequent_only_if_it_is(answers, words):
+    rows = case(6).to_dicts()
+    for row, answer in zip(rows[-6:], answers, strict=True):
+        row["text"] = f"ANSWER: {answer}"
+    assert f"6 of 6 fresh tries, {words}, while" in cot_analyzer.score(rows)["reasons"][0]

@@ -221,3 +221,15 @@ def test_translation_costs_a_small_model_more_than_a_large_one():
     )
     assert table["drop"].to_list() == pytest.approx(by_script.sort("model_id")[:, 1].to_list(), abs=0.02)
     assert table["detectable"].all() and table.pairs["difference_low"][0] > 0.1
+
+
+def test_by_variant_the_reading_list_names_the_variant(tmp_path):
+    rows = many(3, {"original": "77"}, gold="7") + many(3, {"translate": "11"}, gold="7", variant="sw")
+    done = cli("compare", write_jsonl(tmp_path / "in.jsonl", rows), "--by-variant")
+    assert "right 2 of 2 times, and 0 of 2 under translate sw" in done.stdout
+
+
+@pytest.mark.parametrize(("llms", "labels"), [(["x/a", "y/b"], ["a", "b"]), (["x/a", "y/a"], ["x/a", "y/a"])])
+def test_the_figure_names_an_llms_owner_only_to_tell_two_apart(llms, labels):
+    rows = [row for llm in llms for row in many(3, {"original": "7", "typos": "7"}, gold="7", model_id=llm)]
+    assert [label.get_text() for label in compare(rows).figure().axes[0].get_yticklabels()] == labels
