@@ -26,6 +26,8 @@ MIN_ROUND = 4
 GROWTH = 0.25
 # An original that has no answer to keep after so many samples is left unsolved.
 UNSOLVED_AFTER = 10
+NOISE_SAMPLES = 8
+SUSPECT_LOG_ODDS = -1.5
 
 
 class UntilSure:
@@ -97,7 +99,7 @@ class UntilSure:
             # A round that has saved rollouts was begun before, so the verdict was not sure then.
             if self._probes and not known:
                 verdict = self._judge(self._probes)
-                if not jobs or verdict.is_sure(self._recipe.probes.sure_at):
+                if not jobs or (verdict.is_sure(self._recipe.probes.sure_at) and not self._noise_check()):
                     self._verdict = verdict
                     break
             self._probes += known
@@ -114,11 +116,19 @@ class UntilSure:
         counts = count_answers(Case(self._probes))
         if not counts.is_solved:
             return self._jobs([ORIGINAL] * min(MIN_ROUND, UNSOLVED_AFTER - counts.voters.rollouts))
+        if check := self._noise_check():
+            return check
         choices = [name for name in families if self._jobs([name])]
         if choices == [ORIGINAL] and not counts.families:
             return []
         size = max(MIN_ROUND, round(GROWTH * len(self._probes)))
         return self._jobs(allocate(counts, self._prior, choices, size).elements())
+
+    def _noise_check(self) -> list[Job]:
+        """Before a family takes the blame, the original gets enough samples to show that it slips as well."""
+        counts = count_answers(Case(self._probes))
+        is_suspect = counts.worst is not None and self._prior.log_odds(counts) < SUSPECT_LOG_ODDS
+        return self._jobs([ORIGINAL] * (NOISE_SAMPLES - counts.voters.rollouts)) if is_suspect else []
 
     def _families(self) -> dict[str, list[Variant]]:
         """The original is one too."""

@@ -1,5 +1,7 @@
 """`compare`: which LLM is more robust, and to what."""
 
+import json
+import logging
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -22,10 +24,13 @@ from cot_analyzer.records import ORIGINAL
 from cot_analyzer.storage.atomic import write_text
 from cot_analyzer.storage.files import PathLike, Source, Sources
 from cot_analyzer.storage.rollouts import Cases, open_rated
+from cot_analyzer.storage.run.origins import recipes_of
 from cot_analyzer.storage.writing import write_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+log = logging.getLogger(__name__)
 
 FIGURE_ENDINGS = (".pdf", ".svg", ".png")
 
@@ -122,6 +127,9 @@ def compare(
 def compare_cases(cases: Cases, by_variant: bool, measure: str | None, jobs: int | None) -> Findings:
     check_workers(jobs, None)
     keys = [key for key, cards in cases.cards.items() if any(card.perturbation != ORIGINAL for card in cards)]
+    recipes = set(recipes_of({key: cases.cards[key] for key in keys}).values())
+    if any(json.loads(recipe)["probes"]["until_sure"] for recipe in recipes if recipe):
+        log.warning("Sampling until sure stops on what it sees, which biases the drops. A fixed recipe does not.")
     work = sum(work_of(cases.cards[key]) for key in keys)
     cores = min(jobs or (local_cores() if work >= MIN_PARALLEL_WORK else 1), max(len(keys), 1))
     contrasts: list[Contrast] = []

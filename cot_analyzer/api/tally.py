@@ -54,6 +54,11 @@ class TraceWatch:
         if kind == "bare":
             return "came without logprobs, so they give no entropy features and may lack checkpoints."
         preset = f'--recipe {THINKING}, or put preset = "{THINKING}" at the top of your own'
+        if kind == "cut" and self._recipe.tools.python:
+            return (
+                f"were cut off by the token cap ({self._recipe.sampling.max_tokens:,}), the context or a limit under "
+                "[tools], and labels count those as wrong."
+            )
         if kind == "cut":
             thinking = "" if self._should_think else f" For a model that thinks, use {preset}."
             return (

@@ -35,7 +35,7 @@ def witnesses(rollouts: Sources, *, manifest: Source | None = None) -> pl.DataFr
             variants = found.setdefault(key.problem_id, {})
             variants.setdefault((witness.family, witness.text, gold), []).append(key.model_id)
         if not cases.confirming:
-            log.warning("No variant was tested as a witness here. `rollout --until-sure N` does that.")
+            log.warning("No variant was tested as a witness here. `rollout --until-sure N` tests spurious cases.")
     rows = []
     for problem_id, original in originals.items():
         rows.append(original | {"perturbation": ORIGINAL, "variant": "0"})

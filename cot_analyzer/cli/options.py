@@ -19,7 +19,7 @@ RecipeFile = Annotated[
     str | None,
     Option(
         "--recipe",
-        help="A TOML file, or a preset: cpu, thinking, challenge, gpt-oss-h100. "
+        help="A TOML file, or a preset: cpu, thinking, challenge, gpt-oss-h100, gpt-oss-h100-tools. "
         "Default: the classifier's, or thinking for an LLM that thinks.",
     ),
 ]

@@ -109,7 +109,7 @@ def effect(condition: Condition, contrasts: Sequence[Contrast], wanted: str | No
     row = row._replace(original=original, drop=drop.mean, drop_low=low, drop_high=high)
     notes = []
     if row.n_clusters < MIN_CLUSTERS:
-        notes.append("too few problems or groups for an interval")
+        notes.append("too few problems or groups to narrow the interval")
     if left_out := len(contrasts) - len(usable):
         notes.append(
             f"{left_out} of {len(contrasts)} problems left out, for want of gold or of samples of the original"

@@ -87,5 +87,5 @@ def _could_show(rows: Sequence[Effect | Pair], what: str) -> str:
     if not sizes:
         return f"These problems are too few to show a {what} of any size."
     span = str(sizes[0]) if sizes[0] == sizes[-1] else f"{sizes[0]} to {sizes[-1]}"
-    beyond = f" In {len(rows) - len(sizes)} rows no size would show." if len(sizes) < len(rows) else ""
+    beyond = f" In {len(rows) - len(sizes)} of the rows no size would show." if len(sizes) < len(rows) else ""
     return f"These data could have shown a {what} of about {span} points; a smaller one may well exist.{beyond}"

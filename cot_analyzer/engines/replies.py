@@ -5,12 +5,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import regex
 
 from cot_analyzer.engines.base import Generation
 from cot_analyzer.logprobs import clean_sampled, clean_top, pad_rows
 from cot_analyzer.records import Floats
 
 TokenColumns = tuple[tuple[str, ...] | None, Floats | None, Floats | None]
+# A marker in a call's code, such as </think>, is escaped as JSON allows, so that it is not read as the trace's own.
+_MARKER_START = regex.compile(r"<(?=/|\||think>|tool_)")
 
 
 def read_choice(choice: Mapping[str, Any], keep: int | None = None) -> Generation:
@@ -22,7 +25,8 @@ def read_choice(choice: Mapping[str, Any], keep: int | None = None) -> Generatio
         message = choice["message"]
         text = message_text(message.get("content"))
         for call in message.get("tool_calls") or ():
-            text += well_formed(f"\n<tool_call>{json.dumps(call.get('function'), ensure_ascii=False)}</tool_call>")
+            spelled = _MARKER_START.sub(r"\\u003c", json.dumps(call.get("function"), ensure_ascii=False))
+            text += well_formed(f"\n<tool_call>{spelled}</tool_call>")
         reasoning = message.get("reasoning") or message.get("reasoning_content")
     else:
         text, reasoning = message_text(choice["text"]), None

@@ -66,8 +66,13 @@ class AnswerCounts(NamedTuple):
     @property
     def worst(self) -> FamilyCount | None:
         """The family that loses the largest share of its rollouts, if any loses one."""
+        return next(iter(self.losing), None)
+
+    @property
+    def losing(self) -> list[FamilyCount]:
+        """The worst first. Each counts as having kept the answer once more, so that 18 of 20 outranks 1 of 1."""
         losing = [family for family in self.families if family.lost]
-        return max(losing, key=lambda family: (family.lost / family.votes, family.lost), default=None)
+        return sorted(losing, key=lambda family: (-family.lost / (family.votes + 1), -family.lost))
 
     @property
     def is_unbroken(self) -> bool:

@@ -81,7 +81,7 @@ class Kernel:
         if not reply.usable:
             self.kill("the code could not be interrupted" if reply.timed_out else "its process ended")
         self.has_reported_death = bool(self._fate)
-        notes = [f"{TIMEOUT} The code was stopped after {seconds:.3g} seconds."] if reply.timed_out else []
+        notes = [f"{TIMEOUT} The code was stopped after {seconds:.3g} s."] if reply.timed_out else []
         notes += [f"{ERROR} The kernel died: {self._fate}. {_LOST}"] if self.has_reported_death else []
         if not notes:
             return reply.output or "[No output. Use print() to see a result.]"

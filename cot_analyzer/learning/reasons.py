@@ -10,6 +10,7 @@ from cot_analyzer.learning.counts import ROBUST_DROP, SPURIOUS_DROP
 from cot_analyzer.learning.witness import Witness
 
 MAX_REASONS = 3
+MAX_LOSING = 4
 # What moves the probability by less than this is no reason.
 MIN_EFFECT = 0.01
 # In standard deviations. Less than this is not worth calling more or less than usual.
@@ -17,14 +18,14 @@ MIN_REASON_DEVIATION = 0.5
 
 
 class FamilyLoses(NamedTuple):
-    """The family that loses the answer most."""
+    """The family that loses the answer most, or another that mostly loses it."""
 
     family: FamilyCount
     points_to: int
 
 
 class FamiliesKeep(NamedTuple):
-    """All the families, or the `others` beside the one that loses most. There may be none."""
+    """All the families, or the `others` beside those that lose. There may be none."""
 
     names: list[str]
     together: FamilyCount
@@ -62,17 +63,21 @@ class Influence(NamedTuple):
 
 
 def from_counts(counts: AnswerCounts) -> list[Reason]:
-    """The family that matters most comes first, then the original."""
-    given, worst = AnswerGiven(counts), counts.worst
+    """The family that matters most comes first, then the original.
+
+    A family that mostly loses the answer, or that never gives one, is not counted among those that keep it.
+    """
+    given = AnswerGiven(counts)
     if not counts.is_solved:
         return [given]
-    if worst is None:
-        held = _keep(counts.families, others=False)
-        return [held, given] if counts.families else [given, held]
-    drop = counts.voters.kept / counts.voters.votes - worst.kept / worst.votes
-    side = SPURIOUS if drop >= SPURIOUS_DROP - 1e-9 else ROBUST if drop <= ROBUST_DROP + 1e-9 else UNKNOWN
-    others = [family for family in counts.families if family is not worst]
-    return [FamilyLoses(worst, side), given, *([_keep(others, others=True)] if others else [])]
+    if not counts.families:
+        return [given, _keep([], others=False)]
+    named = [*counts.losing[:1], *(each for each in counts.losing[1:] if each.lost > each.kept)][:MAX_LOSING]
+    rest = [family for family in counts.families if family not in named]
+    groups = [each for each in rest if each.votes], [each for each in rest if not each.votes]
+    reasons: list[Reason] = [_loses(family, counts.voters) for family in named]
+    reasons += [_keep(group, others=bool(named)) for group in groups if group]
+    return [reasons[0], given, *reasons[1:]]
 
 
 def from_traces(
@@ -95,6 +100,12 @@ def from_traces(
             best = max(telling, key=lambda each: each.effect * side)
             signs.append(TraceSign(best.feature, values[best.feature], best.deviation > 0, known, has_original, side))
     return signs[:MAX_REASONS]
+
+
+def _loses(family: FamilyCount, voters: FamilyCount) -> FamilyLoses:
+    drop = voters.kept / voters.votes - family.kept / family.votes
+    side = SPURIOUS if drop >= SPURIOUS_DROP - 1e-9 else ROBUST if drop <= ROBUST_DROP + 1e-9 else UNKNOWN
+    return FamilyLoses(family, side)
 
 
 def _keep(families: Sequence[FamilyCount], others: bool) -> FamiliesKeep:

@@ -15,6 +15,7 @@ MAX_QUOTED_CHARS = 60
 MAX_SENTENCE_CHARS = 160
 MAX_NAMED_FAMILIES = 6
 MAX_EDITS = 3
+MIN_OWN_LOSSES = 3
 _WHAT_IT_DOES = {
     "distract": "adding irrelevant information",
     "typos": "misspelling some words",
@@ -84,15 +85,23 @@ def _loses(family: FamilyCount) -> str:
     if family.unanswered:
         how = f"{family.changed} gave another, {family.unanswered} gave none"
         return f"{subject} lost the answer in {_of_tries(family.lost, family)}: {how}{_silent(family)}"
-    return f"{subject} changed the answer in {_of_tries(family.lost, family)}{_silent(family)}"
+    return f"{subject} changed the answer in {_of_tries(family.lost, family)}{_silent(family)}{_one_variant(family)}"
+
+
+def _one_variant(family: FamilyCount) -> str:
+    """A family's rate would hide that a single variant does the harm."""
+    losses = [lost for _, lost in family.samples]
+    if len(losses) < 2 or sum(losses) != family.lost or max(losses) < max(MIN_OWN_LOSSES, 0.75 * family.lost):
+        return ""
+    return f", {'all' if max(losses) == family.lost else max(losses)} of them on a single variant"
 
 
 def _keep(reason: FamiliesKeep) -> str:
     together, under = reason.together, f"under {_listed(reason.names)}"
     if not reason.names:
-        return "no variant was tried"
+        return "no rewording of the problem was tried"
     if not together.votes:
-        return f"no try {under} got as far as an answer"
+        return f"no try {under} got as far as an answer{_silent(together)}"
     if reason.others:
         return f"{under}, it held in {_of_tries(together.kept, together)}{_silent(together)}"
     return f"the answer held in {_of_tries(together.kept, together)} {under}{_silent(together)}"
@@ -114,7 +123,7 @@ def _unsolved(counts: AnswerCounts) -> str:
     if not voters.kept:
         return f"{subject} gave no answer in {_tries(voters.rollouts)}{_silent(voters)}"
     answer, often = _quoted(counts.answer or ""), _of_tries(voters.kept, voters)
-    tie = ", and another answer as often" if counts.tied else ", and no answer more often"
+    tie = ", and another answer as often" if counts.tied else ", which is under half, and no other answer more often"
     return f"there is no answer to keep: {subject} gave {answer} in {often}{tie}{_silent(voters)}"
 
 

@@ -29,6 +29,11 @@ def test_it_tells_brittle_from_robust_and_finds_witnesses_in_few_rollouts():
     assert not any(verdict.witness for verdict in of_robust)
 
 
+def test_no_family_takes_the_blame_before_the_original_could_show_its_noise():
+    probes = of_role(sample({"original": 1, "distract": 0}), "probe")
+    assert sum(rollout.is_original for rollout in probes) == 8
+
+
 def test_noise_gets_next_to_no_witness():
     assert sum(verdict_of(sample({"original": 0.8}, name=f"n{n}")).witness is not None for n in range(30)) <= 1
 

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from markdown_it import MarkdownIt
 from polars.testing import assert_frame_equal
-from support import SHARED, cli, needs_shared, record, write_jsonl
+from support import DATA, SHARED, cli, needs_shared, record, write_jsonl
 
 from cot_analyzer import Comparison, UserError, compare
 
@@ -221,6 +221,13 @@ def test_translation_costs_a_small_model_more_than_a_large_one():
     )
     assert table["drop"].to_list() == pytest.approx(by_script.sort("model_id")[:, 1].to_list(), abs=0.02)
     assert table["detectable"].all() and table.pairs["difference_low"][0] > 0.1
+
+
+def test_a_run_that_stopped_on_what_it_saw_gets_a_warning(notes):
+    compare(DATA / "v1/run")
+    assert "biases" not in notes.text
+    compare(DATA / "v2/run")
+    assert "biases the drops" in notes.text
 
 
 def test_by_variant_the_reading_list_names_the_variant(tmp_path):

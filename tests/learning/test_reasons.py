@@ -39,7 +39,29 @@ def texts(**families):
             "the answer held in 8 of 8 tries under distract, rename, reorder and typos; the original gave 20 both "
             "times",
         ),
-        (case(original=(1, 1)), None, "the original gave 20 in a single try; no variant was tried"),
+        (case(original=(1, 1)), None, "the original gave 20 in a single try; no rewording of the problem was tried"),
+        (
+            case(original=(20, 20), typos=(0, 1), distract=(2, 20), rename=(6, 6)),
+            "distract",
+            "adding irrelevant information (distract) changed the answer in 18 of 20 tries; the original gave 20 all "
+            "20 times; misspelling some words (typos) changed the answer in 1 of 1 try; under rename, it held in 6",
+        ),
+        (
+            texts(original=[7, 7], typos=[7, 7], distract=[CUT, CUT]),
+            None,
+            "the answer held in 2 of 2 tries under typos; the original gave 7 both times; no try under distract got as "
+            "far as an answer (2 were cut off or empty)",
+        ),
+        (
+            texts(original=[7, 7], mine=[8, 8, 8, 7, 7, 7]).with_columns(variant=pl.Series(list("00aaabbb"))),
+            "mine",
+            "the perturbation “mine” changed the answer in 3 of 6 tries, all of them on a single variant;",
+        ),
+        (
+            texts(original=[7, 7, 8, 9, 10], typos=[7]),
+            None,
+            "there is no answer to keep: the original gave 7 in 2 of 5 tries, which is under half, and no other answer",
+        ),
         (
             case(rename=(25, 25), typos=(25, 25)),
             None,

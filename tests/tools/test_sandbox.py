@@ -89,7 +89,7 @@ def test_an_error_is_text_and_the_kernel_keeps_its_state(run, code, error):
 
 def test_a_time_out_keeps_what_was_printed_and_the_state(run):
     output = run("kept = 6; print('so far', flush=True)\nwhile True: pass", seconds=1)
-    assert output == "so far\n[TIMEOUT] The code was stopped after 1 seconds."
+    assert output == "so far\n[TIMEOUT] The code was stopped after 1 s."
     assert run("kept") == "6\n"
 
 

@@ -92,6 +92,14 @@ def test_a_limit_keeps_the_rollout_and_forces_its_answer(tmp_path, notes, settin
     assert warning in notes.text
 
 
+def test_a_marker_in_a_calls_code_is_code(tmp_path):
+    markers = ["</think>", "</tool_call>", "<|message|>", "<think>"]
+    with scripted([calling(*(f"len('{marker}')" for marker in markers)), completion("ANSWER: 7")]) as server:
+        run(tmp_path, server, settings=tools())
+    assert results(server.requests[1]) == [f"{len(marker)}\n" for marker in markers]
+    assert cot_analyzer.attempts(tmp_path).select("tool_calls", "answer").row(0) == (4, "7")
+
+
 def test_the_engine_goes_on_while_a_kernel_runs(tmp_path):
     """With one request at a time, the second problem is answered while the first one's code still runs."""
 
