@@ -45,8 +45,9 @@ def entropy_features() -> None:
         return "{:.2f} [{:.2f}, {:.2f}]".format(draws[0], *np.nanpercentile(draws[1:], [2.5, 97.5]))
 
     cells = {feature.name: worth(feature.name, feature.direction) for feature in GROUPS["entropy"]}
+    derived = {form.format(name) for name in cells for form in ("{}_shift", "probe_{}")}
     print("| Feature | Original | `_shift` | `probe_` |\n|---|---|---|---|")
-    for name in (name for name in cells if not name.startswith("probe_") and not name.endswith("_shift")):
+    for name in (name for name in cells if name not in derived):
         print(f"| `{name}` | {cells[name]} | {cells.get(f'{name}_shift', '')} | {cells.get(f'probe_{name}', '')} |")
 
 
