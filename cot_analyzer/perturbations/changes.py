@@ -1,7 +1,6 @@
 """What a variant changed in its problem, word by word. A formula counts as one word."""
 
 from difflib import SequenceMatcher
-from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 import regex
@@ -28,19 +27,15 @@ def stretches(original: str, variant: str) -> list[Stretch] | None:
     old, new = _words(original), _words(variant)
     if max(len(old), len(new)) > MAX_COMPARED_WORDS:
         return None
-    bare_old, bare_new = [word.strip() for word in old], [word.strip() for word in new]
-    codes = SequenceMatcher(None, bare_old, bare_new, autojunk=False).get_opcodes()
-    cuts = [(0, 0), *((b, d) for _, _, b, _, d in codes)]
-    for index, (kind, a, b, c, d) in enumerate(codes):
-        if kind in ("insert", "delete"):
-            words, start, end = (bare_new, c, d) if kind == "insert" else (bare_old, a, b)
-            before, after = a - cuts[max(index - 1, 0)][0], cuts[min(index + 2, len(codes))][0] - b
-            shift = _to_sentence_end(words, start, end, before, after)
-            cuts[index : index + 2] = (a + shift, c + shift), (b + shift, d + shift)
-    # A change that moves away from an end of the text leaves equal words there.
-    changed = [False, *(code[0] != "equal" for code in codes), False]
-    spans = zip(pairwise([(0, 0), *cuts, (len(old), len(new))]), changed, strict=True)
-    return [Stretch(old[a:b], new[c:d], differs) for ((a, c), (b, d)), differs in spans if (a, c) != (b, d)]
+    matcher = SequenceMatcher(None, _bare(old), _bare(new), autojunk=False)
+    found = [Stretch(old[a:b], new[c:d], kind != "equal") for kind, a, b, c, d in matcher.get_opcodes()]
+    # With an empty stretch at each end, every change lies between two equal ones.
+    found = [Stretch([], [], False), *found, Stretch([], [], False)]
+    for index, stretch in enumerate(found):
+        if stretch.changed and not (stretch.old and stretch.new):
+            around = slice(index - 1, index + 2)
+            found[around] = _at_sentence_end(*found[around])
+    return [stretch for stretch in found if stretch.old or stretch.new]
 
 
 def is_rewritten(found: list[Stretch]) -> bool:
@@ -58,14 +53,26 @@ def edits(original: str, variant: str) -> list[tuple[str, str]]:
     return list(dict.fromkeys(("".join(each.old).strip(), "".join(each.new).strip()) for each in changed))
 
 
-def _to_sentence_end(words: list[str], start: int, end: int, before: int, after: int) -> int:
-    """Adding “. It rains” before a full stop is adding “It rains.” after it. This is how far to move to say so.
+def _at_sentence_end(before: Stretch, change: Stretch, after: Stretch) -> list[Stretch]:
+    """Adding “. It rains” before a full stop is adding “It rains.” after it, and is better told so.
 
-    The change may pass `before` and `after` equal words, as far as they repeat its own.
+    Words that are only added, or only dropped, may move into the equal stretches as far as those repeat them.
     """
-    left = takewhile(lambda shift: words[start + shift] == words[end + shift], range(-1, -before - 1, -1))
-    right = takewhile(lambda shift: words[start + shift - 1] == words[end + shift - 1], range(1, after + 1))
-    return next((shift for shift in (0, *right, *left) if words[end + shift - 1] in SENTENCE_ENDS), 0)
+    old, new = before.old + change.old + after.old, before.new + change.new + after.new
+    for shift in (0, *range(1, len(after.old) + 1), *range(-1, -len(before.old) - 1, -1)):
+        start = len(before.old) + shift
+        old_end, new_end = start + len(change.old), start + len(change.new)
+        moved = Stretch(old[start:old_end], new[start:new_end], True)
+        if (moved.old or moved.new)[-1].strip() not in SENTENCE_ENDS:
+            continue
+        around = Stretch(old[:start], new[:start], False), Stretch(old[old_end:], new[new_end:], False)
+        if all(_bare(each.old) == _bare(each.new) for each in around):
+            return [around[0], moved, around[1]]
+    return [before, change, after]
+
+
+def _bare(words: list[str]) -> list[str]:
+    return [word.strip() for word in words]
 
 
 def _words(text: str) -> list[str]:
