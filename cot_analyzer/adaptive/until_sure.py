@@ -26,8 +26,9 @@ MIN_ROUND = 4
 GROWTH = 0.25
 # An original that has no answer to keep after so many samples is left unsolved.
 UNSOLVED_AFTER = 10
-NOISE_SAMPLES = 8
+# Once the counts' log odds fall below this, the original is brought up to so many samples.
 SUSPECT_LOG_ODDS = -1.5
+NOISE_SAMPLES = 8
 
 
 class UntilSure:

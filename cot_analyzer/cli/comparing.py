@@ -73,8 +73,10 @@ def _print(findings: "Findings", with_table: bool) -> None:
     _list([words.pair_in_words(row) for row in differing], "--pairs")
     if findings.reading:
         say("To read first, as the problems that a family breaks most clearly:")
-    by_variant = any(row.variant is not None for row in findings.effects)
-    breaks = [f"{r.problem_id}, {words.llm_of(r)}: {words.break_in_words(r, by_variant)}" for r in findings.reading]
+    breaks = [
+        f"{row.problem_id}, {words.llm_of(row)}: {words.break_in_words(row, findings.by_variant)}"
+        for row in findings.reading
+    ]
     _list(breaks, "--reading")
 
 

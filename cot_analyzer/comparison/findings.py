@@ -19,6 +19,10 @@ class Findings(NamedTuple):
     pairs: list[Pair]
     reading: list[Break]
 
+    @property
+    def by_variant(self) -> bool:
+        return any(row.variant is not None for row in self.effects)
+
 
 def findings_of(contrasts: Iterable[Contrast], measure: str | None = None) -> Findings:
     conditions = by_condition(contrasts)
@@ -76,7 +80,7 @@ def pair_in_words(row: Pair) -> str:
     return f"Under {family_of(row)}, {better} loses {size} than {worse}, on {row.n_problems} problems."
 
 
-def break_in_words(row: Break, by_variant: bool = False) -> str:
+def break_in_words(row: Break, by_variant: bool) -> str:
     hit = "right" if row.measure == "accuracy" else "keeps its answer"
     counts = f"{row.original_hits} of {row.original_tries} times, and {row.perturbed_hits} of {row.perturbed_tries}"
     return f"{hit} {counts} under {family_of(row) if by_variant else row.perturbation}"

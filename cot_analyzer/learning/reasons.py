@@ -10,6 +10,7 @@ from cot_analyzer.learning.counts import ROBUST_DROP, SPURIOUS_DROP
 from cot_analyzer.learning.witness import Witness
 
 MAX_REASONS = 3
+# So many broken families get a reason each, and any further ones share one.
 MAX_LOSING = 4
 # What moves the probability by less than this is no reason.
 MIN_EFFECT = 0.01
@@ -25,7 +26,7 @@ class FamilyLoses(NamedTuple):
 
 
 class FamiliesKeep(NamedTuple):
-    """All the families, or the `others` beside those that lose. There may be none."""
+    """Families that are counted together: all, or `others` beside those with a reason each. There may be none."""
 
     names: list[str]
     together: FamilyCount
@@ -72,11 +73,12 @@ def from_counts(counts: AnswerCounts) -> list[Reason]:
         return [given]
     if not counts.families:
         return [given, _keep([], others=False)]
-    named = [*counts.losing[:1], *(each for each in counts.losing[1:] if each.lost > each.kept)][:MAX_LOSING]
-    rest = [family for family in counts.families if family not in named]
-    groups = [each for each in rest if each.votes], [each for each in rest if not each.votes]
+    broken = [family for family in counts.losing if family == counts.worst or family.lost > family.kept]
+    named, unnamed = broken[:MAX_LOSING], broken[MAX_LOSING:]
+    holding = [family for family in counts.families if family.votes and family not in broken]
+    silent = [family for family in counts.families if not family.votes]
     reasons: list[Reason] = [_loses(family, counts.voters) for family in named]
-    reasons += [_keep(group, others=bool(named)) for group in groups if group]
+    reasons += [_keep(group, others=bool(named)) for group in (unnamed, holding, silent) if group]
     return [reasons[0], given, *reasons[1:]]
 
 

@@ -15,7 +15,9 @@ MAX_QUOTED_CHARS = 60
 MAX_SENTENCE_CHARS = 160
 MAX_NAMED_FAMILIES = 6
 MAX_EDITS = 3
+# A single variant is blamed if it has so many of its family's losses, and this share of them.
 MIN_OWN_LOSSES = 3
+MIN_OWN_SHARE = 0.75
 _WHAT_IT_DOES = {
     "distract": "adding irrelevant information",
     "typos": "misspelling some words",
@@ -91,7 +93,7 @@ def _loses(family: FamilyCount) -> str:
 def _one_variant(family: FamilyCount) -> str:
     """A family's rate would hide that a single variant does the harm."""
     losses = [lost for _, lost in family.samples]
-    if len(losses) < 2 or sum(losses) != family.lost or max(losses) < max(MIN_OWN_LOSSES, 0.75 * family.lost):
+    if len(losses) < 2 or sum(losses) != family.lost or max(losses) < max(MIN_OWN_LOSSES, MIN_OWN_SHARE * family.lost):
         return ""
     return f", {'all' if max(losses) == family.lost else max(losses)} of them on a single variant"
 
