@@ -119,7 +119,9 @@ class Health:
         try:
             await self.server.inspect()
             if self._inspected:
-                await asyncio.wait_for(self.server.ask(self._trial), TRIAL_SECONDS)
+                # Not `wait_for`: in Python 3.11 it loses a cancellation that comes as the request ends.
+                async with asyncio.timeout(TRIAL_SECONDS):
+                    await self.server.ask(self._trial)
         except (Fault, Refusal) as trouble:
             return trouble
         except TimeoutError:
