@@ -3,8 +3,10 @@
 import asyncio
 from types import SimpleNamespace
 
-from cot_analyzer.engines.servers.connection import Refusal
+from cot_analyzer.engines.base import Request
+from cot_analyzer.engines.servers.connection import Fault, Refusal
 from cot_analyzer.engines.servers.health import Health
+from cot_analyzer.recipe import Prompt, Sampling
 
 
 def test_it_stops_when_it_is_cancelled_just_as_a_trial_fails():
@@ -24,3 +26,14 @@ def test_it_stops_when_it_is_cancelled_just_as_a_trial_fails():
         return watcher.cancelled()
 
     assert asyncio.run(watcher_stops())
+
+
+def test_a_reply_that_was_on_its_way_does_not_hide_a_pause_that_is_too_long():
+    async def cause():
+        health = Health(SimpleNamespace(name="limited"), patience=1, changed=lambda: None)
+        health.pause(86_400)
+        assert not await health.works(Fault("status 429", 429, 86_400))
+        health.succeed(Request(Prompt().messages("1 + 1?"), Sampling(), seed=0))
+        return health.why_hopeless()
+
+    assert "asks for a pause of 86," in str(asyncio.run(cause()))

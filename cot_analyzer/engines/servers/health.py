@@ -60,7 +60,9 @@ class Health:
         self._trial = replace(_TRIAL, messages=request.messages)
         self.served += 1
         self.faults_in_a_row = self.refusals_in_a_row = 0
-        self._mark_up()
+        # The reply may be older than the pause, which the run would then sit out without a word.
+        if not self.asks_too_long_a_pause:
+            self._mark_up()
 
     def watch(self, cause: Fault | None = None) -> None:
         """Starts to try the server, unless that is under way."""
