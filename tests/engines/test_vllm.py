@@ -61,16 +61,15 @@ TRACES = [
     {"reasoning": "Add them: ∑ is 8 🙂.", "text": "So zebra 8.", "finish_reason": "length"},
 ]
 START_SECONDS = 600
+# On several threads, MKL's first call of a function can take a coarse kernel (pytorch/pytorch#188792).
+ONE_THREAD = "OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 VLLM_CPU_OMP_THREADS_BIND=nobind"
 
 
 def in_vllm_env(*words):
     setup = Path(ENV).resolve() / "env.sh"
     source = f". {shlex.quote(str(setup))}; " if setup.exists() else ""
-    return [
-        "bash",
-        "-c",
-        f"{source}exec {shlex.join([str(Path(ENV).resolve() / 'bin' / words[0]), *map(str, words[1:])])}",
-    ]
+    command = shlex.join([str(Path(ENV).resolve() / "bin" / words[0]), *map(str, words[1:])])
+    return ["bash", "-c", f"{source}{ONE_THREAD} exec {command}"]
 
 
 @pytest.fixture(scope="module")
