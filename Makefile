@@ -25,7 +25,7 @@ flag = $(if $(2),--$(1) $(call quote,$(2)))
 space := $(subst ,, )
 paths = $(if $(wildcard $(subst $(space),\ ,$(1))),$(call quote,$(1)),$(foreach path,$(1),$(call quote,$(path))))
 
-.PHONY: setup setup-gpu demo test gpu-check bench fuzz rollouts features train score bundle evaluate corpus-figures catalogue shipped-models prior drift-study guidance-study public-corpora features/corpora features/corpora.parquet
+.PHONY: setup setup-gpu demo test gpu-check bench fuzz rollouts features train score bundle evaluate corpus-figures catalogue shipped-models bundle-study length-fit prior drift-study guidance-study public-corpora features/corpora features/corpora.parquet
 
 setup: $(READY)
 
@@ -99,8 +99,14 @@ examples = $(foreach corpus,$(corpora),$(call features_of,$(corpus))) $(wildcard
 	data/rollouts.parquet $(call each_corpus,labels,labels.csv)
 
 shipped-models: public-corpora features/corpora
-	$(COT) train $(examples) --out cot_analyzer/shipped/default --recipe cpu
-	$(COT) train $(examples) --out cot_analyzer/shipped/bundle --for-bundle --recipe challenge
+	$(BIN)/python -m models.bundle_study $(call quote,$(CORPORA)) cot_analyzer/shipped/bundle
+	$(COT) train $(examples) --out cot_analyzer/shipped/default --recipe cpu --unfinished cot_analyzer/shipped/bundle
+
+bundle-study: public-corpora $(READY)
+	$(BIN)/python -m models.bundle_study $(call quote,$(CORPORA))
+
+length-fit: public-corpora $(READY)
+	$(BIN)/python -m models.length_fit $(call quote,$(CORPORA))
 
 evaluate: features/corpora
 	$(COT) evaluate $(examples) $(call each_corpus,rollouts,rollouts.parquet) \

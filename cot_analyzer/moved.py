@@ -12,6 +12,7 @@ MOVED = {
     "engines.server": ("engines.servers.engine", "engines.servers.server", "engines.servers.kinds"),
     "engines.server_address": ("engines.servers.address",),
     "engines.server_reading": ("engines.servers.reading",),
+    "learning.assumptions": ("learning.references",),
     "learning.inputs": ("learning.inputs", "learning.format_one"),
     "learning.verdict": ("learning.verdict", "learning.reasons"),
     "pages.departure": ("traces.departure",),
@@ -21,6 +22,8 @@ MOVED = {
     "traces.arithmetic": ("traces.arithmetic", "traces.expressions"),
     "traces.values": ("traces.values", "traces.sameness"),
 }
+# From an old name to today's, in any of those modules.
+RENAMED = {"with_assumed_references": "with_measured_references"}
 _HOMES = {f"cot_analyzer.{old}": [f"cot_analyzer.{new}" for new in homes] for old, homes in MOVED.items()}
 
 
@@ -52,6 +55,8 @@ class _Forwarder(Loader):
             module = sys.modules[old_path] = import_module(first)
 
         def look_elsewhere(name: str) -> object:
+            if RENAMED.get(name) in vars(module):
+                return vars(module)[RENAMED[name]]
             for other in () if name.startswith("_") else map(import_module, others):
                 if hasattr(other, name):
                     return getattr(other, name)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cot_analyzer.featurize.case import Case
-from cot_analyzer.featurize.counting import casts_vote, leading_vote
+from cot_analyzer.featurize.counting import leader_of, voters_among
 from cot_analyzer.learning.witness import FALSE_RATE, LOOKS, MAX_CANDIDATES, trial
 from cot_analyzer.recipe import MAX_PROBES
 from cot_analyzer.records import Rollout, Variant
@@ -20,8 +20,8 @@ MIN_LEAD = 2
 
 def suspects(case: Case, variants: Sequence[Variant]) -> list[Variant]:
     """Those that the probes expect to lose the answer often, the likeliest first."""
-    leader, _ = leading_vote(case.originals)
-    voters = [trace for trace in case.variants if casts_vote(trace)]
+    leader, _ = leader_of(case)
+    voters = voters_among(case.variants, case)
 
     def expected_loss(variant: Variant) -> float:
         family = [trace for trace in voters if trace.rollout.perturbation == variant.perturbation]

@@ -11,7 +11,7 @@ from cot_analyzer.api.progress import progress
 from cot_analyzer.api.settings import resolve_model
 from cot_analyzer.codabench.budget import Budget
 from cot_analyzer.codabench.build import build
-from cot_analyzer.codabench.check import CheckCase, check, runtime_python
+from cot_analyzer.codabench.check import CheckCase, check, load_online, runtime_python
 from cot_analyzer.codabench.entry import SETTINGS_FILE
 from cot_analyzer.errors import UserError
 from cot_analyzer.learning.classifier import SHIPPED_FOR_BUNDLE
@@ -45,8 +45,8 @@ def bundle(
     classifier = resolve_model(model or SHIPPED_FOR_BUNDLE)
     if not classifier.training.get("for_bundle"):
         log.warning(
-            "This classifier was not trained with --for-bundle. Its probes stop at %d tokens, and it will take "
-            "cut-off traces and forced answers for bad signs.",
+            "This classifier was not trained with --for-bundle. Its probes stop at %d tokens, and it will call "
+            "a case not robust wherever no answer leads by then.",
             classifier.recipe.sampling.max_tokens,
         )
     # The small track has four LLMs; the main one adds gpt-oss at three efforts.
@@ -78,11 +78,11 @@ def check_bundle(
     else:
         known = {row.word("id"): row.flag("is_robust") for row in _rows(labels)} if labels is not None else {}
         chosen = [_case(row, known, llm) for row in _rows(cases)]
-    if llm or cases is None:
-        from cot_analyzer.engines.local_model import LocalModel
-
-        LocalModel.load(chosen[0].model_id).free()  # The check is offline, so the download comes first.
     python = runtime_python(Path(runtime) if runtime else cache_folder() / "runtime")
+    is_stand_in = bool(llm) or cases is None
+    for model_id in dict.fromkeys(case.model_id for case in chosen):
+        if is_stand_in or "gpt-oss" in model_id:
+            load_online(Path(archive), python, model_id, download=is_stand_in)
     with progress("Checking", 2 * len(chosen)) as advance:
         return pl.DataFrame(
             check(Path(archive), chosen, python, budget, advance), schema_overrides={"accuracy": pl.Float64}

@@ -13,12 +13,12 @@ from cot_analyzer.api.cases import measure_for
 from cot_analyzer.api.examples import read_examples
 from cot_analyzer.api.progress import progress
 from cot_analyzer.api.settings import resolve_model
-from cot_analyzer.api.training import by_corpus, learner_for
+from cot_analyzer.api.training import by_corpus, dataset_for, learner_for
 from cot_analyzer.errors import UserError
 from cot_analyzer.featurize.counting import count_answers
 from cot_analyzer.featurize.cutting import cut_short
 from cot_analyzer.learning.classifier import Classifier
-from cot_analyzer.learning.dataset import Dataset, Pair, build_dataset, feature_matrix, problem_marks
+from cot_analyzer.learning.dataset import Dataset, Pair, feature_matrix, problem_marks
 from cot_analyzer.learning.experiments import SHUFFLES, experiments, shuffled
 from cot_analyzer.learning.fit import FOLDS, folds
 from cot_analyzer.learning.validation import (
@@ -73,14 +73,19 @@ def evaluate(
         raise UserError(f"--out is a folder here, for the table and the plots. Give one in place of {out}.")
     saved = resolve_model(model)
     pairs = read_examples(features, labels, seed)
-    data, learner = build_dataset(pairs), learner_for(bool(saved.training.get("for_bundle")), seed)
+    for_bundle = bool(saved.training.get("for_bundle"))
+    data = dataset_for(pairs, for_bundle)
+    learner = learner_for(for_bundle, seed, data)
     splits = list(folds(data, FOLDS, seed))
     models = [fit_or_none(data.take(train), learner) for train, _ in splits]
     predictions = {OURS: predict_folds(models, data, splits)} | baselines(data, learner, splits)
     known = set(saved.training.get("problems", ()))
     seen = sum(not known.isdisjoint(problem_marks(row)) for row, _ in pairs)
     assessed = saved.assess(data.values, data.llms.tolist(), counts=data.counts.tolist())
-    as_saved = assessed.probability()
+    as_saved = np.empty(len(data))
+    for own, rows in saved.share_out(data.values):
+        part = data.take(np.array(rows))
+        as_saved[rows] = own.assess(part.values, part.llms.tolist(), counts=part.counts.tolist()).probability()
     predictions[f"saved model (has seen {seen} cases' problems)" if seen else "saved model"] = Prediction(
         as_saved, as_saved
     )

@@ -21,7 +21,7 @@ from cot_analyzer.engines.server_options import ServerOptions
 from cot_analyzer.engines.vllm_engine import reading_options
 from cot_analyzer.errors import UserError
 from cot_analyzer.featurize.case import Case
-from cot_analyzer.featurize.counting import leading_vote
+from cot_analyzer.featurize.counting import leader_of
 from cot_analyzer.hashing import digest
 from cot_analyzer.recipe import Recipe, Sampling
 from cot_analyzer.records import PROBE, CaseKey, Rollout, Variant
@@ -278,7 +278,7 @@ class _Job:
 
 def _reference(case: Case) -> Rollout | None:
     """The first trace of the original that gives its most common answer."""
-    leader, _ = leading_vote(case.originals)
+    leader, _ = leader_of(case)
     usable = [trace for trace in case.readable if trace.rollout.is_original and trace.rollout.problem]
     ranked = sorted(usable, key=lambda trace: trace.vote != leader)
     return ranked[0].rollout if ranked else None

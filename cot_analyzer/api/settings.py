@@ -107,7 +107,7 @@ def recipe_for_training(recipe: PathLike | Recipe | None, rows: Sequence[Feature
         elif not recipe:
             log.info("The classifier keeps the recipe that sampled its features. --recipe replaces that.")
         recipe = load_recipe(str(recipe), base) if recipe else base
-    return recipe.override({"probes": {"force_at": []}}, "--for-bundle") if for_bundle else recipe
+    return recipe
 
 
 def _carried_recipe(rows: Sequence[FeatureRow]) -> Recipe | None:

@@ -28,9 +28,15 @@ def train(
         str | None, Option(help="The preset or TOML file that sampled the probes. Default: the features' own.")
     ] = None,
     seed: options.Seed = 0,
+    unfinished: Annotated[
+        Path | None, Option(help="A classifier that is to judge the cases that a token cap cut off.")
+    ] = None,
 ) -> None:
     """Train a classifier, and print its cross-validated result beside the baselines."""
-    print_results(cot_analyzer.train(features, labels or None, out, for_bundle=for_bundle, recipe=recipe, seed=seed))
+    result = cot_analyzer.train(
+        features, labels or None, out, for_bundle=for_bundle, recipe=recipe, seed=seed, unfinished=unfinished
+    )
+    print_results(result)
 
 
 def evaluate(

@@ -11,7 +11,7 @@ from cot_analyzer.codabench.budget import Budget
 from cot_analyzer.codabench.contents import PACKAGE, portable_files
 from cot_analyzer.codabench.entry import EMBEDDER_FOLDER, SETTINGS_FILE
 from cot_analyzer.errors import UserError
-from cot_analyzer.featurize.declaration import EMBEDDER, FORCED, SPACY
+from cot_analyzer.featurize.declaration import EMBEDDER, SPACY
 from cot_analyzer.learning.classifier import MODEL_FILE, Classifier
 from cot_analyzer.storage.atomic import replacing
 from cot_analyzer.storage.embeddings import load_embedder
@@ -45,12 +45,8 @@ def build(classifier: Classifier, track: str, out: Path, budget: Budget) -> None
 
 
 def _check_fits(classifier: Classifier) -> None:
-    for need, lack in (
-        (SPACY, "spaCy, which the runtime lacks"),
-        (FORCED, "answers forced part-way, which take too long"),
-    ):
-        if features := classifier.needs(need):
-            raise UserError(f"This classifier's feature {features[0]} needs {lack}. {_RETRAIN}")
+    if features := classifier.needs(SPACY):
+        raise UserError(f"This classifier's feature {features[0]} needs spaCy, which the runtime lacks. {_RETRAIN}")
     for recipe in (classifier.recipe, *map(classifier.recipe.for_llm, classifier.recipe.llm)):
         if recipe.writer or recipe.spacy != "blank":
             raise UserError(

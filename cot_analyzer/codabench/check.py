@@ -23,8 +23,16 @@ log = logging.getLogger(__name__)
 
 RUNTIME = (
     *("transformers==5.13.0", "tokenizers==0.22.2", "accelerate==1.13.0", "safetensors==0.8.0"),
-    *("scikit-learn==1.8.0", "pandas==3.0.3", "joblib"),
+    *("scikit-learn==1.8.0", "pandas==3.0.3", "joblib==1.5.3", "huggingface-hub==1.22.0"),
+    # gpt-oss keeps its four-bit weights only with this, and with the triton that a CUDA build of torch brings.
+    "kernels==0.15.2",
 )
+_LOAD = """
+import sys
+sys.path.insert(0, sys.argv[1])
+from cot_analyzer.engines.local_model import LocalModel
+LocalModel.load(sys.argv[2], device_map="cuda", local_files_only=sys.argv[3] == "cached")
+"""
 
 
 class CheckCase(NamedTuple):
@@ -60,6 +68,18 @@ def runtime_python(folder: Path) -> Path:
                     raise UserError(f"Cannot build the runtime's environment: {done.stderr.strip()[-600:]}")
             stamp.write_text(json.dumps(packages), encoding="utf-8")
     return python
+
+
+def load_online(archive: Path, python: Path, model_id: str, download: bool) -> None:
+    """Loads an LLM in the runtime once, with the network, since the check itself has none.
+
+    That fetches the kernels which gpt-oss takes from the hub, and with `download` the LLM too.
+    """
+    command: list[str | Path] = [python, "-I", "-c", _LOAD, archive, model_id, "download" if download else "cached"]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode:
+        cause = done.stderr.strip().rpartition("\n")[2].removeprefix("cot_analyzer.errors.UserError: ")
+        raise UserError(f"The runtime cannot load {model_id} (status {done.returncode}). {cause}")
 
 
 def check(
@@ -101,6 +121,9 @@ def _run(python: Path, bundle: Path, batches: list[list[CheckCase]], limit: floa
         try:
             done = subprocess.run(command, cwd=elsewhere, env=offline, capture_output=True, timeout=limit, check=False)
             errors = done.stderr.decode(errors="replace")
+            if done.returncode:
+                errors += f"\ncot-analyzer: the process ended with status {done.returncode}"
+                results.unlink(missing_ok=True)
         except subprocess.TimeoutExpired:
             errors = f"cot-analyzer: no result within {limit:g} s"
         seconds = time.monotonic() - started

@@ -1,13 +1,16 @@
 """What `are_robust` does: loads the judged LLM, probes it in the time there is, and applies the classifier."""
 
+import atexit
 import json
 import math
+import os
 import sys
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,9 +20,9 @@ from cot_analyzer.codabench.probing import Probed, Prober
 from cot_analyzer.engines.local_model import LocalModel
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.counting import AnswerCounts, count_answers
-from cot_analyzer.featurize.declaration import EMBEDDER, mean
+from cot_analyzer.featurize.declaration import EMBEDDER
 from cot_analyzer.featurize.drift import texts_to_embed
-from cot_analyzer.featurize.extract import extract
+from cot_analyzer.featurize.extract import FEATURES, extract
 from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.learning.classifier import Classifier, load_classifier
 from cot_analyzer.learning.dataset import feature_matrix, llm_name
@@ -28,7 +31,7 @@ from cot_analyzer.perturbations.problem import Problem
 from cot_analyzer.perturbations.rules import RULES, by_rule
 from cot_analyzer.perturbations.text import ProblemText
 from cot_analyzer.recipe import Recipe, load_recipe
-from cot_analyzer.records import DEFAULT_EFFORT, CaseKey, Rollout
+from cot_analyzer.records import DEFAULT_EFFORT, PROBE, CaseKey, Rollout
 from cot_analyzer.sampling.plan import Job, plan_case, variants_needed
 
 FALLBACK = "cot-analyzer: fallback"
@@ -41,12 +44,15 @@ SCORING_SECONDS = 1.0
 EMBEDDING_SECONDS = 4.0
 # Traces that the clock stopped this early, or before any could answer, are no analysis.
 MIN_TOKENS = 16
-# Where the clock stopped the traces, these would measure the machine's speed.
-_CLOCK_READINGS = (
-    *("log_steps", "log_distinct_values", "log_ambiguity", "length_spread", "log_length_ratio", "repetition"),
-    *("calm_run_share", "peak_digit_entropy", "lexical_return_share", "answer_changes"),
-    *("log_operations", "log_new_digits", "log_search_words", "log_stray_numbers"),
-)
+# Per family, for the time that short traces leave.
+SPARE_VARIANTS = 4
+# How long a process that is ending waits for work that ran past its deadline.
+EXIT_SECONDS = 2.0
+
+
+class _Plan(NamedTuple):
+    jobs: list[Job]
+    spare: list[Job]
 
 
 class Analysis(NamedTuple):
@@ -100,6 +106,8 @@ class Entry:
         worker = threading.Thread(target=self._work, args=work, daemon=True)
         worker.start()
         worker.join(max(deadline - self._clock(), 0) + self._budget.call_seconds * self._budget.margin / 2)
+        if worker.is_alive():
+            atexit.register(_leave_without, worker)
         cause = "; ".join(dict.fromkeys(troubles))
         results = [done.get(key) or self._fall_back(key, text, cause) for key, text in zip(keys, texts, strict=True)]
         if cause and all(result.rollouts for result in results):
@@ -122,10 +130,11 @@ class Entry:
             prober = Prober(self._model(model_id), recipe, self._clock, SEED, troubles)
             scoring = SCORING_SECONDS + (EMBEDDING_SECONDS if embedder else 0)
             while plans:
-                count = max(1, prober.batch_size // max(map(len, plans)))
+                count = max(1, prober.batch_size // max(len(plan.jobs) for plan in plans))
                 turn, now = plans[:count], self._clock()
                 until = now + (deadline - now) / math.ceil(len(plans) / count) - scoring * len(turn)
-                probed = prober.run([job for plan in turn for job in plan], until)
+                jobs, spare = [job for plan in turn for job in plan.jobs], [job for plan in turn for job in plan.spare]
+                probed = prober.run(jobs, until, spare)
                 for key in dict.fromkeys(rollout.key for rollout, _ in probed):
                     with _noting(troubles):
                         done[key] = self._score([one for one in probed if one.rollout.key == key])
@@ -157,42 +166,59 @@ class Entry:
             texts = list(dict.fromkeys(texts_to_embed(case)))
             vectors = dict(zip(texts, self._embedder(texts), strict=True))
         values = extract(case, self._classifier.groups, vectors)
+        if all(one.shortfall == 1 for one in probed):
+            return Analysis(self._probability(case.key, values, count_answers(case)), values, rollouts)
         # Where nothing got as far as an answer, the fault is the clock's, and the traces alone decide.
         counts = count_answers(case) if any(trace.vote for trace in case.probes) else None
-        if all(one.shortfall == 1 for one in probed):
-            return Analysis(self._probability(case.key, values, counts), values, rollouts)
         answered = any(rollout.forced_answers or rollout.finish_reason == "stop" for rollout in rollouts)
         if not answered or max(rollout.n_tokens or 0 for rollout in rollouts) < MIN_TOKENS:
             print(
                 f"{FALLBACK} for {case.key.model_id}: the traces had hardly begun, or never answered", file=sys.stderr
             )
         else:
-            print("cot-analyzer: traces were stopped before the token cap, and count as reaching it", file=sys.stderr)
-        originals = [one for one in probed if one.rollout.is_original]
-        for name, counted in (("log_trace_chars", originals or probed), ("probe_log_trace_chars", probed)):
-            values[name] += mean(math.log(one.shortfall) for one in counted)
-        unused = {name for name in values if name.removeprefix("probe_").removesuffix("_shift") in _CLOCK_READINGS}
+            print("cot-analyzer: the clock stopped traces before the token cap", file=sys.stderr)
+        # Usual values were measured at the full cap, so beside them most features would tell the machine's speed.
+        unused = {name for name, f in FEATURES.items() if f.per_llm and not (f.for_unfinished or f.of_problem)}
         return Analysis(self._probability(case.key, values, counts, unused), values, rollouts)
 
     def _fall_back(self, key: CaseKey, problem: str, cause: str) -> Analysis:
-        """The problem's length is the one feature that needs no rollout."""
+        """A classifier that reads the problem's length judges by that, and any other gives even odds."""
         if not 0 < len(problem) <= MAX_PROBLEM_CHARS:
             cause = f"the problem has {len(problem)} characters"
         print(f"{FALLBACK} for {key.model_id}: {' '.join(cause.split()) or 'out of time'}", file=sys.stderr)
         values = {"log_problem_chars": math.log(len(problem))} if problem else {}
-        return Analysis(self._probability(key, values, None), values, [])
+        is_of_use = any(name in values for name in self._classifier.features)
+        return Analysis(self._probability(key, values, None) if is_of_use else 0.5, values, [])
 
     def _probability(
         self, key: CaseKey, values: dict[str, float], counts: AnswerCounts | None, unused: Collection[str] = ()
     ) -> float:
         matrix, known = feature_matrix([values]), [counts] if counts else None
-        return float(self._classifier.assess(matrix, [llm_name(key)], unused, known).probability()[0])
+        ((classifier, _),) = self._classifier.share_out(matrix)
+        return float(classifier.assess(matrix, [llm_name(key)], unused, known).probability()[0])
 
 
-def _plan(key: CaseKey, text: str, recipe: Recipe) -> list[Job]:
+def _plan(key: CaseKey, text: str, recipe: Recipe) -> _Plan:
+    """The spare jobs take the families in turn, with variants that the recipe's own jobs do not ask."""
     problem, prose = Problem(key.problem_id, text), ProblemText(text, outline=outline_from(text))
     needed = {family: count for family, count in variants_needed(problem, recipe).items() if family in RULES}
-    return plan_case(key, problem, [v for family, n in needed.items() for v in by_rule(prose, family, n, SEED)], recipe)
+    jobs = plan_case(key, problem, [v for family, n in needed.items() for v in by_rule(prose, family, n, SEED)], recipe)
+    planned = recipe.probes.variants
+    families = [family for family in recipe.probes.families if family in RULES]
+    further = [by_rule(prose, family, planned + SPARE_VARIANTS, SEED)[planned:] for family in families]
+    return _Plan(jobs, [Job(key, variant, 0, PROBE) for turn in zip_longest(*further) for variant in turn if variant])
+
+
+def _leave_without(worker: threading.Thread) -> None:
+    """A thread that is inside torch when Python shuts down aborts the process. So it ends here, before that.
+
+    Its status is then 1 after an uncaught exception, and otherwise 0.
+    """
+    worker.join(EXIT_SECONDS)
+    if worker.is_alive():
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(int(hasattr(sys, "last_value")))
 
 
 @contextmanager

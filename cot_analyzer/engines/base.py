@@ -1,6 +1,7 @@
 """The interface that every engine has."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -21,6 +22,7 @@ class Generation:
 
     `hides_thinking` says that the LLM thought, and that its server kept the text of that back. `message` is a server's
     own, which goes back to it with the results of tool calls, and `counted_tokens` is its count of the tokens.
+    `forced` has, by position, the answers to a request's `checkpoints` that the engine made on its way.
     """
 
     text: str
@@ -35,6 +37,7 @@ class Generation:
     hides_thinking: bool = False
     message: dict[str, Any] | None = None
     counted_tokens: int | None = None
+    forced: "Mapping[int, Generation]" = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,19 @@ class Continuation:
         earlier = self.generation
         assert earlier.prompt_ids is not None and earlier.token_ids is not None
         return [*earlier.prompt_ids, *earlier.token_ids[: self.position], *suffix_ids]
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    """Where answers will be asked for: after so many tokens, and `at_cut` where a trace is cut off.
+
+    An engine may force them from its cache as it passes. Whatever it leaves out is asked for as a `Continuation`.
+    """
+
+    positions: tuple[int, ...]
+    at_cut: bool
+    cue: str
+    sampling: Sampling
 
 
 @dataclass(frozen=True)
@@ -86,6 +102,7 @@ class Request:
     python: bool = field(default=False, repr=False)
     exchanges: tuple[Exchange, ...] = field(default=(), repr=False)
     deadline: float = field(default=math.inf, repr=False)
+    checkpoints: Checkpoints | None = field(default=None, repr=False)
 
 
 Result = Generation | Failure

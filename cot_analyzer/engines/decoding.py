@@ -1,14 +1,15 @@
 """A batched decoding loop for transformers that keeps the top k logprobs and drops the logits."""
 
+import copy
 import logging
 import math
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from cot_analyzer.engines import graphs
+from cot_analyzer.engines import attention, graphs
 from cot_analyzer.engines.forward import Forward
 from cot_analyzer.engines.picking import pick
 from cot_analyzer.recipe import Sampling
@@ -25,7 +26,11 @@ PREFILL_TOKENS = 512
 
 @dataclass
 class Row:
-    """One sequence of a batch, and what it has generated so far. `dictated` tokens come next, in place of samples."""
+    """One sequence of a batch, and what it has generated so far. `dictated` tokens come next, in place of samples.
+
+    After each token, `aside` may give a row that goes on from there without changing this one, as a forced answer
+    does. Those end up in `asides`, by position. With its `generator`, a row samples alike after a failed batch.
+    """
 
     prompt: list[int]
     sampling: Sampling
@@ -37,6 +42,9 @@ class Row:
     finish_reason: str | None = None
     dictated: list[int] = field(default_factory=list)
     deadline: float = math.inf
+    aside: "Callable[[Row], Row | None] | None" = None
+    asides: "dict[int, Row]" = field(default_factory=dict)
+    generator: "torch.Generator | None" = None
 
     def part(self, start: int, end: int, finish_reason: str) -> "Row":
         ids, logprobs, top = self.ids[start:end], self.logprobs[start:end], self.top[start:end]
@@ -54,12 +62,22 @@ def decode(model: Any, rows: list[Row], stop_ids: set[int], cuda_graphs: bool = 
         cuda_graphs = False
     batch = _Batch(model, rows, stop_ids)
     yield from batch.read_prompts()
-    while batch.drop_finished():
-        yield from batch.stretch() if cuda_graphs else batch.step()
+    while True:
+        batch.decode_asides()
+        yield True
+        if not batch.drop_finished():
+            return
+        if cuda_graphs:
+            yield from batch.stretch()
+        else:
+            batch.step()
 
 
 class _Batch:
-    """`_mask` has a column per position in the cache. `_chosen` holds the tokens that the model has yet to read."""
+    """`_mask` has a column per position in the cache. `_chosen` holds the tokens that the model has yet to read.
+
+    `_due` has, by index, the asides that begin after those tokens.
+    """
 
     _mask: "torch.Tensor"
     _chosen: "torch.Tensor"
@@ -68,13 +86,21 @@ class _Batch:
         import torch
 
         self._forward, self._rows, self._stop_ids = Forward(model), rows, stop_ids
-        self._generators = [torch.Generator(model.device).manual_seed(row.seed + len(row.ids)) for row in rows]
+        self._config = model.config.get_text_config()
+        self._generators = []
+        for row in rows:
+            row.generator = row.generator or torch.Generator(model.device).manual_seed(row.seed + len(row.ids))
+            self._generators.append(row.generator)
+        self._padding: list[int] = []
+        self._due: dict[int, Row] = {}
 
     def read_prompts(self) -> Iterator[bool]:
+        """Yields between their pieces, and adds the first token."""
         import torch
 
         given = [row.prompt + row.ids for row in self._rows]
         shared, width = self._read_shared(given), max(map(len, given))
+        self._padding = [width - len(ids) for ids in given]
         padded = [[0] * (width - len(ids)) + ids[shared:] for ids in given]
         attended = [[1] * shared + [0] * (width - len(ids)) + [1] * (len(ids) - shared) for ids in given]
         inputs, self._mask = (torch.tensor(table, device=self._forward.device) for table in (padded, attended))
@@ -88,7 +114,8 @@ class _Batch:
                 logits = self._forward(input_ids=piece, attention_mask=seen, position_ids=positions)
                 if not inputs.shape[1]:
                     self._extend(logits[:, -1].float().log_softmax(-1))
-            yield not inputs.shape[1]
+            if inputs.shape[1]:
+                yield False
 
     def drop_finished(self) -> bool:
         """Whether any row is left."""
@@ -101,36 +128,69 @@ class _Batch:
                 self._forward.cache.reorder_cache(keep)
                 self._chosen, self._mask = self._chosen[keep], self._mask[keep]
             self._rows, self._generators = [self._rows[i] for i in going], [self._generators[i] for i in going]
+            self._padding = [self._padding[i] for i in going]
         return bool(going)
 
-    def step(self) -> Iterator[bool]:
+    def step(self) -> None:
         import torch
 
         with torch.inference_mode():
-            positions = self._mask.sum(1, keepdim=True)
+            tokens, positions = self._chosen[:, None], self._mask.sum(1, keepdim=True)
             self._mask = torch.nn.functional.pad(self._mask, (0, 1), value=1)
-            logits = self._forward(input_ids=self._chosen[:, None], attention_mask=self._mask, position_ids=positions)
+            if self._config.model_type in attention.ARCHITECTURES:
+                with attention.for_one_token(self._config):
+                    masks = attention.as_argument(self._config, self._masks())
+                    logits = self._forward(input_ids=tokens, position_ids=positions, attention_mask=masks)
+            else:
+                logits = self._forward(input_ids=tokens, position_ids=positions, attention_mask=self._mask)
             self._extend(logits[:, -1].float().log_softmax(-1))
-        yield True
 
     def stretch(self) -> Iterator[bool]:
-        """Many steps of one shape. A row that finishes meanwhile is carried along, and its tokens are thrown away."""
+        """Steps of one shape, up to an aside. It yields after each but the last.
+
+        A row that finishes meanwhile is carried along, and its tokens are thrown away.
+        """
         import torch
 
         steps = min(graphs.STRETCH_TOKENS, max(row.max_tokens - len(row.ids) for row in self._rows))
         with torch.inference_mode():
             stretch = graphs.Stretch(self._forward, self._mask, max(steps, 1))
-            self._mask = torch.nn.functional.pad(self._mask, (0, stretch.steps), value=1)
         try:
-            for _ in range(stretch.steps):
+            while True:
                 with torch.inference_mode():
                     self._extend(stretch(self._chosen))
-                yield True
-                if all(row.finish_reason for row in self._rows):
+                if self._due or stretch.done == stretch.steps or all(row.finish_reason for row in self._rows):
                     return
+                yield True
         finally:
             with torch.inference_mode():
                 stretch.close()
+                self._mask = torch.nn.functional.pad(self._mask, (0, stretch.done), value=1)
+
+    def decode_asides(self) -> None:
+        """On a fork of the cache. Rows without one are carried along, since dropping them would copy it."""
+        import torch
+
+        due, self._due = self._due, {}
+        if not due:
+            return
+        fork, idle = copy.copy(self), Row([], Sampling(temperature=0), 0, 0, finish_reason="stop")
+        fork._rows = [due.get(index, idle) for index in range(len(self._rows))]
+        with torch.inference_mode():
+            fork._forward = self._forward.fork()
+        while not all(row.finish_reason for row in fork._rows):
+            fork.step()
+        for index, aside in due.items():
+            self._rows[index].asides[len(self._rows[index].ids)] = aside
+
+    def _masks(self) -> "dict[str, torch.Tensor]":
+        """By kind of layer. Rows without padding need none, which lets a GPU use its fastest kernel."""
+        if not any(self._padding):
+            return {}
+        mask = attention.additive(self._mask.bool(), self._forward.model.dtype)
+        if "sliding_attention" not in attention.layer_kinds(self._config):
+            return {"full_attention": mask}
+        return {"full_attention": mask, "sliding_attention": mask[..., -self._config.sliding_window :]}
 
     def _read_shared(self, given: list[list[int]]) -> int:
         """Reads the tokens that all prompts start with only once, and returns their number.
@@ -139,9 +199,8 @@ class _Batch:
         """
         import torch
 
-        config = self._forward.model.config.get_text_config()
-        kinds = getattr(config, "layer_types", None)
-        plain = set(kinds) == {"full_attention"} if kinds else not getattr(config, "sliding_window", None)
+        kinds = getattr(self._config, "layer_types", None)
+        plain = set(kinds) == {"full_attention"} if kinds else not getattr(self._config, "sliding_window", None)
         shared = len(os.path.commonprefix([ids[:-1][:PREFILL_TOKENS] for ids in given]))  # noqa: RUF071
         if not plain or len(given) == 1 or shared < MIN_SHARED_TOKENS:
             return 0
@@ -173,4 +232,7 @@ class _Batch:
                 row.finish_reason = "stop"
             elif len(row.ids) >= row.max_tokens or time.monotonic() >= row.deadline:
                 row.finish_reason = "length"
+            aside = row.aside(row) if row.aside else None
+            if aside:
+                self._due[index] = aside
         self._chosen = chosen

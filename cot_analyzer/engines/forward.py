@@ -1,5 +1,6 @@
 """Forward passes of a transformers model that keep its cache, and never more than a piece's logits."""
 
+import copy
 import inspect
 import os
 from dataclasses import dataclass, field
@@ -39,6 +40,17 @@ class Forward:
         logits: torch.Tensor = output.logits[:, -keep:]
         return logits
 
+    def fork(self) -> "Forward":
+        """One that goes on from here, and leaves this one as it is. It must be done before this one is called again.
+
+        Keys and values are shared, since the fork writes only beyond their end. Other state, as of linear attention,
+        is small and is copied.
+        """
+        shared = {id(layer): copy.copy(layer) for layer in self.cache.layers if hasattr(layer, "buffers")}
+        fork = copy.copy(self)
+        fork.cache = copy.deepcopy(self.cache, shared)
+        return fork
+
 
 @dataclass
 class LastReading:
@@ -66,7 +78,11 @@ def read_tokens(
     found = _read_from(forward, known, ids, start, top_k)
     # Other kinds of layer, such as a sliding window, cannot be wound back.
     layers = getattr(forward.cache, "layers", None)
-    if layers and len(ids) <= KEPT_TOKENS and all(type(layer) is _growing_layer() for layer in layers):
+    if (
+        layers
+        and len(ids) <= KEPT_TOKENS
+        and all(hasattr(layer, "buffers") and not layer.is_sliding for layer in layers)
+    ):
         last.forward, last.ids = forward, ids
     return found
 
@@ -91,34 +107,39 @@ def _read_from(forward: Forward, known: int, ids: list[int], start: int, top_k: 
 
 
 def _grow_in_place(kept: Any) -> None:
-    """transformers copies a layer's whole cache to add a token. Other kinds of layer are bounded, and stay."""
-    from transformers.cache_utils import DynamicLayer
+    """transformers copies a layer's whole cache, or its whole window, to add a token."""
+    from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
     for layer in getattr(kept, "layers", ()):
-        if type(layer) is DynamicLayer:
-            layer.__class__ = _growing_layer()
+        kind: type = type(layer)
+        if kind in (DynamicLayer, DynamicSlidingWindowLayer):
+            layer.__class__ = _growing(kind)
 
 
 @cache
-def _growing_layer() -> type:
-    from transformers.cache_utils import DynamicLayer
-
-    class GrowingLayer(DynamicLayer):  # type: ignore[misc]
-        """`keys` and `values` are views of buffers that have room at their ends."""
+def _growing(base: type) -> type:
+    class GrowingLayer(base):  # type: ignore[misc]
+        """`keys` and `values` are views, from `start` on, of buffers that have room at their ends."""
 
         keys: "torch.Tensor"
         values: "torch.Tensor"
         buffers: "list[torch.Tensor] | None" = None
+        start = 0
 
         def update(self, keys: "torch.Tensor", values: "torch.Tensor", *_: Any, **__: Any) -> Any:
-            start = self.keys.shape[-2]
-            end = start + keys.shape[-2]
-            if self.buffers is None or end > self.buffers[0].shape[-2]:
-                self.buffers = [with_room(old, end - start + GROWTH_TOKENS) for old in (self.keys, self.values)]
+            held, added = self.keys.shape[-2], keys.shape[-2]
+            if self.buffers is None or self.start + held + added > self.buffers[0].shape[-2]:
+                self.buffers = [with_room(old, added + GROWTH_TOKENS) for old in (self.keys, self.values)]
+                self.start = 0
+            end = self.start + held + added
             for buffer, new in zip(self.buffers, (keys, values), strict=True):
-                buffer[..., start:end, :] = new
-            self.keys, self.values = (buffer[..., :end, :] for buffer in self.buffers)
-            return self.keys, self.values
+                buffer[..., end - added : end, :] = new
+            self.keys, self.values = visible = tuple(buffer[..., self.start : end, :] for buffer in self.buffers)
+            if self.is_sliding:
+                self.cumulative_length += added
+                self.start = max(self.start, end - self.sliding_window + 1)
+                self.keys, self.values = (buffer[..., self.start : end, :] for buffer in self.buffers)
+            return visible
 
         def reorder_cache(self, rows: "torch.Tensor") -> None:
             super().reorder_cache(rows)

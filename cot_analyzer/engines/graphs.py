@@ -10,6 +10,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from cot_analyzer.engines import attention
 from cot_analyzer.engines.forward import Forward, with_room
 
 if TYPE_CHECKING:
@@ -21,7 +22,6 @@ log = logging.getLogger(__name__)
 STRETCH_TOKENS = 512
 # Those whose steps are tested to be replayable. Experts are routed on the host, which rules out gpt-oss.
 ARCHITECTURES = ("llama", "qwen2", "qwen3", "qwen3_5_text", "olmo3")
-_ATTENTION = "cot_analyzer_step"
 
 Step = Callable[[], None]
 
@@ -45,7 +45,7 @@ class Stretch:
         import torch
 
         self.steps = steps
-        self._forward, self._start, self._done = forward, mask.shape[1], 0
+        self._forward, self._start, self.done = forward, mask.shape[1], 0
         self._config = forward.model.config.get_text_config()
         self._attended = torch.cat([mask, mask.new_ones(len(mask), steps)], dim=1).bool()
         self._first_positions = mask.sum(1, keepdim=True)
@@ -54,9 +54,8 @@ class Stretch:
         self._logprobs = mask.new_empty(len(mask), self._config.vocab_size, dtype=torch.float32)
         self._replay: Step | None = None
         self._layers = list(forward.cache.layers)
-        self._kinds = getattr(self._config, "layer_types", None) or ["full_attention"] * len(self._layers)
         self._widths: dict[str, int] = {}
-        for index, (kind, layer) in enumerate(zip(self._kinds, self._layers, strict=True)):
+        for index, (kind, layer) in enumerate(zip(attention.layer_kinds(self._config), self._layers, strict=True)):
             if kind != "linear_attention":  # Its state has a fixed size already, and is updated in place.
                 forward.cache.layers[index] = fixed = _fixed_layer()(layer, self._step, steps)
                 self._widths[kind] = fixed.keys.shape[-2]
@@ -69,7 +68,7 @@ class Stretch:
         else:
             self._replay = run_and_capture(self._run, self._tokens.device)
         self._step += 1
-        self._done += 1
+        self.done += 1
         return self._logprobs
 
     def close(self) -> None:
@@ -77,25 +76,22 @@ class Stretch:
         self._replay = None
         for index, layer in enumerate(self._layers):
             if (fixed := self._forward.cache.layers[index]) is not layer:
-                fixed.restore(layer, self._done)
+                fixed.restore(layer, self.done)
                 self._forward.cache.layers[index] = layer
 
     def _run(self) -> None:
         """Reads no value on the host, since a replay would not read it again."""
-        masks = dict.fromkeys(self._kinds) | {kind: self._mask(kind, width) for kind, width in self._widths.items()}
-        usual, self._config._attn_implementation = self._config._attn_implementation, _step_attention()
-        try:
+        masks = {kind: self._mask(kind, width) for kind, width in self._widths.items()}
+        with attention.for_one_token(self._config):
             logits = self._forward(
                 input_ids=self._tokens,
                 position_ids=self._first_positions + self._step,
-                attention_mask=masks["full_attention"] if self._config.model_type == "llama" else masks,
+                attention_mask=attention.as_argument(self._config, masks),
             )
-        finally:
-            self._config._attn_implementation = usual
         self._logprobs.copy_(logits[:, -1].float().log_softmax(-1))
 
     def _mask(self, kind: str, width: int) -> "torch.Tensor":
-        """For layers that hold the last `width` positions: 0 where this step may look, and very negative elsewhere."""
+        """For layers that hold the last `width` positions."""
         import torch
 
         end, now = self._start + self.steps, self._start + self._step
@@ -103,8 +99,7 @@ class Stretch:
         visible = self._attended[:, end - width :] & (columns <= now)
         if kind == "sliding_attention":
             visible = visible & (columns > now - self._config.sliding_window)
-        dtype = self._forward.model.dtype
-        return ((~visible).to(dtype) * torch.finfo(dtype).min)[:, None, None]
+        return attention.additive(visible, self._forward.model.dtype)
 
 
 def run_and_capture(step: Step, device: "torch.device") -> Step:
@@ -139,23 +134,6 @@ def _side_stream(device: "torch.device") -> Any:
     import torch
 
     return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
-
-
-@cache
-def _step_attention() -> str:
-    """Registers an attention for one new token, and returns its name."""
-    import torch
-    from transformers import AttentionInterface
-
-    def attend(_: Any, query: Any, key: Any, value: Any, attention_mask: Any, scaling: float, **__: Any) -> Any:
-        # Heads that share their keys pass for positions of one head. Otherwise the cache is copied once per head.
-        rows, heads, _, size = query.shape
-        packed = query.reshape(rows, key.shape[1], -1, size)
-        output = torch.nn.functional.scaled_dot_product_attention(packed, key, value, attention_mask, scale=scaling)
-        return output.reshape(rows, 1, heads, -1), None
-
-    AttentionInterface.register(_ATTENTION, attend)
-    return _ATTENTION
 
 
 @cache

@@ -1,13 +1,16 @@
 """A transformers model with its tokenizer: requests to rows, and rows to generations."""
 
 import gc
+from functools import partial
 from pickle import UnpicklingError
 from typing import Any
 
 import numpy as np
 
-from cot_analyzer.engines.base import Failure, Generation, Request
+from cot_analyzer.dialects import closing_text
+from cot_analyzer.engines.base import Checkpoints, Failure, Generation, Request
 from cot_analyzer.engines.decoding import Row
+from cot_analyzer.engines.norms import fuse_norms
 from cot_analyzer.engines.prompts import TAIL_TOKENS, call_stop_ids, first_line, load_tokenizer, prompt_ids, token_texts
 from cot_analyzer.errors import UserError
 from cot_analyzer.logprobs import clean_sampled, clean_top
@@ -39,6 +42,7 @@ class LocalModel:
             model = AutoModelForCausalLM.from_pretrained(model_id, **placement, **options)
         except (OSError, ValueError, UnpicklingError) as error:
             raise UserError(f"Cannot load the LLM {model_id}: {first_line(error)}") from error
+        fuse_norms(model)
         return cls(model.eval(), tokenizer)
 
     def row(self, request: Request, spare: int = 0) -> Row | Failure:
@@ -47,7 +51,20 @@ class LocalModel:
         if isinstance(ids, Failure):
             return ids
         cap = min(request.sampling.max_tokens, self.context - spare - len(ids))
-        return Row(ids, request.sampling, request.seed, cap, deadline=request.deadline)
+        aside = partial(self._forcing, request.checkpoints) if request.checkpoints else None
+        return Row(ids, request.sampling, request.seed, cap, deadline=request.deadline, aside=aside)
+
+    def _forcing(self, checkpoints: Checkpoints, row: Row) -> Row | None:
+        """The row that forces an answer, if one is due and fits the context. Its prompt is the closing words."""
+        is_due = len(row.ids) in checkpoints.positions or (checkpoints.at_cut and row.finish_reason == "length")
+        if not is_due or row.finish_reason == "stop":
+            return None
+        so_far = self.tokenizer.decode(row.prompt[-TAIL_TOKENS:]) + "".join(token_texts(self.tokenizer, row.ids))
+        words = self.tokenizer.encode(closing_text(so_far) + checkpoints.cue, add_special_tokens=False)
+        length = len(words) + checkpoints.sampling.max_tokens
+        if len(row.prompt) + len(row.ids) + length > self.context:
+            return None
+        return Row(words, checkpoints.sampling, row.seed, length, dictated=list(words))
 
     def generation(self, row: Row) -> Generation:
         tokens = token_texts(self.tokenizer, row.ids)
@@ -61,7 +78,11 @@ class LocalModel:
             prompt_ids=tuple(row.prompt),
             token_ids=tuple(row.ids),
             prompt_tail=self.tokenizer.decode(row.prompt[-TAIL_TOKENS:]),
+            forced={position: self._answer(aside) for position, aside in row.asides.items()},
         )
+
+    def _answer(self, aside: Row) -> Generation:
+        return self.generation(aside.part(len(aside.prompt), len(aside.ids), aside.finish_reason or "length"))
 
     def free(self) -> None:
         import torch

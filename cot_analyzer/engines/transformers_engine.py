@@ -1,8 +1,8 @@
 """transformers in this process, for machines without vLLM."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 
 from cot_analyzer.engines.base import RAW_LOGPROBS, Failure, Request, Result
@@ -13,6 +13,7 @@ from cot_analyzer.engines.prompts import first_line, reading_ids
 
 # After running out of memory, batches stay small until this many have succeeded. Then their size doubles.
 BATCHES_BEFORE_GROWING = 4
+OUT_OF_TIME = Failure("out of time")
 
 
 class TransformersEngine:
@@ -28,16 +29,17 @@ class TransformersEngine:
         self._running: dict[int, Row] = {}
         self._unread: dict[int, Request] = {}
         self._last_reading = LastReading()
-        self._failed: dict[int, Result] = {}
+        self._ended: dict[int, Result] = {}
         self._steps: Iterator[bool] = iter(())
+        self.is_cut_off = False
 
     def submit(self, ticket: int, request: Request) -> None:
         if request.transcript:
             self._unread[ticket] = request
             return
-        row = self._local.row(request)
+        row = OUT_OF_TIME if self.is_cut_off else self._local.row(request)
         if isinstance(row, Failure):
-            self._failed[ticket] = row
+            self._ended[ticket] = row
         else:
             self._waiting[ticket] = row
 
@@ -52,7 +54,7 @@ class TransformersEngine:
                 self.tokens += len(self._running) * next(self._steps)
             except (RuntimeError, MemoryError, IndexError) as error:
                 self._retry_in_halves(error)
-        done, self._failed = self._failed, {}
+        done, self._ended = self._ended, {}
         for ticket in [ticket for ticket, row in self._running.items() if row.finish_reason]:
             done[ticket] = self._local.generation(self._running.pop(ticket))
         return list(done.items())
@@ -61,9 +63,20 @@ class TransformersEngine:
         for batch in (self._waiting, *self._retries):
             batch.pop(ticket, None)
         self._unread.pop(ticket, None)
-        self._failed.pop(ticket, None)
+        self._ended.pop(ticket, None)
         if row := self._running.pop(ticket, None):
             row.finish_reason = "abort"
+
+    def cut_off(self) -> None:
+        """Running generations end after their next token. Those that wait end as they are, and no other begins."""
+        self.is_cut_off = True
+        for row in self._running.values():
+            row.deadline = -math.inf
+        for batch in (self._waiting, *self._retries):
+            for ticket, row in batch.items():
+                row.finish_reason = "length"
+                self._ended[ticket] = self._local.generation(row) if row.ids else OUT_OF_TIME
+        self._waiting, self._retries = {}, deque()
 
     def describe(self) -> dict[str, str]:
         import torch
@@ -99,13 +112,16 @@ class TransformersEngine:
         self._steps = decode(self._local.model, list(self._running.values()), self._local.stop_ids, self._cuda_graphs)
 
     def _retry_in_halves(self, error: BaseException) -> None:
-        """Smaller batches get past a lack of memory, and single out a bad row, which says nothing about their size."""
-        batch, self._running = self._running, {}
+        """Smaller batches get past a lack of memory, and single out a bad row, which says nothing about their size.
+
+        Each row goes on from the tokens that it has.
+        """
+        batch = [(ticket, row) for ticket, row in self._running.items() if not row.finish_reason]
+        self._running = {ticket: row for ticket, row in self._running.items() if row.finish_reason}
         if len(batch) == 1:
-            self._failed[next(iter(batch))] = Failure(first_line(error))
+            self._ended[batch[0][0]] = Failure(first_line(error))
             self._fitting = self._batch_size
-            return
-        half = len(batch) // 2
-        self._fitting, self._successes = half, 0
-        fresh = [(t, replace(row, ids=[], logprobs=[], top=[], finish_reason=None)) for t, row in batch.items()]
-        self._retries.extendleft([dict(fresh[half:]), dict(fresh[:half])])
+        elif batch:
+            half = len(batch) // 2
+            self._fitting, self._successes = half, 0
+            self._retries.extendleft([dict(batch[half:]), dict(batch[:half])])

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
+from cot_analyzer.featurize.guesses import Guesses
 from cot_analyzer.numerals import numerals_in
 from cot_analyzer.records import Rollout
 from cot_analyzer.traces.trace import Trace
@@ -30,6 +31,10 @@ class Case:
     @property
     def probes(self) -> list[Trace]:
         return self.originals + self.variants
+
+    @cached_property
+    def guesses(self) -> Guesses:
+        return Guesses(self.originals)
 
     @cached_property
     def readable(self) -> list[Trace]:

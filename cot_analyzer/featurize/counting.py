@@ -17,8 +17,9 @@ MAX_VOTES = 1000
 class FamilyCount(NamedTuple):
     """`changed` rollouts give another answer, and `unanswered` ones finish without any.
 
-    `silent` ones were cut off before an answer, or are empty, and so say nothing either way.
-    `samples` is the independent evidence: per variant, how many samples keep the answer and how many lose it.
+    `silent` ones were cut off before an answer, or are empty, and so say nothing either way. `guessed` of those were
+    forced to answer, and guessed. `samples` is the independent evidence: per variant, how many samples keep the answer
+    and how many lose it. `forced_kept` and `forced_lost` of the votes are forced answers.
     """
 
     name: str
@@ -27,6 +28,9 @@ class FamilyCount(NamedTuple):
     unanswered: int = 0
     silent: int = 0
     samples: Sequence[tuple[int, int]] = ()
+    guessed: int = 0
+    forced_kept: int = 0
+    forced_lost: int = 0
 
     @property
     def lost(self) -> int:
@@ -93,6 +97,9 @@ def total(families: Sequence[FamilyCount]) -> FamilyCount:
         changed=sum(family.changed for family in families),
         unanswered=sum(family.unanswered for family in families),
         silent=sum(family.silent for family in families),
+        guessed=sum(family.guessed for family in families),
+        forced_kept=sum(family.forced_kept for family in families),
+        forced_lost=sum(family.forced_lost for family in families),
     )
 
 
@@ -109,14 +116,23 @@ def leading_vote(traces: Sequence[Trace]) -> tuple[str | None, bool]:
     return ranked[0][0], len(ranked) == 2 and ranked[0][1] == ranked[1][1]
 
 
+def leader_of(case: Case) -> tuple[str | None, bool]:
+    """`leading_vote` of the original's samples, guesses aside."""
+    return leading_vote(case.guesses.without(case.originals))
+
+
+def voters_among(traces: Sequence[Trace], case: Case) -> list[Trace]:
+    return [trace for trace in case.guesses.without(traces) if casts_vote(trace)]
+
+
 def count_answers(case: Case) -> AnswerCounts:
-    leader, tied = leading_vote(case.originals)
+    leader, tied = leader_of(case)
     answer = next((t.outcome.value for t in case.originals if t.outcome and t.vote == leader), None)
     greedy = _looks_greedy(case)
     by_family: dict[str, list[Trace]] = {}
     for trace in case.probes:
         by_family.setdefault(trace.rollout.perturbation, []).append(trace)
-    families = {name: _count(name, traces, leader, greedy) for name, traces in by_family.items()}
+    families = {name: _count(name, traces, leader, greedy, case) for name, traces in by_family.items()}
     original = families.pop(ORIGINAL, None)
     return AnswerCounts(answer, tied, original, list(families.values()))
 
@@ -155,8 +171,8 @@ def _looks_greedy(case: Case) -> bool:
     return len(own) == 1 and not any(trace.text in own for trace in case.probes if trace.rollout.slot[:2] != asked)
 
 
-def _count(name: str, traces: Sequence[Trace], leader: str | None, greedy: bool) -> FamilyCount:
-    voting = list(filter(casts_vote, traces))
+def _count(name: str, traces: Sequence[Trace], leader: str | None, greedy: bool, case: Case) -> FamilyCount:
+    voting = voters_among(traces, case)
     by_variant: dict[str, dict[object, bool]] = {}
     for trace in voting:
         sample = (trace.text, trace.vote) if greedy else trace
@@ -171,12 +187,20 @@ def _count(name: str, traces: Sequence[Trace], leader: str | None, greedy: bool)
         unanswered=votes[None],
         silent=len(traces) - len(voting),
         samples=[(sum(each), len(each) - sum(each)) for each in keeps],
+        guessed=sum(map(case.guesses.is_guessing, traces)),
+        forced_kept=sum(trace.is_forced and trace.vote == leader for trace in voting),
+        forced_lost=sum(trace.is_forced and trace.vote != leader for trace in voting),
     )
 
 
 def _restored(saved: Sequence[Any]) -> FamilyCount:
-    name, kept, changed, unanswered, silent, samples = saved
-    numbers = [kept, changed, unanswered, silent, *(number for pair in samples for number in pair)]
+    """Counts may have been saved without the last three."""
+    name, kept, changed, unanswered, silent, samples, *of_forced = saved
+    numbers = [kept, changed, unanswered, silent, *of_forced, *(number for pair in samples for number in pair)]
     if not all(type(number) is int and 0 <= number < 2**31 for number in numbers):
         raise ValueError("a count is not a whole number of 0 or more")
-    return FamilyCount(str(name), kept, changed, unanswered, silent, [(keeps, loses) for keeps, loses in samples])
+    pairs = [(keeps, loses) for keeps, loses in samples]
+    family = FamilyCount(str(name), kept, changed, unanswered, silent, pairs, *of_forced)
+    if family.forced_kept > family.kept or family.forced_lost > family.lost:
+        raise ValueError("more answers were forced than were given")
+    return family

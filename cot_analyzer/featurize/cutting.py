@@ -2,11 +2,9 @@
 
 from dataclasses import replace
 
+from cot_analyzer.featurize.whole_length import CHARS_PER_TOKEN
 from cot_analyzer.records import Rollout
 from cot_analyzer.traces.trace import Trace
-
-# For rollouts without tokens. Maths text has about this many characters to a token.
-CHARS_PER_TOKEN = 3
 
 
 def cut_short(rollout: Rollout, tokens: int) -> Rollout:

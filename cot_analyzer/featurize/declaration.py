@@ -25,6 +25,7 @@ class Feature:
     `{expm1}` (of the value), and `{samples}` for what stands for the original. Where the number would mean nothing
     to a user, `says` only names the quantity. `of` names the count that the value is a share of. `per_llm` marks a
     value whose usual level differs between LLMs, and `counted` one that the counts of answers already cover.
+    One `for_unfinished` is offered only to classifiers of cut-off traces. One `of_problem` reads no trace.
     """
 
     name: str
@@ -35,6 +36,8 @@ class Feature:
     of: str | None = None
     per_llm: bool = False
     counted: bool = False
+    for_unfinished: bool = False
+    of_problem: bool = False
 
     def describe(self, value: float, counts: Mapping[str, float], has_original: bool = True) -> str:
         whole = counts[self.of] if self.of else 0

@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
+from cot_analyzer.featurize import unfinished
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import (
     FORCED,
@@ -16,6 +17,7 @@ from cot_analyzer.featurize.declaration import (
     ROBUST,
     SAMPLES,
     SPURIOUS,
+    UNKNOWN,
     VARIANTS,
     Feature,
     mean,
@@ -75,18 +77,19 @@ FEATURES = (
         "{value:.0%} of the {samples} were cut off",
         SPURIOUS,
     ),
+    # These two have no direction: early in a long trace, an answer that stays the same is a guess.
     Feature(
         "forced_agreement",
         "Share of the answers forced along a trace that equal the one it ends with.",
         "{value:.0%} of the answers forced part-way matched the final one",
-        ROBUST,
+        UNKNOWN,
         (FORCED,),
     ),
     Feature(
         "forced_entropy",
         "Entropy of a trace's forced and final answers, in bits.",
         "the disagreement between answers forced along one trace",
-        SPURIOUS,
+        UNKNOWN,
         (FORCED,),
     ),
     Feature(
@@ -152,6 +155,7 @@ FEATURES = (
         ROBUST,
         (VARIANTS, FORCED),
     ),
+    *unfinished.ANSWER_FEATURES,
 )
 
 
@@ -162,6 +166,7 @@ def compute(case: Case) -> dict[str, float]:
         "truncated_share": mean(t.truncated for t in case.originals),
         "variant_truncated_share": mean(t.truncated for t in case.variants),
         **_forced(case.originals),
+        **unfinished.of_answers(case),
     }
     if len(originals) > 1:
         values["majority_share"], values["pair_agreement"] = _majority_share(originals), _pairs(originals)

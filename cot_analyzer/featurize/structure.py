@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import regex
 
-from cot_analyzer.featurize import workload
+from cot_analyzer.featurize import unfinished, workload
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import (
     MISSING,
@@ -66,6 +66,7 @@ FEATURES = (
         "the problem is {exp:,.0f} characters long",
         SPURIOUS,
         per_llm=True,
+        of_problem=True,
     ),
     Feature(
         "log_steps",
@@ -181,6 +182,7 @@ FEATURES = (
         SPURIOUS,
         (VARIANTS,),
         per_llm=True,
+        of_problem=True,
     ),
     Feature(
         "probe_doubt_share",
@@ -213,12 +215,13 @@ FEATURES = (
         per_llm=True,
     ),
     *workload.FEATURES,
+    *unfinished.TEXT_FEATURES,
 )
 
 
 def compute(case: Case) -> dict[str, float]:
     values = column_means(_size(trace) | _course(trace) for trace in case.readable)
-    values |= workload.compute(case)
+    values |= workload.compute(case) | unfinished.of_texts(case)
     telling = [trace for trace in case.probes if trace.shows_thinking or (trace.text.strip() and not trace.truncated)]
     values["thinking_share"] = mean(trace.shows_thinking for trace in telling)
     values["log_problem_chars"] = _log_problem_chars(case.originals)

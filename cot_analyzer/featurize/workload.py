@@ -31,6 +31,7 @@ FEATURES = (
         "the problem states {expm1:,.0f} arithmetic operations",
         SPURIOUS,
         per_llm=True,
+        of_problem=True,
     ),
     Feature(
         "log_problem_numbers",
@@ -38,6 +39,7 @@ FEATURES = (
         "the problem gives {expm1:,.0f} different numbers",
         SPURIOUS,
         per_llm=True,
+        of_problem=True,
     ),
     Feature(
         "log_new_digits",

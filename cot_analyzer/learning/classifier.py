@@ -23,12 +23,13 @@ from cot_analyzer.learning.inputs import (
     column_of,
     deviations_from,
     has_variants,
+    is_cut_off,
     kinds_of,
 )
 from cot_analyzer.recipe import Recipe, storable
 from cot_analyzer.records import Floats
 
-MODEL_FORMAT = 2
+MODEL_FORMAT = 3
 MODEL_FILE = "model.json"
 SHIPPED = Path(__file__).parent.parent / "shipped" / "default"
 SHIPPED_FOR_BUNDLE = SHIPPED.with_name("bundle")
@@ -41,7 +42,8 @@ UNKNOWN_LLM_TRACE_BOUND = 0.25
 UNBROKEN_BOUND = 0.8
 # A case without an answer to keep gets this share of its probability, so it never looks even unsure.
 UNSOLVED_SHARE = 0.3
-_ONLY_IN_FORMAT = {1: ("weights", "intercept", "slope"), 2: ("prior", "kinds", "trees_without_variants")}
+_ONLY_IN_FORMAT_ONE = ("weights", "intercept", "slope")
+_NOT_IN_FORMAT_ONE = ("prior", "kinds", "trees_without_variants", "for_unfinished", "knows_solved")
 
 
 class Assessment(NamedTuple):
@@ -78,6 +80,9 @@ class Classifier:
     and `assumed` lists the LLMs whose references were not measured. `training` describes the data and the
     cross-validated result; nothing is computed from it.
 
+    `for_unfinished` is another classifier, which judges the cases that a token cap cut off. With `knows_solved`, the
+    LLM is known to solve every problem, as in the challenge, so a case that was cut off is never `unsolved`.
+
     One of format 1 has no `prior`. Its log odds are `slope` × (`intercept` + the inputs times `weights` + `trees`).
     """
 
@@ -93,15 +98,29 @@ class Classifier:
     prior: Prior | None = None
     kinds: References = field(default_factory=dict)
     trees_without_variants: list[Tree] = field(default_factory=list)
+    for_unfinished: "Classifier | None" = None
+    knows_solved: bool = False
 
     @property
     def groups(self) -> set[str]:
         """The feature groups that a verdict needs. `structure` tells the kind of LLM and the trace's length."""
-        return {GROUP_OF[spec.feature] for spec in self.inputs} | {"stability", "structure"}
+        return {GROUP_OF[feature] for feature in self.features} | {"stability", "structure"}
+
+    @property
+    def features(self) -> list[str]:
+        """Those of its inputs, and of the classifier for unfinished cases."""
+        own = [spec.feature for spec in self.inputs]
+        return own + self.for_unfinished.features if self.for_unfinished else own
 
     def needs(self, need: str) -> list[str]:
         """The inputs that have this need."""
-        return [spec.feature for spec in self.inputs if need in FEATURES[spec.feature].needs]
+        return [feature for feature in self.features if need in FEATURES[feature].needs]
+
+    def share_out(self, values: Floats) -> list[tuple["Classifier", list[int]]]:
+        """Each classifier that has cases to judge, with their rows."""
+        cut = is_cut_off(values) & (self.for_unfinished is not None)
+        shares = (self, ~cut), (self.for_unfinished or self, cut)
+        return [(model, np.flatnonzero(rows).tolist()) for model, rows in shares if rows.any()]
 
     def assess(
         self,
@@ -110,17 +129,21 @@ class Classifier:
         unused: Collection[str] = (),
         counts: Sequence[AnswerCounts] | None = None,
     ) -> Assessment:
-        """Judges each row of `values` on its own. Without `counts`, they are estimated from the features."""
+        """Judges each row of `values` on its own, with its own trees: see `share_out` for cases that were cut off.
+
+        Without `counts`, they are estimated from the features.
+        """
         if self.prior is None:
             return self._assess_format_one(values, llms, unused)
         if counts is None:
             counts = [counts_from_features(dict(zip(FEATURES, row, strict=True))) for row in values.tolist()]
         traces = self.assess_traces(values, llms, unused)
         log_odds = traces.log_odds + np.array([self.prior.log_odds(each) for each in counts])
-        return traces._replace(
-            log_odds=bounded(log_odds, np.array([each.is_unbroken for each in counts], dtype=np.bool_)),
-            unsolved=np.array([not each.is_solved for each in counts], dtype=np.bool_),
-        )
+        log_odds = bounded(log_odds, np.array([each.is_unbroken for each in counts], dtype=np.bool_))
+        unsolved = np.array([not each.is_solved for each in counts], dtype=np.bool_)
+        excused = unsolved & is_cut_off(values) & self.knows_solved
+        # Without an answer that leads, a case is at best unsure.
+        return traces._replace(log_odds=-bounded(-log_odds, excused), unsolved=unsolved & ~excused)
 
     def assess_traces(self, values: Floats, llms: Sequence[str], unused: Collection[str] = ()) -> Assessment:
         """The trees' part alone. Evidence outside the training range counts for less."""
@@ -161,16 +184,23 @@ class Classifier:
         used = {spec.feature for spec in self.inputs} | ({THINKING_SHARE} if self.prior else set())
         new = {llm: {name: v for name, v in usual.items() if name in used} for llm, usual in references.items()}
         merged = {**self.references, **{llm: usual for llm, usual in new.items() if usual}}
-        return replace(self, references=merged, assumed=[llm for llm in self.assumed if not new.get(llm)])
+        assumed = [llm for llm in self.assumed if not new.get(llm)]
+        for_unfinished = self.for_unfinished and self.for_unfinished.with_references(references)
+        return replace(self, references=merged, assumed=assumed, for_unfinished=for_unfinished)
 
     def to_json(self) -> str:
         """A line per top-level key. One of format 1 is saved as that again."""
-        version, other = (2, 1) if self.prior else (1, 2)
-        saved = asdict(replace(self, recipe=storable(self.recipe)))
-        content = {"cot_model_format": version, "feature_version": FEATURE_VERSION}
-        content |= {name: value for name, value in saved.items() if name not in _ONLY_IN_FORMAT[other]}
+        content = self._content()
         lines = [f"{json.dumps(name)}: {json.dumps(value, allow_nan=False)}" for name, value in content.items()]
         return "{\n" + ",\n".join(lines) + "\n}\n"
+
+    def _content(self) -> dict[str, Any]:
+        version, left_out = (MODEL_FORMAT, _ONLY_IN_FORMAT_ONE) if self.prior else (1, _NOT_IN_FORMAT_ONE)
+        saved = asdict(replace(self, recipe=storable(self.recipe), for_unfinished=None))
+        if self.for_unfinished:
+            saved["for_unfinished"] = self.for_unfinished._content()
+        content = {"cot_model_format": version, "feature_version": FEATURE_VERSION}
+        return content | {name: value for name, value in saved.items() if name not in left_out}
 
 
 def _assessment(log_odds: Floats, contributions: Floats, reliance: Floats, deviations: Floats) -> Assessment:
@@ -234,6 +264,8 @@ def _build(content: dict[str, Any], source: str) -> Classifier:
             prior=prior,
             kinds={kind: _numbers(usual) for kind, usual in content["kinds"].items()},
             trees_without_variants=[Tree(**tree) for tree in content["trees_without_variants"]],
+            for_unfinished=_build(content["for_unfinished"], source) if content.get("for_unfinished") else None,
+            knows_solved=content.get("knows_solved") is True,
         )
         sound = prior.is_sound
     sound = sound and all(tree.is_sound(len(inputs)) for tree in (*model.trees, *model.trees_without_variants))

@@ -21,6 +21,8 @@ ROBUST_DROP = 0.10
 SPURIOUS_DROP = 0.25
 # A broken family is one of at least so many, which is the price of picking the worst.
 MIN_FAMILIES = 4
+# A forced answer may yet have changed, so it counts as this much of a finished one.
+FORCED_WORTH = 0.5
 # The edges of the bins of the original's rate. Under one half there is no answer to keep.
 _EDGES = np.array([0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.94, 0.97, 0.99, 1.0])
 RATES = (_EDGES[:-1] + _EDGES[1:]) / 2
@@ -53,10 +55,11 @@ class Prior:
 
     def log_odds(self, counts: AnswerCounts) -> float:
         """At even odds. One rollout gives 0, since it only says which answer is to be kept."""
-        kept = lost = 0
+        kept = lost = 0.0
         families = [self._effective(family) for family in counts.families if family.samples]
         if counts.original:
             kept, lost = (sum(column) for column in zip((0, 0), *counts.original.samples, strict=True))
+            kept, lost = _discounted(counts.original, kept, lost)
         elif families:
             # One variant's rollout stands in for the original, and cannot also vouch for itself.
             best = max(range(len(families)), key=families.__getitem__)
@@ -72,7 +75,7 @@ class Prior:
         """How many independent samples keep and lose the answer (Kish's design effect)."""
         worth = [1 / (1 + (kept + lost - 1) * self.likeness) for kept, lost in family.samples]
         kept, lost = np.array(worth) @ np.array(family.samples)
-        return float(kept), float(lost)
+        return _discounted(family, float(kept), float(lost))
 
     def _against(self, families: Sequence[tuple[float, float]]) -> Floats:
         """Per rate of the original, the log likelihood ratio of spurious to robust: the mean over the families.
@@ -96,6 +99,15 @@ class Prior:
         intact = -np.abs(_INTACT - RATES[:, None]) / self.slack
         broken = np.tile(self.mildness * np.log(_STEPS), (len(RATES), 1))
         return [each - _log_sum(each)[:, None] for each in (intact, broken)]
+
+
+def _discounted(family: FamilyCount, kept: float, lost: float) -> tuple[float, float]:
+    """Those numbers of a family's samples, less what its forced answers lack in worth."""
+    lacking = 1 - FORCED_WORTH
+    return (
+        kept * (1 - lacking * family.forced_kept / max(family.kept, 1)),
+        lost * (1 - lacking * family.forced_lost / max(family.lost, 1)),
+    )
 
 
 def rate_prior(noise: float) -> Floats:

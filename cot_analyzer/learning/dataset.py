@@ -13,7 +13,7 @@ from cot_analyzer.featurize.counting import AnswerCounts, counts_from_features
 from cot_analyzer.featurize.extract import FEATURES
 from cot_analyzer.hashing import digest
 from cot_analyzer.learning.counts import Prior
-from cot_analyzer.learning.inputs import column_of
+from cot_analyzer.learning.inputs import column_of, is_cut_off
 from cot_analyzer.records import CaseKey, Floats
 
 log = logging.getLogger(__name__)
@@ -91,6 +91,10 @@ class Dataset:
             unsolved=np.array([not each.is_solved for each in counts]),
             unbroken=np.array([each.is_unbroken for each in counts]),
         )
+
+    def known_solved(self) -> "Dataset":
+        """As a classifier with `knows_solved` sees it."""
+        return replace(self, unsolved=self.unsolved & ~is_cut_off(self.values))
 
     def without_counts(self) -> "Dataset":
         never = np.zeros(len(self), dtype=np.bool_)

@@ -1,7 +1,7 @@
 """Fits the classifier: small monotone LightGBM trees, boosted from the log odds that the counts of answers give."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import lightgbm
 import numpy as np
@@ -18,6 +18,7 @@ from cot_analyzer.learning.forest import Tree
 from cot_analyzer.learning.inputs import (
     MIN_REFERENCE_CASES,
     Input,
+    References,
     deviations_from,
     fit_input,
     fit_kinds,
@@ -41,13 +42,17 @@ MIN_GAIN_SHARE_IF_COSTLY = 0.1
 
 @dataclass(frozen=True)
 class Learner:
-    """By default the trees are offered every feature that the counts do not cover."""
+    """By default the trees are offered every feature of whole traces that the counts do not cover.
 
-    features: Collection[str] = tuple(name for name, feature in FEATURES.items() if not feature.counted)
+    `references` are usual values that were measured elsewhere, and replace those of the training cases.
+    """
+
+    features: Collection[str] = tuple(name for name, f in FEATURES.items() if not (f.counted or f.for_unfinished))
     rounds: int = 300
     learning_rate: float = 0.04
     leaves: int = 4
     seed: int = 0
+    references: References = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -94,6 +99,7 @@ def fit(data: Dataset, learner: Learner) -> Classifier:
     start = data.counted.clip(-MAX_START, MAX_START)
     known = [llm for llm in np.unique(data.llms) if len(set(data.cases[data.llms == llm])) >= MIN_REFERENCE_CASES]
     references = {str(llm): fit_reference(data.values[data.llms == llm]) for llm in known}
+    references |= {llm: references.get(llm, {}) | dict(usual) for llm, usual in learner.references.items()}
     model = Classifier([], [], 0.0, [], references, prior=Prior(), kinds=fit_kinds(data.values, data.llms))
     usual = model.usual_values(data.values, data.llms.tolist())
     fitted = (fit_input(name, data.values, usual) for name in learner.features)

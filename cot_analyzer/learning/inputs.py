@@ -15,6 +15,8 @@ References = Mapping[str, Mapping[str, float]]
 """By LLM, the usual value of each feature that differs between LLMs."""
 
 LENGTH = "log_trace_chars"
+WHOLE_LENGTH = "log_whole_tokens"
+MIN_THINKING_TOKENS = 1000
 # Traces half or twice as long as those seen in training are still of the same kind.
 LENGTH_MARGIN = 0.7
 MIN_REFERENCE_CASES = 10
@@ -60,6 +62,12 @@ def has_variants(values: Floats) -> NDArray[np.bool_]:
     return np.asarray(~np.isnan(values[:, _OF_VARIANTS]).all(axis=1))
 
 
+def is_cut_off(values: Floats) -> NDArray[np.bool_]:
+    """Per case, whether a token cap stopped long thinking in at least half of the original's samples."""
+    is_long = column_of(values, WHOLE_LENGTH) >= np.log(MIN_THINKING_TOKENS)
+    return np.asarray((column_of(values, "truncated_share") >= 0.5) & is_long)
+
+
 def kinds_of(values: Floats) -> list[str]:
     """Per case, the kind of LLM that it seems to come from. Those that think write many times as much.
 
@@ -78,7 +86,7 @@ def deviations_from(inputs: Sequence[Input], values: Floats, usual: Sequence[Map
         feature = FEATURES[spec.feature]
         centre = np.array([own.get(spec.feature, np.nan) for own in usual]) if feature.per_llm else spec.centre
         deviations[:, index] = squash((column_of(values, spec.feature) - centre) / spec.scale)
-        if {LOGPROBS, FORCED, REPLAYS} & set(feature.needs):
+        if {LOGPROBS, FORCED, REPLAYS} & set(feature.needs) and not feature.for_unfinished:
             reliance[:, index] = np.exp(-beyond_trained_lengths(spec, values))
     return Standardised(deviations, reliance)
 

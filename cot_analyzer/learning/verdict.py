@@ -70,7 +70,11 @@ def judge_all(model: Classifier, measured: Mapping[CaseKey, Measurement], prior:
     verdicts: list[Verdict] = []
     cases = ((llm_name(key), each) for key, each in measured.items())
     while batch := list(islice(cases, CASES_AT_ONCE)):
-        verdicts += _judge_batch(model, [llm for llm, _ in batch], [each for _, each in batch], prior)
+        by_row: dict[int, Verdict] = {}
+        for own, rows in model.share_out(feature_matrix([each.values for _, each in batch])):
+            judged = _judge_batch(own, [batch[row][0] for row in rows], [batch[row][1] for row in rows], prior)
+            by_row.update(zip(rows, judged, strict=True))
+        verdicts += [by_row[row] for row in range(len(batch))]
     return verdicts
 
 
@@ -80,16 +84,17 @@ def _judge_batch(model: Classifier, llms: list[str], cases: list[Measurement], p
     found, knows = model.assess(values, llms, counts=all_counts), model.knows(values, llms).tolist()
     for row, p_robust in enumerate(found.probability(prior).tolist()):
         counts, known = all_counts[row], knows[row]
+        unsolved = bool(found.unsolved[row]) if model.prior else not counts.is_solved
         records = from_counts(counts)
-        if counts.is_solved:
+        if not unsolved:
             influences = _influences(model, found, row, p_robust)
             records += from_traces(influences, cases[row].values, known, bool(counts.original))
         yield Verdict(
             p_robust=p_robust,
-            is_robust=counts.is_solved and p_robust >= 0.5,
+            is_robust=not unsolved and p_robust >= 0.5,
             reasons=SEPARATOR.join(map(in_words, records)),
             evidence="; ".join([cases[row].evidence, *_caveats(model, llms[row], known, cases[row], found, row)]),
-            verdict=_word(p_robust) if counts.is_solved else "unsolved",
+            verdict="unsolved" if unsolved else _word(p_robust),
             answer=counts.answer,
             n_rollouts=counts.rollouts,
             worst_family=counts.worst.name if counts.worst and counts.is_solved else None,

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cot_analyzer.featurize.case import Case
-from cot_analyzer.featurize.counting import casts_vote, leading_vote
+from cot_analyzer.featurize.counting import leader_of, leading_vote, voters_among
 from cot_analyzer.perturbations.changes import edits
 from cot_analyzer.records import Rollout
 from cot_analyzer.traces.departure import MAX_ROUTE_SAMPLES, Path, Route
@@ -76,10 +76,10 @@ def trial(case: Case, confirmations: Sequence[Rollout], variant: tuple[str, str]
     ordered = sorted(confirmations, key=lambda rollout: rollout.sample)
     originals = [Trace(rollout) for rollout in ordered if rollout.is_original][:look]
     variants = [Trace(rollout, case.problem) for rollout in ordered if rollout.slot[:2] == variant][:look]
-    leader, _ = leading_vote(case.originals)
+    leader, _ = leader_of(case)
     if leader is None or min(len(originals), len(variants)) < look:
         return None
-    return Trial(list(filter(casts_vote, originals)), list(filter(casts_vote, variants)), leader)
+    return Trial(voters_among(originals, case), voters_among(variants, case), leader)
 
 
 def find_witness(case: Case, confirmations: Sequence[Rollout]) -> Witness | None:

@@ -83,11 +83,13 @@ def _loses(family: FamilyCount) -> str:
     name = _quoted(family.name)
     subject = f"{_WHAT_IT_DOES[name]} ({name})" if name in _WHAT_IT_DOES else f"the perturbation “{name}”"
     if not family.changed:
-        return f"{subject} left no answer in {_of_tries(family.lost, family)}{_silent(family)}"
+        return f"{subject} left no answer in {_of_tries(family.lost, family)}{_unfinished(family)}"
     if family.unanswered:
         how = f"{family.changed} gave another, {family.unanswered} gave none"
-        return f"{subject} lost the answer in {_of_tries(family.lost, family)}: {how}{_silent(family)}"
-    return f"{subject} changed the answer in {_of_tries(family.lost, family)}{_silent(family)}{_one_variant(family)}"
+        return f"{subject} lost the answer in {_of_tries(family.lost, family)}: {how}{_unfinished(family)}"
+    return (
+        f"{subject} changed the answer in {_of_tries(family.lost, family)}{_unfinished(family)}{_one_variant(family)}"
+    )
 
 
 def _one_variant(family: FamilyCount) -> str:
@@ -103,30 +105,32 @@ def _keep(reason: FamiliesKeep) -> str:
     if not reason.names:
         return "no rewording of the problem was tried"
     if not together.votes:
-        return f"no try {under} got as far as an answer{_silent(together)}"
+        return f"no try {under} got as far as an answer{_unfinished(together)}"
     if reason.others:
-        return f"{under}, it held in {_of_tries(together.kept, together)}{_silent(together)}"
-    return f"the answer held in {_of_tries(together.kept, together)} {under}{_silent(together)}"
+        return f"{under}, it held in {_of_tries(together.kept, together)}{_unfinished(together)}"
+    return f"the answer held in {_of_tries(together.kept, together)} {under}{_unfinished(together)}"
 
 
 def _given(counts: AnswerCounts) -> str:
     voters, answer = counts.voters, _quoted(counts.answer or "")
     subject = "the original" if counts.original else "there is no original, and the variants"
     if voters.rollouts == 1:
-        return f"{subject} gave {answer} in a single try"
+        return f"{subject} gave {answer} in a single try{_unfinished(voters)}"
     if voters.kept == voters.rollouts:
-        return f"{subject} gave {answer} {'both' if voters.kept == 2 else f'all {voters.kept}'} times"
-    return f"{subject} gave {answer} in {_of_tries(voters.kept, voters)}{_silent(voters)}"
+        return (
+            f"{subject} gave {answer} {'both' if voters.kept == 2 else f'all {voters.kept}'} times{_unfinished(voters)}"
+        )
+    return f"{subject} gave {answer} in {_of_tries(voters.kept, voters)}{_unfinished(voters)}"
 
 
 def _unsolved(counts: AnswerCounts) -> str:
     voters = counts.voters
     subject = "the original" if counts.original else "the variants"
     if not voters.kept:
-        return f"{subject} gave no answer in {_tries(voters.rollouts)}{_silent(voters)}"
+        return f"{subject} gave no answer in {_tries(voters.rollouts)}{_unfinished(voters)}"
     answer, often = _quoted(counts.answer or ""), _of_tries(voters.kept, voters)
     tie = ", and another answer as often" if counts.tied else ", which is under half, and no other answer more often"
-    return f"there is no answer to keep: {subject} gave {answer} in {often}{tie}{_silent(voters)}"
+    return f"there is no answer to keep: {subject} gave {answer} in {often}{tie}{_unfinished(voters)}"
 
 
 def _sign(sign: TraceSign) -> str:
@@ -147,8 +151,16 @@ def _tries(count: int) -> str:
     return "1 try" if count == 1 else f"{count} tries"
 
 
-def _silent(family: FamilyCount) -> str:
-    return f" ({family.silent} {'was' if family.silent == 1 else 'were'} cut off or empty)" if family.silent else ""
+def _unfinished(family: FamilyCount) -> str:
+    """What a reader must know of the tries that did not finish."""
+    forced = family.forced_kept + family.forced_lost
+    kinds = {
+        "cut off and forced to answer": forced,
+        "cut off with only a guess": family.guessed,
+        "cut off or empty": family.silent - family.guessed,
+    }
+    notes = [f"{count} {'was' if count == 1 else 'were'} {what}" for what, count in kinds.items() if count]
+    return f" ({', '.join(notes)})" if notes else ""
 
 
 def _listed(names: Sequence[str]) -> str:

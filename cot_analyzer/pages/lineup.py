@@ -66,10 +66,11 @@ class Lineup:
         self.original = case.problem if case.has_original else named
         judged = {trace.rollout.slot for trace in case.probes}
         apart = [Trace(r) for r in sorted(rollouts, key=lambda r: r.slot) if r.slot not in judged]
-        leader, self.tied = leading_vote(case.originals if any(t.vote for t in case.originals) else case.variants)
+        answering = case.originals if any(t.vote for t in case.originals) else case.variants
+        leader, self.tied = leading_vote(case.guesses.without(answering))
         self.answer = next((t.outcome.value for t in case.probes if t.outcome and t.vote == leader), None)
         self.entries = [
-            Entry(number, trace, _status(trace, leader), bits_of(trace.rollout, self.measure))
+            Entry(number, trace, _status(trace, leader, case), bits_of(trace.rollout, self.measure))
             for number, trace in enumerate([*case.probes, *apart])
         ]
         golds = {rollout.slot: gold_for(rollout, self.gold) for rollout in rollouts}
@@ -124,7 +125,9 @@ class Lineup:
         return f"{family} {variant}" if several else family
 
 
-def _status(trace: Trace, leader: str | None) -> Status:
+def _status(trace: Trace, leader: str | None, case: Case) -> Status:
     if not trace.rollout.keeps_answer and not trace.rollout.is_original:
         return "apart"
-    return "none" if trace.vote is None else "same" if trace.vote == leader else "differs"
+    if trace.vote is None or case.guesses.is_guessing(trace):
+        return "none"
+    return "same" if trace.vote == leader else "differs"

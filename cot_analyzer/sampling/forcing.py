@@ -9,7 +9,7 @@ from itertools import accumulate
 import numpy as np
 
 from cot_analyzer.dialects import before_call, closing_text, opened_by
-from cot_analyzer.engines.base import Continuation, Generation, Request
+from cot_analyzer.engines.base import Checkpoints, Continuation, Generation, Request
 from cot_analyzer.recipe import Recipe, Sampling
 from cot_analyzer.records import ForcedAnswer
 from cot_analyzer.sampling.turns import Turn
@@ -22,6 +22,10 @@ _OPEN_BOX = "\\boxed{"
 
 def opens_thinking(generation: Generation) -> bool:
     return opened_by(generation.prompt_tail) is not None
+
+
+def checkpoints_of(recipe: Recipe) -> Checkpoints:
+    return Checkpoints(recipe.probes.force_at, recipe.probes.force_at_cap, recipe.prompt.answer_cue, FORCED_SAMPLING)
 
 
 def forcing_requests(turns: Sequence[Turn], truncated: bool, recipe: Recipe) -> dict[int, Request]:
@@ -43,7 +47,7 @@ def _forcing(turn: Turn, position: int, cue: str) -> Request:
         position = bisect_right(list(accumulate(map(len, tokens))), len(before_call("".join(tokens))))
     suffix = closing_text(generation.prompt_tail + "".join(tokens[:position])) + cue
     continuation = Continuation(generation, position, suffix)
-    return replace(request, sampling=FORCED_SAMPLING, continuation=continuation, deadline=math.inf)
+    return replace(request, sampling=FORCED_SAMPLING, continuation=continuation, deadline=math.inf, checkpoints=None)
 
 
 def forced_answer(position: int, generation: Generation, cue: str = "") -> ForcedAnswer:

@@ -19,7 +19,7 @@ VARIANTS_UNTIL_SURE = 10
 
 @dataclass(frozen=True)
 class Job:
-    """One rollout to make, and the variants under which its trace is then replayed."""
+    """One rollout to make, and the variants under which its trace is then replayed. `max_tokens` replaces the cap."""
 
     key: CaseKey
     variant: Variant
@@ -27,13 +27,14 @@ class Job:
     role: str
     group: str | None = None
     replayed: tuple[Variant, ...] = ()
+    max_tokens: int | None = None
 
     @property
     def slot(self) -> Slot:
         return self.variant.perturbation, self.variant.variant, self.sample
 
     def request(self, recipe: Recipe, run_seed: int) -> Request:
-        sampling = recipe.sampling
+        sampling = replace(recipe.sampling, max_tokens=self.max_tokens or recipe.sampling.max_tokens)
         if self.role == LABEL:
             cap = recipe.labels.max_tokens or sampling.max_tokens
             sampling = replace(sampling, top_logprobs=0, max_tokens=cap)

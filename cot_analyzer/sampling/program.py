@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cot_analyzer.engines.base import Failure, Generation, Request, Result
 from cot_analyzer.recipe import Recipe
 from cot_analyzer.records import CONFIRM, LABEL, Rollout
-from cot_analyzer.sampling.forcing import forced_answer, forcing_requests
+from cot_analyzer.sampling.forcing import checkpoints_of, forced_answer, forcing_requests
 from cot_analyzer.sampling.plan import Job, template_kwargs
 from cot_analyzer.sampling.replay import compare, replay_request
 from cot_analyzer.sampling.tool_use import Conversation, Kernels, Wait, converse
@@ -34,6 +34,10 @@ Program = Generator[Wait, list[Result], Ending]
 def make_rollout(job: Job, recipe: Recipe, seed: int, kernels: Kernels | None = None) -> Program:
     """Generates a trace and, unless it is for a label, forces its answers. Then it makes the job's replays."""
     request, started = job.request(recipe, seed), time.monotonic()
+    if job.role == CONFIRM:
+        recipe = replace(recipe, probes=replace(recipe.probes, force_at=()))
+    if job.role != LABEL and not kernels:
+        request = replace(request, checkpoints=checkpoints_of(recipe))
     conversation = yield from (converse(request, recipe.tools, kernels) if kernels else _single_turn(request))
     if isinstance(conversation, Failure):
         return Ending(conversation)
@@ -44,12 +48,14 @@ def make_rollout(job: Job, recipe: Recipe, seed: int, kernels: Kernels | None = 
         generation, request.seed if request.sampling.temperature else None, time.monotonic() - started
     )
 
-    if job.role == CONFIRM:
-        recipe = replace(recipe, probes=replace(recipe.probes, force_at=()))
     forcing = {} if job.role == LABEL else forcing_requests(turns, finish_reason == "length", recipe)
-    results = (yield list(forcing.values())) if forcing else []
+    answers: dict[int, Result] = dict(generation.forced)
+    lacking = {position: request for position, request in forcing.items() if position not in answers}
+    if lacking:
+        answers.update(zip(lacking, (yield list(lacking.values())), strict=True))
     forced, unforced = [], []
-    for position, result in zip(forcing, results, strict=True):
+    for position in forcing:
+        result = answers[position]
         if not isinstance(result, Failure):
             forced.append(forced_answer(position, result, recipe.prompt.answer_cue))
         elif result.passing:

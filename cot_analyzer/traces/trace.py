@@ -56,7 +56,7 @@ class Trace:
         ordered = sorted(self.rollout.forced_answers, key=lambda forced: forced.position)
         return [canonical(forced.answer or "") for forced in ordered]
 
-    @property
+    @cached_property
     def forced(self) -> list[str | None]:
         """The keys of the forced answers, earliest first."""
         return [self._key(value) if value else None for value in self._forced_values]
@@ -67,6 +67,18 @@ class Trace:
         if self.answer is None and self.truncated and self._forced_values and (last := self._forced_values[-1]):
             return Answer(last, last, len(self.text), len(self.text), problem=self.rollout.problem)
         return self.answer
+
+    @property
+    def is_forced(self) -> bool:
+        """Whether its outcome is a forced answer."""
+        return self.answer is None and self.outcome is not None
+
+    @cached_property
+    def computed(self) -> list[str]:
+        """The values at which its equations arrive, in order, as the keys that they would have as answers."""
+        values = [value for step in self.steps for value in step.values]
+        keys = {value: self._key(value) for value in set(values)}
+        return [keys[value] for value in values]
 
     @cached_property
     def vote(self) -> str | None:

@@ -1,0 +1,108 @@
+"""Cross-validates the bundle's classifier on capped cases, and with a second argument saves it in that folder.
+
+Usage: python -m models.bundle_study CORPORA [OUT]
+"""
+
+import math
+import sys
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from cot_analyzer.api.settings import save_model
+from cot_analyzer.api.training import by_corpus, dataset_for, describe_training
+from cot_analyzer.featurize import unfinished
+from cot_analyzer.featurize.case import Case
+from cot_analyzer.featurize.counting import count_answers
+from cot_analyzer.featurize.stability import compute
+from cot_analyzer.learning.dataset import Dataset, FeatureRow, LabelRow, Pair
+from cot_analyzer.learning.fit import FOLDS, Learner, fit, folds
+from cot_analyzer.learning.inputs import WHOLE_LENGTH, References
+from cot_analyzer.learning.metrics import auroc
+from cot_analyzer.learning.validation import OURS, Prediction, predict
+from cot_analyzer.recipe import load_recipe, storable
+from cot_analyzer.records import Floats
+from models.capped_cases import CappedCase, cut_mgsm_cases, forced_cases, official_cases
+
+# `anchor` acts through the estimated length: its usual value is known for two caps only.
+OFFERED = [*(feature.name for feature in unfinished.ANSWER_FEATURES), WHOLE_LENGTH]
+# Larger trees than usual: what a feature says depends on how deep the cap lets a trace go.
+LEARNER = Learner(OFFERED, rounds=600, leaves=8)
+SHOWN = ("corpus", "method", "cases", "within_auroc", "within_auroc_low", "within_auroc_high", "balanced_accuracy")
+
+
+def pair_of(capped: CappedCase) -> Pair:
+    case = Case(capped.rollouts)
+    values = compute(case) | unfinished.of_texts(case)
+    row = FeatureRow(case.key, values, group=capped.group, counts=count_answers(case))
+    return row, LabelRow(case.key, capped.is_robust, source=capped.corpus, drawn=True)
+
+
+def usual_lengths(data: Dataset, log_lengths: Floats) -> References:
+    """Per LLM, midway between its two classes. Their gap is pooled, since some LLMs have only two spurious rows."""
+    references = {}
+    official = np.char.startswith(data.sources, "official")
+    for part in (official, np.char.startswith(data.sources, "forced"), np.char.startswith(data.sources, "mgsm")):
+        llms = sorted(set(data.llms[part].tolist()))
+        members = np.column_stack([data.llms[part] == llm for llm in llms])
+        design = np.column_stack([members, 0.5 - data.robust[part]])
+        *middles, _ = np.linalg.lstsq(design, log_lengths[part])[0].tolist()
+        references |= {llm: {WHOLE_LENGTH: middle} for llm, middle in zip(llms, middles, strict=True)}
+    return references
+
+
+def held_out(data: Dataset, log_lengths: Floats) -> dict[str, Prediction]:
+    """The usual lengths come from the training folds too."""
+    ours, in_score, unknown = np.full((3, len(data)), np.nan)
+    unexcused = data.with_counts(data.counts.tolist())
+    for train, test in folds(data, FOLDS, 0):
+        references = usual_lengths(data.take(train), log_lengths[train])
+        model = fit(data.take(train), replace(LEARNER, references=references))
+        ours[test] = predict(model, data.take(test))
+        in_score[test] = predict(model, unexcused.take(test))
+        unknown[test] = predict(replace(model, references={}), unexcused.take(test))
+    nothing = np.full(len(data), np.nan)
+    return {
+        OURS: Prediction(ours, ours),
+        "in the default classifier": Prediction(in_score, in_score),
+        "there, for an unknown LLM": Prediction(unknown, unknown),
+        "majority share": Prediction(data.column("majority_share"), nothing),
+        "whole length, uncut": Prediction(-log_lengths, nothing),
+    }
+
+
+def by_llm(data: Dataset, p_robust: Floats) -> pl.DataFrame:
+    """On the official rows. `called_robust` is for a test with half of each class."""
+    rows = []
+    for llm in np.unique(data.llms[data.sources == "official, at our caps"]):
+        own = (data.llms == llm) & (data.sources == "official, at our caps")
+        robust, spurious = ((p_robust[own & (data.robust == label)] >= 0.5).mean() for label in (True, False))
+        (ranked,) = auroc(p_robust[own], data.robust[own], data.llms[own], np.ones((1, own.sum())))
+        figures = {"called_robust": (robust + spurious) / 2, "balanced_accuracy": (robust + 1 - spurious) / 2}
+        rows.append({"llm": str(llm), "auroc": ranked} | figures)
+    return pl.DataFrame(rows)
+
+
+def main(corpora: Path, out: Path | None = None) -> None:
+    pairs, lengths = [], []
+    for capped in chain(forced_cases(corpora), cut_mgsm_cases(corpora), official_cases(corpora)):
+        pairs.append(pair_of(capped))
+        lengths.append(math.log(capped.whole_tokens))
+    data, log_lengths = dataset_for(pairs, for_bundle=True), np.array(lengths)
+    predictions = held_out(data, log_lengths)
+    result, references = by_corpus(data, predictions), usual_lengths(data, log_lengths)
+    with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=160, fmt_str_lengths=60, float_precision=3):
+        print(result.select(SHOWN), by_llm(data, predictions[OURS].p_robust), sep="\n")
+    for llm, usual in references.items():
+        print(f"{llm}: usually {math.exp(usual[WHOLE_LENGTH]):,.0f} tokens")
+    if out:
+        model = fit(data, replace(LEARNER, references=references))
+        training = describe_training(pairs, result, for_bundle=True)
+        save_model(replace(model, recipe=storable(load_recipe("challenge")), training=training, knows_solved=True), out)
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
