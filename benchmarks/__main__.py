@@ -18,6 +18,7 @@ MODULES = (
     "traces",
     "embedding",
     "decoding",
+    "depth",
     "client",
     "scale",
     "storage",

@@ -75,7 +75,7 @@ def cpu_row(options: Options, tokens: int = CPU_TOKENS, rounds: int = CPU_ROUNDS
 def memory_row(options: Options, lengths: tuple[int, int] = MEMORY_TOKENS) -> Ratio:
     """Our peak at the longer length over that at the shorter. It depends on the vocabulary, not on the layers."""
     shape = QWEN3_8B | {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "head_dim": 8}
-    model, prompts = _random_model(options, "cpu", shape, "float32"), _random_prompts(options, shape, CPU_BATCH)
+    model, prompts = random_model(options, "cpu", shape, "float32"), _random_prompts(options, shape, CPU_BATCH)
     (short, long), kept = (
         [_logits_megabytes(model, lambda: side(model, prompts, tokens)) for tokens in lengths]  # noqa: B023
         for side in (ours, theirs)
@@ -90,7 +90,7 @@ def graphs_row(options: Options, device: str, shape: dict[str, int], batch: int,
     import torch
 
     try:
-        model, prompts = _random_model(options, device, shape, "bfloat16"), _random_prompts(options, shape, batch)
+        model, prompts = random_model(options, device, shape, "bfloat16"), _random_prompts(options, shape, batch)
         our_seconds, their_seconds, equal = _race(model, prompts, tokens, rounds=1, cuda_graphs=True)
         plain_seconds, _ = timed(lambda: ours(model, prompts, tokens))
     except torch.OutOfMemoryError:
@@ -152,7 +152,7 @@ def _race(
     return float(our_best), float(their_best), equal
 
 
-def _random_model(options: Options, device: str, shape: dict[str, int], dtype: str) -> Any:
+def random_model(options: Options, device: str, shape: dict[str, int], dtype: str) -> Any:
     import torch
     from transformers import AutoModelForCausalLM, Qwen3Config
 

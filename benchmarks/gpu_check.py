@@ -20,13 +20,14 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import decoding
+from benchmarks import decoding, depth
 from benchmarks.ratio import ROOT, Options
 from benchmarks.tiny_llms import ARCHITECTURES, byte_tokenizer, tiny_model
 from cot_analyzer.engines import graphs
 from cot_analyzer.engines.base import Engine, Failure, Generation, Request
 from cot_analyzer.engines.forward import read_tokens
 from cot_analyzer.engines.local_model import LocalModel
+from cot_analyzer.engines.norms import fuse_norms
 from cot_analyzer.engines.transformers_engine import TransformersEngine
 from cot_analyzer.recipe import Recipe, Sampling
 from cot_analyzer.records import PROBE, CaseKey, Variant
@@ -59,8 +60,9 @@ def decoding_agrees(architecture: str, device: str) -> str:
     """Our loop against `generate`, against itself with CUDA graphs, and against one pass over the finished text."""
     model = _on_device(architecture, device)
     prompts = [list(problem.encode()) for problem in _PROBLEMS]
-    ours = decoding.ours(model, prompts, TOKENS)
     others = {"generate": [decoding.theirs(model, [prompt], TOKENS) for prompt in prompts]}
+    fuse_norms(model)
+    ours = decoding.ours(model, prompts, TOKENS)
     if not graphs.obstacle(model):
         others["CUDA graphs"] = [_without_warnings(partial(decoding.ours, model, prompts, TOKENS, cuda_graphs=True))]
     errors = []
@@ -86,6 +88,14 @@ def speed(device: str, scratch: Path) -> str:
     row = decoding.graphs_row(Options(scratch), device, decoding.QWEN3_8B, SPEED_BATCH, SPEED_TOKENS)
     _require(row.equal is not False, "the results differ from those of generate")
     return f"{row.ratio:.2f} times the speed of generate; {row.note}" if row.ratio else f"not measured, {row.note}"
+
+
+def deep_steps(device: str, scratch: Path) -> str:
+    """As the bundle decodes. Graphs are worth turning on if this passes, and they are faster."""
+    rows = list(depth.step_rows(Options(scratch), device, decoding.QWEN3_8B))
+    _require(all(row.equal for row in rows), "the logprobs differ from those of generate")
+    lines = [f"{row.work}: {row.ours:.1f} ms, and {row.theirs:.1f} ms for generate; {row.note}" for row in rows]
+    return "\n         ".join(lines)
 
 
 def vllm_starts(scratch: Path) -> str:
@@ -180,11 +190,12 @@ def _checks(device: str, scratch: Path) -> Iterator[tuple[str, Callable[[], str]
         yield architecture, partial(decoding_agrees, architecture, device)
     yield "sampling", partial(sampling_works, device)
     yield "speed", partial(speed, device, scratch) if device == "cuda" else "there is no GPU"
+    yield "depth", partial(deep_steps, device, scratch) if device == "cuda" else "there is no GPU"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("python -m benchmarks.gpu_check", description=__doc__)
-    names = ("vllm", *ARCHITECTURES, "sampling", "speed")
+    names = ("vllm", *ARCHITECTURES, "sampling", "speed", "depth")
     parser.add_argument("--only", action="append", choices=names, help="run this check; repeat for several")
     only = parser.parse_args(arguments).only or names
 

@@ -100,7 +100,8 @@ def main(corpora: Path, out: Path | None = None) -> None:
         print(f"{llm}: usually {math.exp(usual[WHOLE_LENGTH]):,.0f} tokens")
     if out:
         model = fit(data, replace(LEARNER, references=references))
-        training = describe_training(pairs, result, for_bundle=True)
+        by_source = [(row, replace(label, source=label.source.partition(",")[0])) for row, label in pairs]
+        training = describe_training(by_source, result, for_bundle=True)
         save_model(replace(model, recipe=storable(load_recipe("challenge")), training=training, knows_solved=True), out)
 
 

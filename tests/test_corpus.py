@@ -1,12 +1,11 @@
 """What data/README.md promises of the corpus."""
 
 import polars as pl
-import pytest
 from sklearn.metrics import roc_auc_score
 from support import ROOT
 
 import cot_analyzer
-from cot_analyzer.learning.classifier import SHIPPED, SHIPPED_FOR_BUNDLE, load_classifier
+from cot_analyzer.learning.classifier import SHIPPED, load_classifier
 from cot_analyzer.learning.dataset import FeatureRow, problem_marks
 from cot_analyzer.records import CaseKey
 from cot_analyzer.storage.case_tables import read_labels
@@ -38,21 +37,19 @@ def test_the_templates_give_the_corpus_problems():
     assert len({problem.group for problem in problems}) >= 40
 
 
-@pytest.mark.parametrize("folder", [SHIPPED, SHIPPED_FOR_BUNDLE])
-def test_no_shipped_model_has_seen_a_demo_template(folder):
+def test_the_shipped_classifier_has_seen_no_demo_template():
     def marks(name):
         rows = [FeatureRow(CaseKey("", "", p.problem_id), {}, group=p.group) for p in read_problems(CORPUS / name)]
         return {mark for row in rows for mark in problem_marks(row)}
 
-    seen = set(load_classifier(folder).training["problems"])
+    seen = set(load_classifier(SHIPPED).training["problems"])
     assert seen.isdisjoint(marks("demo.toml")) and not seen.isdisjoint(marks("templates.toml"))
 
 
-@pytest.mark.parametrize(("folder", "least"), [(SHIPPED, 0.72), (SHIPPED_FOR_BUNDLE, 0.64)])
-def test_the_shipped_classifiers_keep_their_quality(folder, least):
-    """They were trained on these cases, so this only guards against a feature that has changed under them."""
+def test_the_shipped_classifier_keeps_its_quality():
+    """It was trained on these cases, so this only guards against a feature that has changed under it."""
     labels = pl.read_csv(CORPUS / "labels.csv").drop_nulls("is_robust").select("problem_id", label="is_robust")
-    verdicts = cot_analyzer.score(CORPUS / "rollouts.parquet", model=folder).join(labels, on="problem_id")
-    assert roc_auc_score(verdicts["label"], verdicts["p_robust"]) > least
+    verdicts = cot_analyzer.score(CORPUS / "rollouts.parquet").join(labels, on="problem_id")
+    assert roc_auc_score(verdicts["label"], verdicts["p_robust"]) > 0.72
     assert verdicts.filter(verdict="spurious")["label"].mean() < 0.2
     assert "spurious" not in verdicts.filter(pl.col("worst_family").is_null())["verdict"]

@@ -11,9 +11,9 @@ from support import DATA, ROOT
 import cot_analyzer
 
 SNAPSHOT = (DATA / "api.txt").read_text().splitlines()
-# Constants that tuned the learner and the reasons of format 1. No function or class may be listed here.
+# Constants that tuned classifiers of format 1. No function or class may be listed here.
 RETIRED = {"CALIBRATION_FOLDS", "MAX_SLOPE", "UNKNOWN_LLM_SHARE", "MIN_RIDGE", "MIN_WEIGHT", "START", "OFTEN_CUT_SHARE"}
-RETIRED |= {"MIN_REASON_LOG_ODDS"}
+RETIRED |= {"MIN_REASON_LOG_ODDS", "OLYMPIAD_PROBLEM_CHARS", "USUAL_SHARE_OF_CAP"}
 
 
 def test_the_api_is_that_of_the_snapshot():

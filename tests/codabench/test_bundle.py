@@ -14,14 +14,16 @@ import polars as pl
 import pytest
 from pytest import approx
 from scripted_server import completion, scripted
-from support import ROOT, SMALL_LLM, cli, write_jsonl
+from support import ROOT, SHARED, SMALL_LLM, cli, needs_shared, write_jsonl
 
 import cot_analyzer
+from benchmarks.tiny_llms import tiny_model
 from cot_analyzer import UserError
 from cot_analyzer.api.settings import save_model
 from cot_analyzer.codabench.check import runtime_python
 from cot_analyzer.codabench.contents import PACKAGE, portable_files
 from cot_analyzer.engines.local_model import LocalModel
+from cot_analyzer.engines.prompts import load_tokenizer
 from cot_analyzer.featurize.extract import FEATURES
 from cot_analyzer.learning.classifier import SHIPPED_FOR_BUNDLE, load_classifier
 from cot_analyzer.recipe import DEFAULT_EMBEDDER, load_recipe
@@ -73,10 +75,9 @@ def test_same_bytes_with_an_embedder(unpacked, tmp_path):
     assert (tmp_path / "again.zip").read_bytes() == (unpacked.parent / "b.zip").read_bytes()
 
 
-@pytest.mark.parametrize("feature", ["quantity_use", "forced_entropy"])
-def test_a_model_that_the_runtime_cannot_serve_is_refused(tmp_path, feature):
-    with pytest.raises(UserError, match=f"{feature} needs .* --for-bundle"):
-        cot_analyzer.bundle(tmp_path / "b.zip", model=model_using(feature, tmp_path))
+def test_a_model_that_the_runtime_cannot_serve_is_refused(tmp_path):
+    with pytest.raises(UserError, match=r"quantity_use needs .* --for-bundle"):
+        cot_analyzer.bundle(tmp_path / "b.zip", model=model_using("quantity_use", tmp_path))
     assert not (tmp_path / "b.zip").exists()
 
 
@@ -126,9 +127,10 @@ def architectures(request, unpacked):
 @pytest.mark.parametrize("name", ["qwen3_5", "llama", "qwen2", "olmo3", "qwen3", "gpt_oss"])
 def test_decoding_forcing_graphs_and_rescoring_agree_with_generate(architectures, name):
     assert architectures[name] == {
-        "same": [True] * 3,
+        "same": True,
         "error": approx(0, abs=1e-3),
-        "forced": [[12]] * 3,
+        "from_cache": [[2], [4, 16], [4, 16]] * 2,
+        "forced": [[2], [4, 16], [4, 16]],
         "troubles": [],
         "replayed": name != "gpt_oss",
     }
@@ -141,6 +143,28 @@ def test_gpu_check_needs_no_more_than_the_runtime_has():
     assert done.returncode == 0, done.stdout + done.stderr
     assert "ok       qwen3_5: equal to generate, CUDA graphs and rescoring" in done.stdout
     assert "ok       sampling" in done.stdout
+
+
+def test_the_runtime_has_the_kernels_that_transformers_asks_for_gpt_oss(unpacked):
+    script = "import json, transformers.utils as utils; print(json.dumps(utils.is_kernels_available()))"
+    assert in_runtime(unpacked, "-c", script)[0] is True
+
+
+def test_a_worker_that_is_still_inside_torch_does_not_abort_the_process(unpacked):
+    script = f"""
+import json, pathlib, time, torch
+from cot_analyzer.codabench.budget import Budget
+from cot_analyzer.codabench.entry import Entry
+from cot_analyzer.learning.classifier import load_classifier
+def load(_):
+    while True:
+        torch.ones(300, 300) @ torch.ones(300, 300)
+entry = Entry(load_classifier(pathlib.Path({str(unpacked)!r})), None, Budget(1), time.monotonic(), load=load)
+type(entry)._embedder = None
+print(json.dumps(entry.judge("m", None, ["What is 1 + 1?"])))
+"""
+    verdicts, errors = in_runtime(unpacked, "-c", script)
+    assert verdicts == [0.5] and "out of time" in errors
 
 
 def test_a_fallback_fails_the_check(tmp_path):
@@ -159,7 +183,7 @@ def test_an_entrants_path_from_the_training_table_to_a_checked_zip(tmp_path):
     ]
     table, run, model = tmp_path / "train.parquet", tmp_path / "run", tmp_path / "model"
     pl.DataFrame(rows).write_parquet(table)
-    (tmp_path / "recipe.toml").write_text("preset = 'challenge'\n[sampling]\nmax_tokens = 12\n[probes]\nsamples = 2")
+    (tmp_path / "recipe.toml").write_text("preset = 'challenge'\n[sampling]\nmax_tokens = 12\n[probes]\nvariants = 1")
 
     def answer(body):
         shaky = any(f"has {n} pens" in body["messages"][-1]["content"] for n in range(3, 13, 2))
@@ -171,6 +195,8 @@ def test_an_entrants_path_from_the_training_table_to_a_checked_zip(tmp_path):
     features = cot_analyzer.features(run, groups=["stability", "entropy", "structure", "grounding"])
     result = cot_analyzer.train(features, table, model, for_bundle=True, recipe=tmp_path / "recipe.toml")
     assert result.select("cases", "within_auroc").row(0) == (30, approx(1, abs=0.1))
+    saved = load_classifier(model)
+    assert saved.knows_solved and not [name for name in saved.features if FEATURES[name].of_problem]
     cases = write_jsonl(tmp_path / "cases.jsonl", [{"id": "a"} | rows[0] | {"is_robust": None}])
     labels = write_jsonl(tmp_path / "labels.jsonl", [{"id": "a", "is_robust": True}])
     cot_analyzer.bundle(tmp_path / "b.zip", track="small", model=model)
@@ -180,3 +206,25 @@ def test_an_entrants_path_from_the_training_table_to_a_checked_zip(tmp_path):
         ("batches", 1, 0, 0),
     ]
     assert checked["accuracy"].null_count() == 0
+
+
+@needs_shared
+def test_an_entrants_path_from_the_official_table(tmp_path, monkeypatch):
+    """A tiny LLM stands in for all five, in folders that have their names."""
+    table, tiny = SHARED / "corpora/challenge/train_main_v2.csv", tmp_path / "tiny"
+    official, tokenizer = pl.read_csv(table, infer_schema=False), load_tokenizer(SMALL_LLM)
+    tiny_model("llama", len(tokenizer)).save_pretrained(tiny)
+    tokenizer.save_pretrained(tiny)
+    for model_id in official["model_id"].unique():
+        (tmp_path / model_id).parent.mkdir(exist_ok=True)
+        (tmp_path / model_id).symlink_to(tiny)
+    monkeypatch.chdir(tmp_path)
+    settings = "preset = 'challenge'\n[sampling]\nmax_tokens = 8\n[probes]\nsamples = 2\nforce_at = [4]\n"
+    Path("recipe.toml").write_text(settings + "[labels]\nsamples = 0")
+    rollouts = cot_analyzer.rollout(table, "run", recipe="recipe.toml", engine="transformers")
+    assert len(rollouts) == 2 * 94 and rollouts["forced_answers"].list.len().to_list() == [2] * 2 * 94
+    features = cot_analyzer.features("run", groups=["stability", "entropy", "structure"])
+    assert cot_analyzer.train(features, table, "model", for_bundle=True)["cases"][0] == 80
+    assert cot_analyzer.bundle("b.zip", model="model").select("cases", "spurious").rows() == [(80, 21)]
+    checked = cot_analyzer.check_bundle("b.zip", cases=official.head(1), llm=str(tiny), runtime=RUNTIME)
+    assert checked.select("coverage", "invalid", "fallbacks").rows() == [(1, 0, 0)] * 2

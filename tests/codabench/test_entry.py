@@ -2,15 +2,14 @@
 
 import threading
 import weakref
+from collections import Counter
 from dataclasses import replace
 
-import polars as pl
 import pytest
 import torch
-from support import ROOT, SMALL_LLM, record
+from support import ROOT, SMALL_LLM
 from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
-from cot_analyzer import score
 from cot_analyzer.codabench.budget import Budget
 from cot_analyzer.codabench.entry import FALLBACK, Entry, load_cached
 from cot_analyzer.engines.local_model import LocalModel
@@ -47,9 +46,11 @@ class Machine:
         if self.calls > 5 and len(kwargs["input_ids"]) > self.room:
             raise self.error or torch.OutOfMemoryError("CUDA out of memory")
 
-    def entry(self, max_tokens=100_000, **budget):
+    def entry(self, max_tokens=100_000, force_at=(), **budget):
         model = load_classifier(SHIPPED_FOR_BUNDLE)
-        recipe = model.recipe.override({"sampling": {"max_tokens": max_tokens}}, "test")
+        recipe = model.recipe.override(
+            {"sampling": {"max_tokens": max_tokens}, "probes": {"force_at": force_at}}, "test"
+        )
         return Entry(replace(model, recipe=recipe), None, Budget(**budget), 0.0, lambda: self.now, self.load)
 
 
@@ -60,7 +61,7 @@ def test_the_deadline_holds_and_answers_are_still_forced(step, capsys):
     assert 80 < machine.now <= 144
     assert [len(rollout.forced_answers) for rollout in analysis.rollouts] == [1] * 8
     errors = capsys.readouterr().err
-    assert FALLBACK not in errors and "count as reaching it" in errors
+    assert FALLBACK not in errors and "the clock stopped traces" in errors
 
 
 def test_the_deadline_holds_when_steps_slow_down():
@@ -81,26 +82,36 @@ def test_one_slow_step_does_not_end_the_traces():
     assert {len(rollout.tokens) for rollout in entry.analyse("m", None, [PROBLEM])[0].rollouts} == {40}
 
 
-def test_a_trace_that_the_clock_stopped_counts_as_reaching_the_cap():
-    slow, fast = (Machine(step).entry(90).analyse("m", None, [PROBLEM])[0] for step in (1.2, 0.01))
-    assert len(slow.rollouts[0].tokens) < 50
-    assert slow.values["probe_log_trace_chars"] == pytest.approx(fast.values["probe_log_trace_chars"], abs=0.1)
+def test_the_caps_decide_on_any_machine_that_is_fast_enough(capsys):
+    slow, fast = (Machine(step).entry(40, [8, 16]).analyse("m", None, [PROBLEM])[0] for step in (0.4, 0.01))
+    assert [(r.text, r.forced_answers) for r in slow.rollouts] == [(r.text, r.forced_answers) for r in fast.rollouts]
+    assert slow.p_robust == fast.p_robust and not capsys.readouterr().err
+    assert {tuple(each.position for each in r.forced_answers) for r in fast.rollouts} == {(8, 16, 40)}
 
 
-@pytest.mark.parametrize(("agreeing", "robust"), [(9, True), (4, False)])
-def test_unfinished_cases_of_a_challenge_llm_fall_on_both_sides(agreeing, robust):
-    rows = [
-        record(model_id="Qwen/Qwen3.5-4B", problem="Find n. " * 45, perturbation="original" if n < 4 else f"f{n}")
-        | {"text": "<think>" + "So we go on. " * 700, "finish_reason": "length"}
-        | {
-            "forced_answers": [
-                {"position": 3072, "answer": str(7 if n * 4 % 9 < agreeing else 10 + n), "logprob": -1.0}
-            ]
-        }
-        for n in range(9)
-    ]
-    verdict = score(pl.DataFrame(rows), model=SHIPPED_FOR_BUNDLE).row(0, named=True)
-    assert verdict["is_robust"] == robust and "assumed, not measured" in verdict["evidence"]
+def test_forcing_reads_no_trace_twice_and_leaves_the_trace_as_it_was():
+    machine, widths = Machine(0.01), []
+    forward = machine.forward
+    machine.forward = lambda *given: (widths.append(given[2]["input_ids"].shape[1]), forward(*given))[1]
+    (forced,) = machine.entry(40, [8, 16]).analyse("m", None, [PROBLEM])
+    assert widths[0] > 16 and set(widths[1:]) == {1}
+    (plain,) = Machine(0.01).entry(40).analyse("m", None, [PROBLEM])
+    assert [r.text for r in forced.rollouts] == [r.text for r in plain.rollouts]
+
+
+def test_traces_that_finish_early_leave_their_time_to_variants():
+    machine = Machine(0.01)
+    load = machine.load
+
+    def stops_at_once(model_id):
+        local = load(model_id)
+        local.stop_ids = set(range(len(local.tokenizer)))
+        return local
+
+    machine.load = stops_at_once
+    (analysis,) = machine.entry(40).analyse("m", None, [PROBLEM])
+    families = Counter(rollout.perturbation for rollout in analysis.rollouts)
+    assert (families["original"], families["distract"], families["typos"]) == (8, 4, 4)
 
 
 def test_batches_share_the_run_and_one_model_is_freed_before_the_next(capsys):
@@ -122,14 +133,20 @@ def test_it_is_seeded_and_a_verdict_does_not_depend_on_its_batch():
 def test_out_of_memory_halves_the_batch_and_keeps_what_was_sampled(capsys):
     (analysis,) = Machine(0.01, room=2).entry(10).analyse("m", None, [PROBLEM])
     assert [(len(r.tokens), len(r.forced_answers)) for r in analysis.rollouts] == [(10, 1)] * 8
-    errors = capsys.readouterr().err
-    assert "batches of 2" in errors and FALLBACK not in errors
+    (roomy,) = Machine(0.01).entry(10).analyse("m", None, [PROBLEM])
+    assert [r.text for r in analysis.rollouts] == [r.text for r in roomy.rollouts] and not capsys.readouterr().err
 
 
-def test_another_error_leaves_a_verdict_from_what_there_is(capsys):
+def test_when_time_ends_after_the_batch_was_halved_the_first_half_has_answers():
+    machine = Machine(0.5, room=4)
+    (analysis,) = machine.entry().analyse("m", None, [PROBLEM])
+    assert sorted(len(r.forced_answers) for r in analysis.rollouts) == [0] * 4 + [1] * 4 and machine.now <= 144
+
+
+def test_an_error_that_smaller_batches_do_not_cure_gives_a_fallback(capsys):
     (analysis,) = Machine(0.01, room=0, error=RuntimeError("device lost")).entry(10).analyse("m", None, [PROBLEM])
     errors = capsys.readouterr().err
-    assert len(analysis.rollouts) == 8 and "device lost" in errors and FALLBACK in errors
+    assert analysis.p_robust == 0.5 and "device lost" in errors and FALLBACK in errors
 
 
 def test_unusable_problems_fall_back_alone(capsys):
@@ -142,8 +159,8 @@ def test_unusable_problems_fall_back_alone(capsys):
 
 def test_a_missing_model_falls_back(tmp_path, capsys):
     entry = Entry(load_classifier(SHIPPED_FOR_BUNDLE), None, Budget(), 0.0, lambda: 0.0, load_cached)
-    short, long = entry.judge(str(tmp_path), "low", ["1 + 1?", PROBLEM * 20])
-    assert short > long and "Cannot load the LLM" in capsys.readouterr().err
+    assert entry.judge(str(tmp_path), "low", ["1 + 1?", PROBLEM * 20]) == [0.5, 0.5]
+    assert "Cannot load the LLM" in capsys.readouterr().err
 
 
 def test_a_load_that_never_ends_is_not_waited_for(capsys):

@@ -153,7 +153,7 @@ def test_more_agreement_never_lowers_the_probability():
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda m: m.update(cot_model_format=3), "cot_model_format 3"),
+        (lambda m: m.update(cot_model_format=4), "cot_model_format 4"),
         (lambda m: m.pop("prior"), "damaged"),
         (lambda m: m["prior"].update(slack=0), "damaged"),
         (lambda m: m["trees"][0]["left"].__setitem__(0, 0), "damaged"),

@@ -24,14 +24,14 @@ def over_challenge(tmp_path, toml):
 
 def test_a_table_for_one_llm_adds_to_the_presets(tmp_path):
     own = over_challenge(tmp_path, f"[llm.'{OSS}']\nsampling.temperature = 0.5\nvllm.max_model_len = 999").for_llm(OSS)
-    assert (own.sampling.temperature, own.sampling.max_tokens, own.batch_size) == (0.5, 1280, 18)
+    assert (own.sampling.temperature, own.sampling.max_tokens, own.batch_size) == (0.5, 3072, 16)
     assert own.vllm == {"max_model_len": 999, "kv_cache_dtype": "fp8", "gpu_memory_utilization": 0.96}
 
 
 def test_a_users_setting_for_all_beats_the_presets_for_one_but_not_their_own(tmp_path):
     recipe = over_challenge(tmp_path, f"[sampling]\nmax_tokens = 9000\n[llm.'{OSS}']\nsampling.max_tokens = 50")
     olmo = recipe.for_llm(OLMO)
-    assert (olmo.sampling.max_tokens, olmo.batch_size, recipe.for_llm(OSS).sampling.max_tokens) == (9000, 18, 50)
+    assert (olmo.sampling.max_tokens, olmo.batch_size, recipe.for_llm(OSS).sampling.max_tokens) == (9000, 8, 50)
     assert load_recipe("challenge").for_llm(OLMO).sampling.max_tokens == 1536
 
 
