@@ -9,7 +9,7 @@ import polars as pl
 from benchmarks.inputs import save_rollouts
 from benchmarks.ratio import ROOT, Options, Ratio
 from cot_analyzer.engines.local_model import LocalModel
-from cot_analyzer.storage.rollout_rows import rollout_frame
+from cot_analyzer.sources.rollout_rows import rollout_frame
 from cot_analyzer.storage.rollouts import read_rollouts
 
 LLM = "HuggingFaceTB/SmolLM2-135M-Instruct"

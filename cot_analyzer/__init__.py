@@ -31,15 +31,15 @@ if TYPE_CHECKING:
     from cot_analyzer.api.voting import attempts, vote
     from cot_analyzer.api.witnesses import witnesses
     from cot_analyzer.recipe import Recipe, load_recipe
-    from cot_analyzer.storage.files import Table
-    from cot_analyzer.storage.vllm_outputs import from_vllm
+    from cot_analyzer.sources.vllm_outputs import from_vllm
+    from cot_analyzer.tables.files import Table
 
 sys.meta_path.insert(0, OldPaths())
 
 _HOMES = {
     "Comparison": "api.comparing",
     "Recipe": "recipe",
-    "Table": "storage.files",
+    "Table": "tables.files",
     "attempts": "api.voting",
     "bundle": "api.bundling",
     "check_bundle": "api.bundling",
@@ -48,7 +48,7 @@ _HOMES = {
     "compare": "api.comparing",
     "evaluate": "api.evaluation",
     "features": "api.cases",
-    "from_vllm": "storage.vllm_outputs",
+    "from_vllm": "sources.vllm_outputs",
     "label": "api.labelling",
     "load_recipe": "recipe",
     "parse": "api.parsing",

@@ -189,7 +189,7 @@ def load_recipe(source: str | Path, base: Recipe | None = None) -> Recipe:
     path = PRESETS / f"{source}.toml" if is_preset else Path(source)
     if not path.is_file():
         raise UserError(f"{source} is neither a TOML file nor a preset ({', '.join(preset_names())}).")
-    if path.suffix == ".json":
+    if path.suffix.lower() == ".json":
         return _recipe_of_run(path)
     settings = read_toml(path)
     if parent := settings.pop("preset", None):
@@ -212,7 +212,7 @@ def _recipe_of_run(path: Path) -> Recipe:
 def read_toml(path: Path) -> dict[str, Any]:
     data = path.read_bytes()
     try:
-        return tomllib.loads(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+        return tomllib.loads(data.decode(json.detect_encoding(data)))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise UserError(f"{path} is not valid TOML: {error}.") from error
 

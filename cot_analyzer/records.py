@@ -98,6 +98,7 @@ class Rollout:
     `starts_in_thinking` says that the prompt opened a thinking section, which the text alone cannot show.
     `logprobs_model` names the LLM that gave the logprobs, if they were added after sampling.
     `original_problem` is the text that a variant was made from, for cases without a rollout of it.
+    `is_numbered` is false if its file gave no `sample`, so that the number tells only its place in that file.
     """
 
     key: CaseKey
@@ -122,6 +123,7 @@ class Rollout:
     logprobs_model: str | None = None
     replays: tuple[Replay, ...] = ()
     original_problem: str | None = None
+    is_numbered: bool = True
 
     @property
     def is_original(self) -> bool:
@@ -143,6 +145,11 @@ class Rollout:
         The slot is part of it because independent samples at a low temperature often share their text.
         """
         return digest(self.key.model_id, self.key.problem_id, self.slot, self.reasoning or "", self.text)
+
+    @property
+    def text_fingerprint(self) -> str:
+        """As `fingerprint`, without the sample's number."""
+        return digest(self.key.model_id, self.key.problem_id, self.slot[:2], self.reasoning or "", self.text)
 
 
 def by_case(rollouts: Iterable[Rollout]) -> dict[CaseKey, list[Rollout]]:

@@ -8,13 +8,14 @@ import sys
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
 
 from cot_analyzer.api.settings import save_model
 from cot_analyzer.api.training import by_corpus, dataset_for, describe_training
-from cot_analyzer.featurize import unfinished
+from cot_analyzer.featurize import guesses, unfinished
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.counting import count_answers
 from cot_analyzer.featurize.stability import compute
@@ -22,7 +23,7 @@ from cot_analyzer.learning.dataset import Dataset, FeatureRow, LabelRow, Pair
 from cot_analyzer.learning.fit import FOLDS, Learner, fit, folds
 from cot_analyzer.learning.inputs import WHOLE_LENGTH, References
 from cot_analyzer.learning.metrics import auroc
-from cot_analyzer.learning.validation import OURS, Prediction, predict
+from cot_analyzer.learning.validation import OURS, Prediction
 from cot_analyzer.recipe import load_recipe, storable
 from cot_analyzer.records import Floats
 from models.capped_cases import CappedCase, cut_mgsm_cases, forced_cases, official_cases
@@ -56,18 +57,17 @@ def usual_lengths(data: Dataset, log_lengths: Floats) -> References:
 
 def held_out(data: Dataset, log_lengths: Floats) -> dict[str, Prediction]:
     """The usual lengths come from the training folds too."""
-    ours, in_score, unknown = np.full((3, len(data)), np.nan)
-    unexcused = data.with_counts(data.counts.tolist())
+    ours, in_default, unknown = np.full((3, len(data)), np.nan)
     for train, test in folds(data, FOLDS, 0):
         references = usual_lengths(data.take(train), log_lengths[train])
-        model = fit(data.take(train), replace(LEARNER, references=references))
-        ours[test] = predict(model, data.take(test))
-        in_score[test] = predict(model, unexcused.take(test))
-        unknown[test] = predict(replace(model, references={}), unexcused.take(test))
+        model, part = fit(data.take(train), replace(LEARNER, references=references)), data.take(test)
+        uses = (ours, replace(model, knows_solved=True)), (in_default, model), (unknown, replace(model, references={}))
+        for p_robust, used in uses:
+            p_robust[test] = used.assess(part.values, part.llms.tolist(), counts=part.counts.tolist()).probability()
     nothing = np.full(len(data), np.nan)
     return {
         OURS: Prediction(ours, ours),
-        "in the default classifier": Prediction(in_score, in_score),
+        "in the default classifier": Prediction(in_default, in_default),
         "there, for an unknown LLM": Prediction(unknown, unknown),
         "majority share": Prediction(data.column("majority_share"), nothing),
         "whole length, uncut": Prediction(-log_lengths, nothing),
@@ -87,12 +87,16 @@ def by_llm(data: Dataset, p_robust: Floats) -> pl.DataFrame:
 
 
 def main(corpora: Path, out: Path | None = None) -> None:
-    pairs, lengths = [], []
+    pairs, plain_pairs, lengths = [], [], []
     for capped in chain(forced_cases(corpora), cut_mgsm_cases(corpora), official_cases(corpora)):
         pairs.append(pair_of(capped))
+        # The stock answers were chosen by looking at the official rows, which no fold can undo.
+        with patch.object(guesses, "STOCK_ANSWERS", frozenset()):
+            plain_pairs.append(pair_of(capped))
         lengths.append(math.log(capped.whole_tokens))
     data, log_lengths = dataset_for(pairs, for_bundle=True), np.array(lengths)
     predictions = held_out(data, log_lengths)
+    predictions["without the stock answers"] = held_out(dataset_for(plain_pairs, for_bundle=True), log_lengths)[OURS]
     result, references = by_corpus(data, predictions), usual_lengths(data, log_lengths)
     with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=160, fmt_str_lengths=60, float_precision=3):
         print(result.select(SHOWN), by_llm(data, predictions[OURS].p_robust), sep="\n")

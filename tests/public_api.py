@@ -18,7 +18,7 @@ from cot_analyzer.codabench.build import BUNDLE_FORMAT
 from cot_analyzer.featurize.extract import FEATURE_VERSION, FEATURES
 from cot_analyzer.learning.classifier import MODEL_FORMAT
 from cot_analyzer.recipe import Recipe, preset_names
-from cot_analyzer.storage.tables import FORMAT_VERSION
+from cot_analyzer.tables.formats import FORMAT_VERSION
 
 
 def names():

@@ -19,6 +19,8 @@ STAGES = [
     {"featurize"},
     {"learning"},
     {"adaptive", "comparison"},
+    {"tables"},
+    {"sources"},
     {"storage"},
     {"pages"},
     {"codabench"},

@@ -14,8 +14,8 @@ from cot_analyzer.codabench.entry import Entry
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.counting import count_answers
 from cot_analyzer.learning.classifier import load_classifier
+from cot_analyzer.sources.rollout_rows import rollout_frame
 from cot_analyzer.storage.case_tables import read_features, read_labels
-from cot_analyzer.storage.rollout_rows import rollout_frame
 from cot_analyzer.storage.rollouts import read_cases, read_rollouts
 
 

@@ -17,9 +17,9 @@ from cot_analyzer.errors import UserError
 from cot_analyzer.learning.classifier import SHIPPED_FOR_BUNDLE
 from cot_analyzer.records import DEFAULT_EFFORT
 from cot_analyzer.storage.embeddings import cache_folder
-from cot_analyzer.storage.files import PathLike, Source, expand
-from cot_analyzer.storage.rows import Row
-from cot_analyzer.storage.tables import read_rows
+from cot_analyzer.tables.files import PathLike, Source, expand
+from cot_analyzer.tables.formats import read_rows
+from cot_analyzer.tables.rows import Row
 
 log = logging.getLogger(__name__)
 

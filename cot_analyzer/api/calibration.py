@@ -1,17 +1,20 @@
 """`calibrate`: teaches a classifier an LLM's usual values, from unlabelled rollouts."""
 
 import logging
+from pathlib import Path
 
 import polars as pl
 
 from cot_analyzer.api.measuring import measure_cases, needs_of
 from cot_analyzer.api.settings import resolve_model, save_model
 from cot_analyzer.errors import UserError
+from cot_analyzer.learning.classifier import MODEL_FILE, SHIPPED
 from cot_analyzer.learning.dataset import feature_matrix, llm_name
 from cot_analyzer.learning.inputs import MIN_REFERENCE_CASES, fit_reference
 from cot_analyzer.records import PROBE
-from cot_analyzer.storage.files import PathLike, Source, Sources
+from cot_analyzer.storage.outputs import check_outputs, reusable
 from cot_analyzer.storage.rollouts import open_cases
+from cot_analyzer.tables.files import PathLike, Source, Sources
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +34,8 @@ def calibrate(
 
     Columns: `llm`, `cases`, `feature`, `usual_value`.
     """
+    rollouts = reusable(rollouts)
+    check_outputs([Path(out, MODEL_FILE)], rollouts, [manifest], [model or SHIPPED])
     classifier = resolve_model(model)
     by_llm: dict[str, list[dict[str, float]]] = {}
     with open_cases(rollouts, PROBE, manifest) as cases:

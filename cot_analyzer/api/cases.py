@@ -16,11 +16,11 @@ from cot_analyzer.language import outline
 from cot_analyzer.learning.classifier import Classifier
 from cot_analyzer.recipe import DEFAULT_EMBEDDER
 from cot_analyzer.records import PROBE, Rollout
-from cot_analyzer.storage.case_tables import ANSWER_COUNTS, provenance
+from cot_analyzer.storage.case_tables import ANSWER_COUNTS, provenance, text_fingerprints
 from cot_analyzer.storage.embeddings import CachedEmbedder
-from cot_analyzer.storage.files import Source, Sources
 from cot_analyzer.storage.rollouts import open_cases
 from cot_analyzer.storage.run.origins import recipes_of
+from cot_analyzer.tables.files import Source, Sources
 
 ROWS_PER_FRAME = 500
 _TYPES = dict.fromkeys(("embedder", "problem_hash", "group", "recipe"), pl.String) | dict.fromkeys(COUNTS, pl.Int64)
@@ -44,7 +44,7 @@ def features(
     Columns: `model_id`, `reasoning_effort`, `problem_id`, one per feature of the catalogue, `n_originals`,
     `n_variants`, `n_original_votes`, `n_variant_votes`, `n_votes`, `n_with_logprobs`, `n_forced`, `evidence`,
     `embedder`, `problem_hash`, `feature_version`, `group`, `families`, `rollout_fingerprints`, `cot_format`, `recipe`,
-    `answer_counts`.
+    `answer_counts`, `text_fingerprints`.
     """
     chosen = list(GROUPS) if groups is None else groups.split(",") if isinstance(groups, str) else groups
     check_groups(chosen)
@@ -58,6 +58,7 @@ def features(
             | {"feature_version": FEATURE_VERSION}
             | provenance(cases[key])
             | {"recipe": recipes[key], ANSWER_COUNTS: json.dumps(each.counts)}
+            | text_fingerprints(cases[key])
             for key, each in measure_cases(cases, chosen, used, jobs, scheduler).items()
         )
         frames = []

@@ -14,8 +14,8 @@ from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.learning.wording import in_words
 from cot_analyzer.recipe import Recipe
 from cot_analyzer.records import DEFAULT_EFFORT, WITH_PYTHON, Rollout
-from cot_analyzer.storage.files import PathLike
 from cot_analyzer.storage.rollouts import read_rollouts
+from cot_analyzer.tables.files import PathLike
 from cot_analyzer.traces.grading import is_correct
 from cot_analyzer.traces.symbolic import math_verify
 from cot_analyzer.traces.trace import Trace

@@ -21,11 +21,11 @@ from cot_analyzer.comparison.reading import Break
 from cot_analyzer.errors import UserError
 from cot_analyzer.pages.comparison import inline_comparison
 from cot_analyzer.records import ORIGINAL
-from cot_analyzer.storage.atomic import write_text
-from cot_analyzer.storage.files import PathLike, Source, Sources
 from cot_analyzer.storage.rollouts import Cases, open_rated
 from cot_analyzer.storage.run.origins import recipes_of
-from cot_analyzer.storage.writing import write_table
+from cot_analyzer.tables.atomic import write_text
+from cot_analyzer.tables.files import PathLike, Source, Sources
+from cot_analyzer.tables.writing import write_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -34,14 +34,16 @@ from cot_analyzer.learning.validation import (
     signals,
 )
 from cot_analyzer.records import PROBE, Rollout
-from cot_analyzer.storage.files import PathLike, Sources, expand
+from cot_analyzer.storage.outputs import check_outputs, reusable
 from cot_analyzer.storage.plots import draw_plots, draw_probes_plot, save_figure
 from cot_analyzer.storage.rollouts import read_cases
-from cot_analyzer.storage.writing import write_table
+from cot_analyzer.tables.files import PathLike, Sources, expand
+from cot_analyzer.tables.writing import write_table
 
 log = logging.getLogger(__name__)
 
 CUTS = (2048, 512)
+_WRITTEN = ("results.csv", "probes.csv", "roc.png", "reliability.png", "importance.png", "probes.png")
 
 
 class Evaluation(pl.DataFrame):
@@ -71,6 +73,9 @@ def evaluate(
     """
     if out is not None and Path(out).suffix in (".csv", ".jsonl", ".parquet"):
         raise UserError(f"--out is a folder here, for the table and the plots. Give one in place of {out}.")
+    features, labels, rollouts = reusable(features), reusable(labels), reusable(rollouts)
+    if out is not None:
+        check_outputs([Path(out, name) for name in _WRITTEN], rollouts, [features, labels])
     saved = resolve_model(model)
     pairs = read_examples(features, labels, seed)
     for_bundle = bool(saved.training.get("for_bundle"))

@@ -19,10 +19,10 @@ from cot_analyzer.learning.draws import draws
 from cot_analyzer.learning.labels import grades
 from cot_analyzer.records import CONFIRM, ORIGINAL, Rollout
 from cot_analyzer.storage.case_tables import holds_features, read_features, read_labels
-from cot_analyzer.storage.files import Input, Sources, expand, expand_by_folder
 from cot_analyzer.storage.index import check_ids
 from cot_analyzer.storage.rollouts import open_cases
 from cot_analyzer.storage.run.origins import recipes_of
+from cot_analyzer.tables.files import Input, Sources, expand, expand_by_folder
 from cot_analyzer.traces.symbolic import math_verify
 
 log = logging.getLogger(__name__)

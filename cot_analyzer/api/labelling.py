@@ -11,10 +11,10 @@ from cot_analyzer.api.progress import progress
 from cot_analyzer.errors import UserError
 from cot_analyzer.learning.labels import MIN_BASE_ACCURACY, assign_roles, decide, grade
 from cot_analyzer.records import LABEL, PROBE
-from cot_analyzer.storage.case_tables import provenance
-from cot_analyzer.storage.files import Source, Sources
-from cot_analyzer.storage.rollout_rows import rollout_frame
+from cot_analyzer.sources.rollout_rows import rollout_frame
+from cot_analyzer.storage.case_tables import TEXT_FINGERPRINTS, provenance, text_fingerprints
 from cot_analyzer.storage.rollouts import open_cases, open_rollouts
+from cot_analyzer.tables.files import Source, Sources
 from cot_analyzer.traces.symbolic import math_verify
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ _TYPES = (
     | dict.fromkeys(("max_drop", "base_accuracy", "drop_low", "drop_high"), pl.Float64)
     | dict.fromkeys(("worst_family", "why_unlabelled", "group"), pl.String)
 )
-_LAST = ("drop_low", "drop_high", "could_be_noise")
+_LAST = ("drop_low", "drop_high", "could_be_noise", TEXT_FINGERPRINTS)
 
 
 def label(
@@ -34,7 +34,7 @@ def label(
 
     Columns: `model_id`, `reasoning_effort`, `problem_id`, `is_robust`, `max_drop`, `drop_low`, `drop_high`,
     `could_be_noise`, `base_accuracy`, `worst_family`, `why_unlabelled`, `n_rollouts`, `group`, `families`,
-    `rollout_fingerprints`, `cot_format`.
+    `rollout_fingerprints`, `cot_format`, `text_fingerprints`.
     """
     rows = []
     with open_cases(rollouts, LABEL, manifest) as cases, progress("Grading", len(cases)) as advance:
@@ -42,7 +42,8 @@ def label(
             raise UserError(f"None of the {len(cases)} cases has a gold answer. Labels need a `gold` column.")
         for key, case in cases.items():
             decided = decide(grade(case, math_verify), min_base_accuracy)
-            rows.append(key._asdict() | decided._asdict() | {"n_rollouts": len(case)} | provenance(case))
+            origin = {"n_rollouts": len(case)} | provenance(case) | text_fingerprints(case)
+            rows.append(key._asdict() | decided._asdict() | origin)
             advance(1)
     frame = pl.DataFrame(rows, schema_overrides=_TYPES).select(pl.exclude(_LAST), *_LAST)
     classes, reasons = Counter(frame["is_robust"]), Counter(frame["why_unlabelled"].drop_nulls())

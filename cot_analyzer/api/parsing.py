@@ -9,9 +9,9 @@ from cot_analyzer.api.progress import progress
 from cot_analyzer.featurize.uncertainty import five_parts, token_entropy
 from cot_analyzer.learning.labels import gold_for
 from cot_analyzer.records import ORIGINAL, Rollout
-from cot_analyzer.storage.files import Source, Sources
-from cot_analyzer.storage.rollout_rows import SLOT_SCHEMA, slot_cells
+from cot_analyzer.sources.rollout_rows import SLOT_SCHEMA, slot_cells
 from cot_analyzer.storage.rollouts import open_rollouts
+from cot_analyzer.tables.files import Source, Sources
 from cot_analyzer.traces.grading import is_correct
 from cot_analyzer.traces.steps import Step
 from cot_analyzer.traces.symbolic import math_verify

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -16,18 +16,19 @@ from cot_analyzer.api.scoring import judge_cases, verdict_frame
 from cot_analyzer.api.settings import resolve_model
 from cot_analyzer.errors import UserError
 from cot_analyzer.learning.classifier import Classifier
-from cot_analyzer.learning.dataset import FeatureRow, LabelRow, join, problem_marks
+from cot_analyzer.learning.dataset import FeatureRow, LabelRow, join, problem_marks, share_rollouts
 from cot_analyzer.learning.verdict import Verdict, tally_of
 from cot_analyzer.pages import budget
 from cot_analyzer.pages.case import CasePage, Label, Order, case_page
 from cot_analyzer.pages.comparison import comparison_bytes
 from cot_analyzer.pages.document import Inline, document
 from cot_analyzer.records import CaseKey, Rollout
-from cot_analyzer.storage.atomic import replacing
-from cot_analyzer.storage.case_tables import FINGERPRINTS, provenance, read_labels
-from cot_analyzer.storage.files import PathLike, Source, Sources, protect_inputs
+from cot_analyzer.storage.case_tables import fingerprints_of, read_labels
+from cot_analyzer.storage.outputs import check_outputs, reusable
 from cot_analyzer.storage.rollouts import Cases, open_rated
 from cot_analyzer.storage.run.origins import recipes_of
+from cot_analyzer.tables.atomic import replacing
+from cot_analyzer.tables.files import PathLike, Source, Sources
 
 log = logging.getLogger(__name__)
 
@@ -58,11 +59,9 @@ def report(
     Columns: `model_id`, `reasoning_effort`, `problem_id`, `p_robust`, `is_robust`, `reasons`, `evidence`, `verdict`,
     `answer`, `n_rollouts`, `worst_family`, `witness`.
     """
-    # The inputs are gone through twice.
-    rollouts = list(rollouts) if isinstance(rollouts, Iterator) else rollouts
-    labels = list(labels) if isinstance(labels, Iterator) else labels
-    path = Path(out)
-    _check_output(path, [rollouts, labels, manifest])
+    rollouts, labels, path = reusable(rollouts), reusable(labels), Path(out)
+    _check_output(path)
+    check_outputs([path], rollouts, [labels, manifest], [model])
     if not 0 < max_mb < math.inf:
         raise UserError(f"--max-mb is {max_mb}; give the page's size in megabytes, above 0.")
     page, pages = _build(rollouts, model, manifest, labels, prior, embedder, problems, title, max_mb, jobs)
@@ -126,14 +125,13 @@ def _build(
     return document(pages, title, name, prior, findings, warnings), pages
 
 
-def _check_output(path: Path, inputs: Sequence[Sources | None]) -> None:
+def _check_output(path: Path) -> None:
     if path.is_dir():
         raise UserError(f"{path} is a folder. Give --out a file, such as {path / 'report.html'}.")
     if path.suffix.lower() not in ENDINGS:
         raise UserError(f"Cannot write a report to {path}. Give a file that ends in .html.")
     if blocker := next((parent for parent in path.parents if parent.is_file()), None):
         raise UserError(f"Cannot write {path}: {blocker} is a file, not a folder. Choose another --out.")
-    protect_inputs(path, *inputs)
 
 
 def _keep(cases: Cases, problems: set[str], llm: str | None) -> None:
@@ -177,7 +175,7 @@ def _label(classifier: Classifier, rollouts: Sequence[Rollout], row: FeatureRow,
     return Label(
         is_robust=bool(label.is_robust),
         seen=any(mark in trained_on for mark in marks),
-        leaky=not label.fingerprints.isdisjoint(str(provenance(rollouts)[FINGERPRINTS]).split()),
+        leaky=share_rollouts(fingerprints_of(rollouts), label.fingerprints | label.texts),
     )
 
 

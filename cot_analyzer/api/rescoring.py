@@ -28,11 +28,12 @@ from cot_analyzer.records import PROBE, CaseKey, Rollout, Variant
 from cot_analyzer.sampling.loop import generate_all
 from cot_analyzer.sampling.plan import template_kwargs
 from cot_analyzer.sampling.replay import compare, replay_request, to_replay, transcript_of
-from cot_analyzer.storage.files import PathLike, Source, Sources, expand, protect_inputs
+from cot_analyzer.sources.rollout_rows import rollout_frame
 from cot_analyzer.storage.journal import Journal, open_journal
-from cot_analyzer.storage.rollout_rows import rollout_frame
+from cot_analyzer.storage.outputs import check_outputs, reusable
 from cot_analyzer.storage.rollouts import Rollouts, open_rollouts
-from cot_analyzer.storage.writing import check_output, write_batches
+from cot_analyzer.tables.files import PathLike, Source, Sources, expand
+from cot_analyzer.tables.writing import check_output, write_batches
 from cot_analyzer.traces.tool_output import own_tokens
 
 log = logging.getLogger(__name__)
@@ -87,12 +88,11 @@ def rescoring(
     replay: bool = False,
 ) -> Iterator[Iterator[pl.DataFrame]]:
     """Does the work of `rescore`, and gives its table in pieces. The work is kept until the block has succeeded."""
-    given = list(sources) if isinstance(sources, Iterator) else sources
+    given = reusable(sources)
     files = [item.source for item in expand(given)]
     if out is not None:
         check_output(Path(out))
-        # Found in a folder or not, an input at that place holds rollouts.
-        protect_inputs(Path(out), files)
+        check_outputs([out], given, [manifest], [recipe])
     settings, servers = reading_recipe(recipe, files), servers or ServerOptions()
     name = engine_name(engine, servers)
     with (

@@ -30,10 +30,18 @@ from cot_analyzer.sampling.case import Policy
 from cot_analyzer.sampling.loop import SamplingLoop
 from cot_analyzer.sampling.plan import stored_effort, template_kwargs, variants_needed
 from cot_analyzer.sampling.thinking import THINKING, thinking_settings, thinks
-from cot_analyzer.storage.files import PathLike, Sources
+from cot_analyzer.storage.outputs import check_outputs, reusable
 from cot_analyzer.storage.problems import read_problems
-from cot_analyzer.storage.run.folder import REWRITES_FILE, SAVE_SECONDS, RunFolder, open_run, record_to_resume
+from cot_analyzer.storage.run.folder import (
+    BOOKKEEPING,
+    REWRITES_FILE,
+    SAVE_SECONDS,
+    RunFolder,
+    open_run,
+    record_to_resume,
+)
 from cot_analyzer.storage.run.record import warn_unless_raw
+from cot_analyzer.tables.files import PathLike, Sources
 from cot_analyzer.version import __version__
 
 log = logging.getLogger(__name__)
@@ -98,7 +106,8 @@ def sample_into(
 
     `flags` are settings that override the recipe's. A folder that is not `kept` is named in no message.
     """
-    flags = dict(flags or {})
+    problems, flags = reusable(problems), dict(flags or {})
+    check_outputs([Path(out, name) for name in BOOKKEEPING], tables=[problems])
     if stop_after is not None:
         if flags.get("probes", {}).get("until_sure"):
             raise UserError("--stop-after and --until-sure both say when a case stops. Leave out one of the two.")

@@ -15,9 +15,9 @@ from cot_analyzer.learning.verdict import Verdict, judge_all
 from cot_analyzer.learning.witness import Witness, find_witness
 from cot_analyzer.records import PROBE, CaseKey, Rollout
 from cot_analyzer.storage.embeddings import CachedEmbedder
-from cot_analyzer.storage.files import PathLike, Source, Sources
 from cot_analyzer.storage.rollouts import Cases, open_cases
 from cot_analyzer.storage.run.origins import recipes_of
+from cot_analyzer.tables.files import PathLike, Source, Sources
 
 
 def score(

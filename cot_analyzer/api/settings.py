@@ -16,9 +16,9 @@ from cot_analyzer.learning.classifier import MODEL_FILE, Classifier, load_classi
 from cot_analyzer.learning.dataset import FeatureRow
 from cot_analyzer.recipe import Recipe, load_recipe, storable
 from cot_analyzer.sampling.thinking import is_for_short_replies
-from cot_analyzer.storage.atomic import write_text
-from cot_analyzer.storage.files import PathLike
 from cot_analyzer.storage.run.record import RUN_FILE, read_record
+from cot_analyzer.tables.atomic import write_text
+from cot_analyzer.tables.files import PathLike
 
 log = logging.getLogger(__name__)
 

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -13,13 +14,15 @@ from cot_analyzer.api.settings import recipe_for_training, resolve_model, save_m
 from cot_analyzer.errors import UserError
 from cot_analyzer.featurize.declaration import REPLAYS, SPACY
 from cot_analyzer.featurize.extract import FEATURES
+from cot_analyzer.learning.classifier import MODEL_FILE
 from cot_analyzer.learning.dataset import Dataset, Pair, build_dataset, problem_marks
 from cot_analyzer.learning.fit import FOLDS, Learner, fit, folds
 from cot_analyzer.learning.inputs import is_cut_off
 from cot_analyzer.learning.references import measured_references
 from cot_analyzer.learning.validation import OURS, Prediction, baselines, cross_validate, summary
 from cot_analyzer.recipe import Recipe, storable
-from cot_analyzer.storage.files import PathLike, Sources
+from cot_analyzer.storage.outputs import check_outputs, reusable
+from cot_analyzer.tables.files import PathLike, Sources
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +52,8 @@ def train(
     Columns: `corpus`, `method`, `cases`, `within_auroc`, `pooled_auroc`, `balanced_accuracy`, `brier`, `lead`, each
     figure with `_low` and `_high`.
     """
+    features, labels = reusable(features), reusable(labels)
+    check_outputs([Path(out, MODEL_FILE)], features, [labels], [unfinished, recipe])
     attached = None if unfinished is None else replace(resolve_model(unfinished), knows_solved=False, training={})
     if attached and attached.prior is None:
         raise UserError(f"{unfinished} is a classifier of format 1, which cannot judge for another. Train it again.")

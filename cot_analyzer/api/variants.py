@@ -28,8 +28,8 @@ from cot_analyzer.recipe import Recipe, Sampling
 from cot_analyzer.records import Variant
 from cot_analyzer.sampling.forcing import opens_thinking
 from cot_analyzer.sampling.loop import generate_all
-from cot_analyzer.storage.files import PathLike, Sources
 from cot_analyzer.storage.problems import read_problems
+from cot_analyzer.tables.files import PathLike, Sources
 from cot_analyzer.traces.sections import split_sections
 
 log = logging.getLogger(__name__)

@@ -11,9 +11,9 @@ from cot_analyzer.featurize.uncertainty import FiveParts, five_parts, token_entr
 from cot_analyzer.featurize.votes import METHODS, tally, weights
 from cot_analyzer.learning.labels import golds
 from cot_analyzer.records import CONFIRM, LABEL, ORIGINAL, CaseKey, Rollout
-from cot_analyzer.storage.files import Source, Sources
-from cot_analyzer.storage.rollout_rows import KEY_SCHEMA, SLOT_SCHEMA, slot_cells
+from cot_analyzer.sources.rollout_rows import KEY_SCHEMA, SLOT_SCHEMA, slot_cells
 from cot_analyzer.storage.rollouts import open_cases
+from cot_analyzer.tables.files import Source, Sources
 from cot_analyzer.traces.grading import is_correct
 from cot_analyzer.traces.symbolic import math_verify
 from cot_analyzer.traces.tool_output import ToolUse, tool_use

@@ -8,8 +8,8 @@ import polars as pl
 from cot_analyzer.api.scoring import witnesses_of
 from cot_analyzer.errors import UserError
 from cot_analyzer.records import ORIGINAL, PROBE
-from cot_analyzer.storage.files import Source, Sources
 from cot_analyzer.storage.rollouts import open_cases
+from cot_analyzer.tables.files import Source, Sources
 
 log = logging.getLogger(__name__)
 

@@ -18,7 +18,7 @@ def parse(files: options.Files, out: options.Out = None, manifest: options.Manif
     """Find each rollout's answer and steps, and grade it if there is gold."""
     from cot_analyzer.api.parsing import parse_batches
 
-    ready(files, out)
+    ready(files, out, tables=[manifest])
     shown = [*_SLOT, "answer", "correct", "truncated", "n_steps", "entropy_score"]
     deliver_batches(parse_batches(files, manifest), out, shown)
 
@@ -33,7 +33,7 @@ def vote(
     from cot_analyzer.api.voting import PART_COLUMNS, vote_and_attempts
     from cot_analyzer.traces.tool_output import ToolUse
 
-    ready(files, out, attempts)
+    ready(files, out, attempts, tables=[manifest])
     if out and not attempts:
         table = cot_analyzer.vote(files, manifest=manifest)
     else:
@@ -62,7 +62,7 @@ def vote(
 
 def witnesses(files: options.Files, out: options.Out = None, manifest: options.Manifest = None) -> None:
     """Save the variants that are confirmed to break an answer, as problems for `rollout`."""
-    ready(files, out)
+    ready(files, out, tables=[manifest])
     table = cot_analyzer.witnesses(files, manifest=manifest)
     deliver(table, out, ["problem_id", "perturbation", "problem", "found_on"])
 
@@ -78,7 +78,7 @@ def split(
     """Set probe rollouts aside, so that features and labels share none."""
     from cot_analyzer.api.labelling import split_batches
 
-    ready(files, out)
+    ready(files, out, tables=[manifest])
     deliver_batches(split_batches(files, manifest, seed, originals, per_family), out, [*_SLOT, "role"])
 
 
@@ -89,7 +89,7 @@ def label(
     min_base_accuracy: Annotated[float, Option(min=0, max=1, help="Below this, a problem is unsolved.")] = 0.5,
 ) -> None:
     """Label each case by its worst drop in accuracy under a perturbation. Needs gold."""
-    ready(files, out)
+    ready(files, out, tables=[manifest])
     table = cot_analyzer.label(files, manifest=manifest, min_base_accuracy=min_base_accuracy)
     drop = ["max_drop", "drop_low", "drop_high", "could_be_noise"]
     deliver(table, out, [*_KEYS, "is_robust", *drop, "base_accuracy", "worst_family", "why_unlabelled"])
@@ -105,7 +105,7 @@ def features(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Compute each case's features from its probe rollouts."""
-    ready(files, out)
+    ready(files, out, tables=[manifest])
     table = cot_analyzer.features(
         files, groups=options.comma_list(groups), manifest=manifest, embedder=embedder, jobs=jobs, scheduler=scheduler
     )
@@ -133,9 +133,10 @@ def score(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Give each case a verdict, with its reasons."""
+    from cot_analyzer.learning.classifier import SHIPPED
     from cot_analyzer.learning.verdict import tally_of
 
-    ready(files, out)
+    ready(files, out, tables=[manifest], settings=[model or SHIPPED])
     table = cot_analyzer.score(
         files, model=model, manifest=manifest, prior=prior, embedder=embedder, jobs=jobs, scheduler=scheduler
     )

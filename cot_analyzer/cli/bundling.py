@@ -27,7 +27,10 @@ def bundle(
     runtime: Annotated[Path | None, Option(help="Where to keep the environment.", rich_help_panel=_CHECK)] = None,
 ) -> None:
     """Build a Codabench ZIP for the AIMO Interpretability Challenge."""
+    from cot_analyzer.storage.outputs import check_outputs
+
     out = out or Path("dist") / f"{track}.zip"
+    check_outputs([out], tables=[cases, labels], settings=[model])
     data = cot_analyzer.bundle(out, track=track, model=model, call_seconds=call_seconds, run_seconds=run_seconds)
     say("Its labels came from this data. Judge whether the challenge's rules allow it:")
     for row in data.iter_rows(named=True):

@@ -8,8 +8,7 @@ from typer import Option
 
 import cot_analyzer
 from cot_analyzer.cli import options
-from cot_analyzer.cli.printing import deliver, print_table, ready, say
-from cot_analyzer.errors import UserError
+from cot_analyzer.cli.printing import deliver, print_table, say
 
 if TYPE_CHECKING:
     from cot_analyzer.comparison.findings import Findings
@@ -34,17 +33,15 @@ def compare(
 ) -> None:
     """Measure how much each family of perturbations costs each LLM, with intervals."""
     from cot_analyzer.api.comparing import FIGURE_ENDINGS
-    from cot_analyzer.storage.files import protect_inputs
-    from cot_analyzer.storage.writing import WRITABLE, check_output
+    from cot_analyzer.storage.outputs import check_outputs
+    from cot_analyzer.tables.writing import WRITABLE, check_output
 
     saved = [*(out or ()), *filter(None, [figure])]
     for path in saved:
         check_output(path, FIGURE_ENDINGS if path is figure else (*WRITABLE, ".md", ".tex"))
-        protect_inputs(path, files, manifest)
-    ready(files, pairs, reading)
-    outputs = [path.resolve() for path in (*saved, pairs, reading) if path]
-    if twice := next((path for path in outputs if outputs.count(path) > 1), None):
-        raise UserError(f"{twice} is named for two outputs. Give each its own file.")
+    for path in filter(None, (pairs, reading)):
+        check_output(path)
+    check_outputs([*saved, pairs, reading], files, [manifest])
     table = cot_analyzer.compare(files, by_variant=by_variant, measure=measure, manifest=manifest, jobs=jobs)
     for path in saved:
         table.save(path)

@@ -15,7 +15,7 @@ from cot_analyzer.terminal import printable
 if TYPE_CHECKING:
     import polars as pl
 
-    from cot_analyzer.storage.files import Sources
+    from cot_analyzer.tables.files import Sources
 
 log = logging.getLogger(__name__)
 
@@ -34,14 +34,19 @@ def _console() -> Console:
     return console
 
 
-def ready(inputs: "Sources", *outputs: Path | None) -> None:
-    """Refuses an output that cannot be written or would replace an input, before any work is done."""
-    from cot_analyzer.storage.files import protect_inputs
-    from cot_analyzer.storage.writing import check_output
+def ready(
+    inputs: "Sources | None",
+    *outputs: Path | None,
+    tables: "Sequence[Sources | None]" = (),
+    settings: Sequence[object] = (),
+) -> None:
+    """Refuses a table that cannot be written, or would replace an input such as those rollouts, before any work."""
+    from cot_analyzer.storage.outputs import check_outputs
+    from cot_analyzer.tables.writing import check_output
 
     for out in filter(None, outputs):
         check_output(out)
-        protect_inputs(out, inputs)
+    check_outputs(outputs, inputs, tables, settings)
 
 
 def deliver(frame: "pl.DataFrame", out: Path | None, shown: Sequence[str]) -> None:
@@ -53,7 +58,7 @@ def deliver_batches(frames: "Iterable[pl.DataFrame]", out: Path | None, shown: S
     """For a table that is too large to hold."""
     import polars as pl
 
-    from cot_analyzer.storage.writing import write_batches
+    from cot_analyzer.tables.writing import write_batches
 
     if out:
         log.info("Wrote %d rows to %s.", write_batches(frames, out), out)

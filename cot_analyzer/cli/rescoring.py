@@ -30,7 +30,7 @@ def rescore(
 ) -> None:
     """Add logprobs to text-only traces, or replays to cases, by a forward pass."""
     from cot_analyzer.api.rescoring import rescoring
-    from cot_analyzer.storage.writing import write_batches
+    from cot_analyzer.tables.writing import write_batches
 
     servers = ServerOptions(tuple(url or ()), concurrency, timeout, retries, patience)
     with rescoring(files, out, llm, engine, servers, recipe, manifest, replay) as batches:

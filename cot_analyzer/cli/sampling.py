@@ -27,7 +27,7 @@ def perturb(
     patience: options.Patience = None,
 ) -> None:
     """Write variants of each problem that a robust solver would answer just as well."""
-    ready([problems], out)
+    ready(None, out, tables=[problems], settings=[recipe])
     table = cot_analyzer.perturb(
         Path(problems) if isinstance(problems, str) else problems,
         seed=seed,

@@ -23,6 +23,14 @@ _OPTIONS = {
         _PAIRS,
         Option("--set", metavar="OURS=VALUE", help="Give every row this value; repeatable.", rich_help_panel=_PANEL),
     ],
+    "source": Annotated[
+        str | None,
+        Option(
+            "--format",
+            help="rollouts, api, inspect, lm-eval or predictions. Default: what the first row shows.",
+            rich_help_panel=_PANEL,
+        ),
+    ],
     "skip_bad_rows": Annotated[
         bool, Option("--skip-bad-rows", help="List rows that cannot be read, and go on.", rich_help_panel=_PANEL)
     ],
@@ -37,12 +45,16 @@ def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
         return command
 
     @wraps(command)
-    def extended(*, column: _PAIRS, constant: _PAIRS, skip_bad_rows: bool, **given: Any) -> None:
-        if column or constant or skip_bad_rows:
+    def extended(
+        *, column: _PAIRS, constant: _PAIRS, source: str | None = None, skip_bad_rows: bool, **given: Any
+    ) -> None:
+        if column or constant or source or skip_bad_rows:
             columns, values = _pairs("--column", column), _pairs("--set", constant)
             # Without labels, the user's own table is the pool.
             name = argument if given[argument] else "features"
-            given[name] = cot_analyzer.Table(given[name], columns=columns, values=values, skip_bad_rows=skip_bad_rows)
+            given[name] = cot_analyzer.Table(
+                given[name], columns=columns, values=values, skip_bad_rows=skip_bad_rows, format=source
+            )
         command(**given)
 
     added = [
@@ -50,6 +62,7 @@ def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
             name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=False if name == "skip_bad_rows" else None
         )
         for name, kind in _OPTIONS.items()
+        if name != "source" or argument == "files"
     ]
     extended.__signature__ = signature.replace(parameters=[*signature.parameters.values(), *added])  # type: ignore[attr-defined]
     extended.__annotations__ = command.__annotations__ | _OPTIONS

@@ -13,8 +13,8 @@ from cot_analyzer.codabench.entry import EMBEDDER_FOLDER, SETTINGS_FILE
 from cot_analyzer.errors import UserError
 from cot_analyzer.featurize.declaration import EMBEDDER, SPACY
 from cot_analyzer.learning.classifier import MODEL_FILE, Classifier
-from cot_analyzer.storage.atomic import replacing
 from cot_analyzer.storage.embeddings import load_embedder
+from cot_analyzer.tables.atomic import replacing
 
 BUNDLE_FORMAT = 1
 TRACKS = ("main", "small")

@@ -48,6 +48,8 @@ MIN_TOKENS = 16
 SPARE_VARIANTS = 4
 # How long a process that is ending waits for work that ran past its deadline.
 EXIT_SECONDS = 2.0
+# Their usual values were measured at the recipe's cap, so under a lower one they would tell only that it is lower.
+_ONLY_AT_FULL_CAP = {name for name, f in FEATURES.items() if f.per_llm and not (f.for_unfinished or f.of_problem)}
 
 
 class _Plan(NamedTuple):
@@ -119,7 +121,9 @@ class Entry:
     ) -> None:
         with _noting(troubles), self._busy:
             model_id = next(iter(cases)).model_id
-            recipe = self._recipe(model_id)
+            full = self._recipe(model_id)
+            recipe = self._budget.fitted(full, len(cases)) if len(cases) > 1 else full
+            is_shallow = recipe.sampling.max_tokens < full.sampling.max_tokens
             plans = []
             for key, text in cases.items():
                 with _noting(troubles):
@@ -133,11 +137,12 @@ class Entry:
                 count = max(1, prober.batch_size // max(len(plan.jobs) for plan in plans))
                 turn, now = plans[:count], self._clock()
                 until = now + (deadline - now) / math.ceil(len(plans) / count) - scoring * len(turn)
-                jobs, spare = [job for plan in turn for job in plan.jobs], [job for plan in turn for job in plan.spare]
-                probed = prober.run(jobs, until, spare)
+                # In a batch with others, a problem whose traces are short has no steps of its own to spare.
+                spare = turn[0].spare if len(cases) == 1 else []
+                probed = prober.run([job for plan in turn for job in plan.jobs], until, spare)
                 for key in dict.fromkeys(rollout.key for rollout, _ in probed):
                     with _noting(troubles):
-                        done[key] = self._score([one for one in probed if one.rollout.key == key])
+                        done[key] = self._score([one for one in probed if one.rollout.key == key], is_shallow)
                 plans = plans[count:]
 
     def _recipe(self, model_id: str) -> Recipe:
@@ -159,7 +164,7 @@ class Entry:
     def _embedder(self) -> PlainEmbedder | None:
         return PlainEmbedder(self._folder / EMBEDDER_FOLDER) if self._classifier.needs(EMBEDDER) else None
 
-    def _score(self, probed: list[Probed]) -> Analysis:
+    def _score(self, probed: list[Probed], is_shallow: bool) -> Analysis:
         rollouts = [rollout for rollout, _ in probed]
         case, vectors = Case(rollouts), None
         if self._embedder:
@@ -167,7 +172,8 @@ class Entry:
             vectors = dict(zip(texts, self._embedder(texts), strict=True))
         values = extract(case, self._classifier.groups, vectors)
         if all(one.shortfall == 1 for one in probed):
-            return Analysis(self._probability(case.key, values, count_answers(case)), values, rollouts)
+            unused = _ONLY_AT_FULL_CAP if is_shallow else ()
+            return Analysis(self._probability(case.key, values, count_answers(case), unused), values, rollouts)
         # Where nothing got as far as an answer, the fault is the clock's, and the traces alone decide.
         counts = count_answers(case) if any(trace.vote for trace in case.probes) else None
         answered = any(rollout.forced_answers or rollout.finish_reason == "stop" for rollout in rollouts)
@@ -177,9 +183,7 @@ class Entry:
             )
         else:
             print("cot-analyzer: the clock stopped traces before the token cap", file=sys.stderr)
-        # Usual values were measured at the full cap, so beside them most features would tell the machine's speed.
-        unused = {name for name, f in FEATURES.items() if f.per_llm and not (f.for_unfinished or f.of_problem)}
-        return Analysis(self._probability(case.key, values, counts, unused), values, rollouts)
+        return Analysis(self._probability(case.key, values, counts, _ONLY_AT_FULL_CAP), values, rollouts)
 
     def _fall_back(self, key: CaseKey, problem: str, cause: str) -> Analysis:
         """A classifier that reads the problem's length judges by that, and any other gives even odds."""

@@ -1,6 +1,7 @@
 """A choice of an OpenAI-style chat or text completion, as a generation."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,19 @@ from cot_analyzer.records import Floats
 TokenColumns = tuple[tuple[str, ...] | None, Floats | None, Floats | None]
 # A marker in a call's code, such as </think>, is escaped as JSON allows, so that it is not read as the trace's own.
 _MARKER_START = regex.compile(r"<(?=/|\||think>|tool_)")
+_THINKING_BLOCKS = ("thinking", "reasoning")
+# Each provider's words, in lower case, for a reply that a limit cut off, and for one that came to its end.
+CUT_OFF = (
+    *("length", "max_tokens", "max_output_tokens", "max_new_tokens", "limit", "token_limit", "incomplete"),
+    *("model_length", "model_context_window_exceeded"),
+)
+_ENDED = ("eos", "eos_token", "end_turn", "stop_sequence", "complete", "completed")
+# And for one that the server gave up on or withheld, which says nothing of the LLM.
+ABANDONED = ("abort", "error", "insufficient_system_resource")
+GIVEN_UP = (
+    *(*ABANDONED, "failed", "cancelled", "in_progress", "queued", "content_filter", "refusal"),
+    *("safety", "recitation", "blocklist", "prohibited_content", "spii", "other"),
+)
 
 
 def read_choice(choice: Mapping[str, Any], keep: int | None = None) -> Generation:
@@ -27,26 +41,44 @@ def read_choice(choice: Mapping[str, Any], keep: int | None = None) -> Generatio
         for call in message.get("tool_calls") or ():
             spelled = _MARKER_START.sub(r"\\u003c", json.dumps(call.get("function"), ensure_ascii=False))
             text += well_formed(f"\n<tool_call>{spelled}</tool_call>")
-        reasoning = message.get("reasoning") or message.get("reasoning_content")
+        reasoning = thinking_of(message)
     else:
-        text, reasoning = message_text(choice["text"]), None
+        text, reasoning = message_text(choice["text"]), ""
     tokens, sampled, top = read_logprobs(choice.get("logprobs") or {})
     ids = choice.get("token_ids")
     return Generation(
         text=text,
-        finish_reason=choice.get("finish_reason"),
+        finish_reason=finish_reason_of(choice.get("finish_reason")),
         tokens=tokens,
         logprobs=sampled,
         top_logprobs=top[:, :keep] if top is not None else None,
-        reasoning=message_text(reasoning) or None,
+        reasoning=reasoning or None,
         token_ids=tuple(ids) if ids else None,
     )
 
 
+def finish_reason_of(word: str | None) -> str | None:
+    """`length` or `stop` for any provider's word for those."""
+    word = well_formed(word or "").lower()
+    return "length" if word in CUT_OFF else "stop" if word in _ENDED else word or None
+
+
+def thinking_of(message: Mapping[str, Any]) -> str:
+    """From a field of its own, from MiniMax's and OpenRouter's details, or from blocks of the content."""
+    for name in ("reasoning", "reasoning_content", "thinking"):
+        if message.get(name):
+            return message_text(message[name])
+    content = message.get("content")
+    blocks = [block for block in content if block.get("type") in _THINKING_BLOCKS] if isinstance(content, list) else []
+    blocks = blocks or message.get("reasoning_details") or []
+    texts = (next(filter(None, map(block.get, (*_THINKING_BLOCKS, "text", "summary"))), "") for block in blocks)
+    return "\n\n".join(filter(None, map(message_text, texts)))
+
+
 def message_text(content: object) -> str:
-    """Content is text, null, or a list of parts."""
+    """Content is text, null, or a list of parts. Those that hold thinking are left out."""
     if isinstance(content, list):
-        content = "".join(part.get("text") or "" for part in content)
+        content = "".join(part.get("text") or "" for part in content if part.get("type") not in _THINKING_BLOCKS)
     if content is not None and not isinstance(content, str):
         raise TypeError(f"expected text, found {type(content).__name__}")
     return well_formed(content or "")
@@ -63,6 +95,12 @@ def read_logprobs(logprobs: Mapping[str, Any]) -> TokenColumns:
         tokens = [token_text(entry.get("token"), entry.get("bytes")) for entry in entries]
         sampled = [entry.get("logprob") for entry in entries]
         rows = [candidate_logprobs(entry.get("top_logprobs")) for entry in entries]
+        if has_probabilities(logprobs):
+            tokens = [
+                token or well_formed(entry.get("content") or "") for token, entry in zip(tokens, entries, strict=True)
+            ]
+            sampled = [_log(entry) for entry in entries]
+            rows = [[_log(each) for each in entry.get("top_probs") or entry.get("probs") or ()] for entry in entries]
     elif sampled := logprobs.get("token_logprobs") or []:
         tokens = logprobs.get("tokens") or []
         rows = [candidate_logprobs(row) for row in logprobs.get("top_logprobs") or ()]
@@ -75,6 +113,15 @@ def read_logprobs(logprobs: Mapping[str, Any]) -> TokenColumns:
         clean_sampled(np.array(sampled, dtype=np.float64)),
         clean_top(pad_rows(rows)),
     )
+
+
+def has_probabilities(logprobs: Mapping[str, Any]) -> bool:
+    """Whether they are llama.cpp's probabilities, which it takes after its sampling filters."""
+    return any("prob" in entry or "probs" in entry for entry in (logprobs.get("content") or ())[:1])
+
+
+def _log(entry: Mapping[str, Any]) -> float | None:
+    return math.log(entry["prob"]) if entry.get("prob") else None
 
 
 def candidate_logprobs(candidates: Mapping[str, Any] | Sequence[Any] | None) -> list[float | None]:

@@ -34,7 +34,7 @@ class Case:
 
     @cached_property
     def guesses(self) -> Guesses:
-        return Guesses(self.originals)
+        return Guesses(self.originals, self.variants)
 
     @cached_property
     def readable(self) -> list[Trace]:

@@ -13,7 +13,7 @@ def cut_short(rollout: Rollout, tokens: int) -> Rollout:
     if trace.offsets is None:
         end = tokens * CHARS_PER_TOKEN
     else:
-        end = int(trace.offsets[tokens]) if tokens < len(trace.offsets) else len(trace.text)
+        end = max(int(trace.offsets[tokens]), 0) if tokens < len(trace.offsets) else len(trace.text)
     if end >= len(trace.text):
         return rollout
     return replace(

@@ -15,20 +15,24 @@ STOCK_ANSWERS = frozenset(map(answer_key, ("0", "1", "10", "100")))
 
 
 class Guesses:
-    """The stock answers, and what a trace or an original said early on, unless an original finishes with it."""
+    """The stock answers, and what a trace or an original said early on, unless an original finishes with it.
 
-    def __init__(self, originals: Sequence[Trace]) -> None:
+    If no original finishes, the variants that do stand in.
+    """
+
+    def __init__(self, originals: Sequence[Trace], variants: Sequence[Trace] = ()) -> None:
         early = {trace.forced[0] for trace in originals if _was_asked_early(trace)}
-        self._finished = {trace.vote for trace in originals if trace.answer}
+        finished = [trace for trace in originals if trace.answer] or [trace for trace in variants if trace.answer]
+        self._finished = {trace.vote for trace in finished}
         self._shared = STOCK_ANSWERS | early
 
     def includes(self, answer: str | None, trace: Trace) -> bool:
-        """Whether this forced answer of the trace, as a key, is a guess. It is none if the trace computes it."""
+        """Whether this forced answer of the trace, as a key, is a guess. Not if the trace computes or states it."""
         is_suspect = answer in self._shared or (_was_asked_early(trace) and answer == trace.forced[0])
         if answer is None or answer in self._finished or not is_suspect:
             return False
         computed = trace.computed[-1:] if answer in STOCK_ANSWERS else trace.computed
-        return answer not in computed
+        return answer not in computed and answer not in trace.stated
 
     def without(self, traces: Sequence[Trace]) -> list[Trace]:
         """The traces that do not end on a guess."""

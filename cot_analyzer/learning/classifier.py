@@ -42,6 +42,8 @@ UNKNOWN_LLM_TRACE_BOUND = 0.25
 UNBROKEN_BOUND = 0.8
 # A case without an answer to keep gets this share of its probability, so it never looks even unsure.
 UNSOLVED_SHARE = 0.3
+# Just under even odds.
+ANSWERLESS_BOUND = -0.05
 _ONLY_IN_FORMAT_ONE = ("weights", "intercept", "slope")
 _NOT_IN_FORMAT_ONE = ("prior", "kinds", "trees_without_variants", "for_unfinished", "knows_solved")
 
@@ -138,12 +140,15 @@ class Classifier:
         if counts is None:
             counts = [counts_from_features(dict(zip(FEATURES, row, strict=True))) for row in values.tolist()]
         traces = self.assess_traces(values, llms, unused)
-        log_odds = traces.log_odds + np.array([self.prior.log_odds(each) for each in counts])
-        log_odds = bounded(log_odds, np.array([each.is_unbroken for each in counts], dtype=np.bool_))
         unsolved = np.array([not each.is_solved for each in counts], dtype=np.bool_)
         excused = unsolved & is_cut_off(values) & self.knows_solved
-        # Without an answer that leads, a case is at best unsure.
-        return traces._replace(log_odds=-bounded(-log_odds, excused), unsolved=unsolved & ~excused)
+        # With no answer at all, variants have none to lose, and the case is not called robust.
+        answerless = excused & np.array([not each.voters.kept for each in counts], dtype=np.bool_)
+        log_odds = traces.log_odds + np.where(answerless, 0, [self.prior.log_odds(each) for each in counts])
+        log_odds = bounded(log_odds, np.array([each.is_unbroken for each in counts], dtype=np.bool_))
+        # With none that leads, it is at best unsure.
+        log_odds = np.minimum(-bounded(-log_odds, excused), np.where(answerless, ANSWERLESS_BOUND, np.inf))
+        return traces._replace(log_odds=log_odds, unsolved=unsolved & ~excused)
 
     def assess_traces(self, values: Floats, llms: Sequence[str], unused: Collection[str] = ()) -> Assessment:
         """The trees' part alone. Evidence outside the training range counts for less."""

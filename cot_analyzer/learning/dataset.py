@@ -19,6 +19,8 @@ from cot_analyzer.records import CaseKey, Floats
 log = logging.getLogger(__name__)
 
 MIN_PER_CLASS = 4
+# What the fingerprint of a text starts with, by whether its file gave the sample's number.
+NUMBERED, UNNUMBERED = "n", "u"
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class FeatureRow:
     recipe: str | None = field(default=None, compare=False)
     """As JSON, if the rollouts came from a run."""
     counts: AnswerCounts | None = field(default=None, compare=False)
+    texts: frozenset[str] = field(default=frozenset(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class LabelRow:
     fingerprints: frozenset[str] = frozenset()
     drawn: bool = False
     """Whether it labels one of several draws from a pool's case."""
+    texts: frozenset[str] = frozenset()
 
 
 Pair = tuple[FeatureRow, LabelRow]
@@ -151,6 +155,17 @@ def _unpadded(key: CaseKey) -> CaseKey:
     return key._replace(problem_id=key.problem_id.lstrip("0"))
 
 
+def share_rollouts(one: frozenset[str], other: frozenset[str]) -> bool:
+    """By their fingerprints. Equal texts are two samples only if both sides had numbers of their own for them."""
+
+    def texts(marks: frozenset[str], *kinds: str) -> set[str]:
+        return {mark[1:] for mark in marks if mark.startswith(kinds)}
+
+    same = {mark for mark in one & other if not mark.startswith(NUMBERED)}
+    mixed = texts(one, UNNUMBERED) & texts(other, NUMBERED) or texts(one, NUMBERED) & texts(other, UNNUMBERED)
+    return bool(same or mixed)
+
+
 def join(features: Sequence[FeatureRow], labels: Sequence[LabelRow]) -> list[Pair]:
     """The cases that have both, in a fixed order. A label's problem text may stand in for its id."""
     decided = [label for label in labels if label.is_robust is not None]
@@ -162,7 +177,12 @@ def join(features: Sequence[FeatureRow], labels: Sequence[LabelRow]) -> list[Pai
             f"No label matches a case. A label is for {tuple(decided[0].key)}, and the features are for cases such "
             f"as {tuple(features[0].key)}: model_id, reasoning_effort and problem_id must all be equal."
         )
-    if leaky := [key for key, (row, label) in pairs.items() if row.fingerprints & label.fingerprints]:
+    leaky = [
+        key
+        for key, (row, label) in pairs.items()
+        if share_rollouts(row.fingerprints | row.texts, label.fingerprints | label.texts)
+    ]
+    if leaky:
         raise UserError(
             f"In {len(leaky)} cases, such as {leaky[0].problem_id} of {leaky[0].model_id}, the features and the "
             "label come from the same rollouts, so the features would just recompute the label. Run "

@@ -11,6 +11,7 @@ from cot_analyzer.featurize.extract import GROUP_OF, describe_evidence
 from cot_analyzer.featurize.measurement import Measurement
 from cot_analyzer.learning.classifier import Assessment, Classifier
 from cot_analyzer.learning.dataset import feature_matrix, llm_name
+from cot_analyzer.learning.inputs import WHOLE_LENGTH, is_cut_off
 from cot_analyzer.learning.reasons import Influence, Reason, from_counts, from_traces
 from cot_analyzer.learning.witness import Witness
 from cot_analyzer.learning.wording import SEPARATOR, in_words
@@ -82,12 +83,16 @@ def _judge_batch(model: Classifier, llms: list[str], cases: list[Measurement], p
     all_counts = [each.counts or counts_from_features(each.values) for each in cases]
     values = feature_matrix([each.values for each in cases])
     found, knows = model.assess(values, llms, counts=all_counts), model.knows(values, llms).tolist()
+    cut_off = is_cut_off(values)
     for row, p_robust in enumerate(found.probability(prior).tolist()):
         counts, known = all_counts[row], knows[row]
         unsolved = bool(found.unsolved[row]) if model.prior else not counts.is_solved
         records = from_counts(counts)
         if not unsolved:
             influences = _influences(model, found, row, p_robust)
+            if cut_off[row]:
+                # The estimate mostly tells the trees how deep the cap was, which is no reason.
+                influences = [each for each in influences if each.feature != WHOLE_LENGTH]
             records += from_traces(influences, cases[row].values, known, bool(counts.original))
         yield Verdict(
             p_robust=p_robust,

@@ -1,1 +1,1 @@
-"""Readers for the formats that users bring, and writers for ours."""
+"""Our own stores: rollouts by case, runs, tables of cases, and caches."""

@@ -9,15 +9,16 @@ from cot_analyzer.errors import UserError
 from cot_analyzer.featurize.counting import AnswerCounts, counts_from_features
 from cot_analyzer.featurize.extract import FEATURE_VERSION, FEATURES
 from cot_analyzer.hashing import problem_id_of
-from cot_analyzer.learning.dataset import FeatureRow, LabelRow
+from cot_analyzer.learning.dataset import NUMBERED, UNNUMBERED, FeatureRow, LabelRow
 from cot_analyzer.records import CaseKey, Rollout
-from cot_analyzer.storage.files import TABLE_ENDINGS, Input, Sources, ending, expand
-from cot_analyzer.storage.rollout_rows import read_key
-from cot_analyzer.storage.rows import Row
-from cot_analyzer.storage.skipping import BadRows
-from cot_analyzer.storage.tables import FORMAT_VERSION, scan_rows
+from cot_analyzer.sources.rollout_rows import read_key
+from cot_analyzer.tables.files import TABLE_ENDINGS, Input, Sources, ending, expand
+from cot_analyzer.tables.formats import FORMAT_VERSION, scan_rows
+from cot_analyzer.tables.rows import Row
+from cot_analyzer.tables.skipping import BadRows
 
 FINGERPRINTS = "rollout_fingerprints"
+TEXT_FINGERPRINTS = "text_fingerprints"
 ANSWER_COUNTS = "answer_counts"
 _COLUMNS = (*CaseKey._fields, "problem", "is_robust", "max_drop", "group", "source", "families")
 
@@ -30,6 +31,17 @@ def provenance(rollouts: Sequence[Rollout]) -> dict[str, object]:
         FINGERPRINTS: " ".join(sorted(f"r{rollout.fingerprint}" for rollout in rollouts)),
         "cot_format": FORMAT_VERSION,
     }
+
+
+def text_fingerprints(rollouts: Sequence[Rollout]) -> dict[str, str]:
+    """The column by which a leak shows where a file gave no sample numbers."""
+    marks = {(NUMBERED if rollout.is_numbered else UNNUMBERED) + rollout.text_fingerprint for rollout in rollouts}
+    return {TEXT_FINGERPRINTS: " ".join(sorted(marks))}
+
+
+def fingerprints_of(rollouts: Sequence[Rollout]) -> frozenset[str]:
+    """Of both columns."""
+    return frozenset(f"{provenance(rollouts)[FINGERPRINTS]} {text_fingerprints(rollouts)[TEXT_FINGERPRINTS]}".split())
 
 
 def holds_features(item: Input) -> bool:
@@ -71,7 +83,8 @@ def _add_features(found: dict[CaseKey, FeatureRow], row: Row) -> None:
         problem_hash=row.word("problem_hash"),
         group=row.word("group"),
         embedder=row.word("embedder"),
-        fingerprints=_prints(row),
+        fingerprints=_prints(row, FINGERPRINTS),
+        texts=_prints(row, TEXT_FINGERPRINTS),
         recipe=row.text("recipe"),
         counts=_counts(row, known),
     )
@@ -105,7 +118,8 @@ def _add_label(found: dict[CaseKey, LabelRow], item: Input, row: Row) -> None:
         group=row.word("group"),
         families=tuple(filter(None, (row.word("families") or "").split(","))),
         source=row.word("source") or item.short_name,
-        fingerprints=_prints(row),
+        fingerprints=_prints(row, FINGERPRINTS),
+        texts=_prints(row, TEXT_FINGERPRINTS),
     )
     earlier = found.get(key)
     if earlier and None not in (earlier.is_robust, label.is_robust) and earlier.is_robust != label.is_robust:
@@ -130,8 +144,8 @@ def _read(sources: Sources, what: str, add: Callable[[Input, Row], None]) -> Non
         raise UserError(f"There is no table of {what} in {sources}.")
 
 
-def _prints(row: Row) -> frozenset[str]:
-    return frozenset((row.word(FINGERPRINTS) or "").split())
+def _prints(row: Row, column: str) -> frozenset[str]:
+    return frozenset((row.word(column) or "").split())
 
 
 def _name(key: CaseKey) -> str:

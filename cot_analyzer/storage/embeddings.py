@@ -1,5 +1,6 @@
 """A sentence-transformers model behind a disk cache."""
 
+import logging
 import threading
 from collections.abc import Sequence
 from functools import cache
@@ -15,6 +16,8 @@ from cot_analyzer.records import Floats
 from cot_analyzer.storage.cache import LOCK_SECONDS as LOCK_SECONDS
 from cot_analyzer.storage.cache import DiskCache
 from cot_analyzer.storage.cache import cache_folder as cache_folder
+
+log = logging.getLogger(__name__)
 
 BATCH_SIZE = 64
 
@@ -55,6 +58,7 @@ class CachedEmbedder:
     def __init__(self, name: str) -> None:
         self._name = name
         self._cache = DiskCache(f"embeddings-v1-{embedder_identity(name)}")
+        self._has_noted = False
 
     def __call__(self, texts: Sequence[str]) -> Floats:
         keys = {text: digest(text, length=32) for text in texts}
@@ -63,7 +67,16 @@ class CachedEmbedder:
             with _encoding:
                 model = load_embedder(self._name)
                 encoded = model.encode(new, batch_size=BATCH_SIZE, normalize_embeddings=True, show_progress_bar=False)
+                self._note_cut_texts(model, new)
             made = {keys[text]: row.astype("<f4").tobytes() for text, row in zip(new, encoded, strict=True)}
             self._cache.put(made)
             vectors |= made
         return np.array([np.frombuffer(vectors[keys[text]], "<f4") for text in texts], dtype=np.float64)
+
+    def _note_cut_texts(self, model: Any, texts: Sequence[str]) -> None:
+        """Steps are shortened before they get here, so only a problem can be too long."""
+        limit = model.max_seq_length or 0
+        long = (text for text in texts if limit and len(text) > limit and not self._has_noted)
+        if any(len(model.tokenizer.tokenize(text)) > limit for text in long):
+            log.warning("A problem was cut to the %d tokens that the embedder reads, for `problem_distance`.", limit)
+            self._has_noted = True

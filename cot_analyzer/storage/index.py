@@ -13,7 +13,7 @@ from typing import NamedTuple
 from cot_analyzer.errors import UserError
 from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.records import ORIGINAL, CaseKey, Rollout
-from cot_analyzer.storage.rollout_rows import UNNUMBERED
+from cot_analyzer.sources.rollout_rows import UNNUMBERED
 from cot_analyzer.traces.sameness import answer_key
 from cot_analyzer.traces.values import canonical
 

@@ -19,7 +19,7 @@ _PACKAGE = Path(__file__).parent.parent
 _CODE = ("*.py", "traces/*.py", "featurize/*.py", "perturbations/*.py")
 _BULK = ("text", "reasoning", "logprobs", "top_logprobs")
 # What no feature reads. Any field that is added later counts unless it is listed here.
-_UNREAD = ("gold", "role", "group", "seconds")
+_UNREAD = ("gold", "role", "group", "seconds", "is_numbered")
 
 
 @cache

@@ -15,7 +15,7 @@ from cot_analyzer.figures import COLOURS, Picture, as_text
 from cot_analyzer.learning.dataset import Dataset
 from cot_analyzer.learning.fit import balanced_weights
 from cot_analyzer.learning.validation import OURS, Prediction
-from cot_analyzer.storage.atomic import replacing
+from cot_analyzer.tables.atomic import replacing
 
 RELIABILITY_BINS = 8
 MAX_BARS = 20

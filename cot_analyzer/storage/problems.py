@@ -11,11 +11,11 @@ from cot_analyzer.perturbations.problem import Problem
 from cot_analyzer.perturbations.templates import Template
 from cot_analyzer.recipe import read_toml
 from cot_analyzer.records import ORIGINAL, Variant
-from cot_analyzer.storage.files import Input, Sources, expand
-from cot_analyzer.storage.mapping import ColumnMap
-from cot_analyzer.storage.rollout_rows import OPTION_COLUMNS, gold_of, keeps_answer, perturbation_of, with_option_column
-from cot_analyzer.storage.rows import Row
-from cot_analyzer.storage.skipping import BadRows
+from cot_analyzer.sources.rollout_rows import OPTION_COLUMNS, gold_of, keeps_answer, perturbation_of, with_option_column
+from cot_analyzer.tables.files import Input, Sources, ending, expand
+from cot_analyzer.tables.mapping import ColumnMap
+from cot_analyzer.tables.rows import Row
+from cot_analyzer.tables.skipping import BadRows
 from cot_analyzer.traces.question import question_of
 from cot_analyzer.traces.values import canonical
 
@@ -70,7 +70,7 @@ def _add_variant(owners: Problems, row: Row) -> None:
 
 
 def _rows(item: Input, bad: BadRows) -> Iterator[Row]:
-    if not (isinstance(item.source, Path) and item.source.suffix == ".toml"):
+    if not (isinstance(item.source, Path) and ending(item.source) == ".toml"):
         yield from bad.rows(item, _COLUMNS)
         return
     tables = read_toml(item.source).get("problems")

@@ -13,14 +13,15 @@ from typing import overload
 
 from cot_analyzer.errors import UserError
 from cot_analyzer.records import CONFIRM, LABEL, PROBE, CaseKey, Rollout
-from cot_analyzer.storage.api_replies import Joiner, Reply
-from cot_analyzer.storage.files import Input, Source, Sources, expand
+from cot_analyzer.sources.api_replies import Reply
+from cot_analyzer.sources.joining import Joiner
+from cot_analyzer.sources.reading import entries
 from cot_analyzer.storage.index import Card, check_ids, distinct, numbered, report_blanks, without_repeats
-from cot_analyzer.storage.run.folder import BOOKKEEPING
+from cot_analyzer.storage.run.folder import BOOKKEEPING, PARTS
 from cot_analyzer.storage.run.record import RUN_FILE
-from cot_analyzer.storage.skipping import BadRows
-from cot_analyzer.storage.sources import entries
 from cot_analyzer.storage.spool import Spool, open_spool
+from cot_analyzer.tables.files import Input, Source, Sources, expand
+from cot_analyzer.tables.skipping import BadRows
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,7 @@ class Rollouts(Sequence[Rollout]):
             return Rollouts(self._spool, self.cards[index])
         card = self.cards[index]
         rollout: Rollout = self._spool.get(card.place)
-        return rollout if rollout.sample == card.sample else replace(rollout, sample=card.sample)
+        return rollout if rollout.sample == card.sample else replace(rollout, sample=card.sample, is_numbered=False)
 
     def batches(self) -> Iterator["Rollouts"]:
         """In order, each small enough to hold as a table."""
@@ -150,7 +151,7 @@ def read_cases(sources: Sources, role: str | None, manifest: Source | None = Non
 
 
 def _index(sources: Sources, manifest: Source | None, spool: Spool, role: str | None) -> list[Card]:
-    inputs = [item for item in expand(sources) if not _is_bookkeeping(item)]
+    inputs = [item for item in expand(sources) if not is_bookkeeping(item)]
     joiner, bad = Joiner(manifest), BadRows()
     # A reply's request may come later in the input, so replies wait on the spool until all is read.
     found: list[Card | tuple[Input, int]] = []
@@ -170,6 +171,8 @@ def _index(sources: Sources, manifest: Source | None, spool: Spool, role: str | 
             elif entry:
                 failures.append(entry)
         if not used and len(bad) == bad_before:
+            if item.path and item.path.match(PARTS) and item.path.with_name(RUN_FILE).exists():
+                raise UserError(f"{item} is damaged: it has no rollouts. Restore it, or delete it and resume the run.")
             skipped.append(str(item))
     cards: list[Card] = []
     for waiting in found:
@@ -203,7 +206,7 @@ def _has_role(rollout: Rollout | Card, role: str | None) -> bool:
     return role is None or rollout.role in (role, None)
 
 
-def _is_bookkeeping(item: Input) -> bool:
+def is_bookkeeping(item: Input) -> bool:
     path = item.source
     return isinstance(path, Path) and path.name in BOOKKEEPING and path.with_name(RUN_FILE).exists()
 

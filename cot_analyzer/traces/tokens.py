@@ -5,12 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from cot_analyzer.dialects import shows_thinking
 from cot_analyzer.traces.sections import Section
 from cot_analyzer.traces.tool_output import own_spans
 
 # Text that no token spells, such as the joint after separately returned reasoning, is at most this long.
 MAX_SKIP_CHARS = 8
 MIN_MATCHED_SHARE = 0.5
+# The offset of a token of thinking that the server left out of the text.
+HIDDEN = -1
 _BYTE_LEVEL = str.maketrans({"Ġ": " ", "▁": " ", "Ċ": "\n"})
 
 
@@ -21,6 +24,11 @@ def token_offsets(text: str, tokens: Sequence[str], sections: list[Section]) -> 
     ends mid-character is empty, and some APIs give tokens for the final reply only.
     """
     joined = "".join(tokens)
+    hidden = joined.rfind(text.strip())
+    if hidden > 0 and text.strip() and shows_thinking(joined[:hidden]) and not shows_thinking(text):
+        lengths = np.fromiter(map(len, tokens), np.int64, len(tokens))
+        ends = np.cumsum(lengths) - hidden + len(text) - len(text.lstrip())
+        return np.where(ends > 0, (ends - lengths).clip(0, len(text)), HIDDEN)
     if joined.startswith(text) or all(section.kind != "tool result" for section in sections):
         reply = next((s.start for s in sections if s.kind == "final"), 0)
         start = reply if abs(len(text) - reply - len(joined)) < abs(len(text) - len(joined)) else 0

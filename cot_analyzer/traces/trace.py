@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from cot_analyzer.numerals import numerals_in
 from cot_analyzer.records import Rollout
-from cot_analyzer.traces.answers import final_answer
+from cot_analyzer.traces.answers import candidate_answers, final_answer
 from cot_analyzer.traces.prose import Answer
 from cot_analyzer.traces.question import question_of
 from cot_analyzer.traces.sections import split_sections
 from cot_analyzer.traces.steps import Step, split_steps
-from cot_analyzer.traces.tokens import token_offsets
+from cot_analyzer.traces.tokens import HIDDEN, token_offsets
 from cot_analyzer.traces.tool_output import own_spans
 from cot_analyzer.traces.values import canonical
 
@@ -81,6 +81,11 @@ class Trace:
         return [keys[value] for value in values]
 
     @cached_property
+    def stated(self) -> set[str]:
+        """The keys of all that it boxes or calls the answer, in its thinking too."""
+        return {self._key(answer.value) for answer in candidate_answers(self.text, 0, len(self.text))}
+
+    @cached_property
     def vote(self) -> str | None:
         """Equal for traces with the same outcome."""
         return self._key(self.outcome.value) if self.outcome else None
@@ -102,7 +107,7 @@ class Trace:
         # A token belongs to the step that its last character is in: " So" opens a step, it does not end one.
         last_chars = self.offsets + (np.fromiter(map(len, self.rollout.tokens), np.int64) - 1).clip(min=0)
         last_chars = np.minimum(last_chars, np.append(np.maximum(self.offsets[1:] - 1, 0), len(self.text)))
-        last_chars = np.maximum(last_chars, self.offsets)
+        last_chars = np.where(self.offsets == HIDDEN, HIDDEN, np.maximum(last_chars, self.offsets))
         bounds = [*np.searchsorted(last_chars, [s.start for s in steps]).tolist(), len(self.offsets)]
         return [Step(*step[:-1], span) for step, span in zip(steps, pairwise(bounds), strict=True)]
 

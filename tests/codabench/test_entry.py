@@ -16,6 +16,7 @@ from cot_analyzer.engines.local_model import LocalModel
 from cot_analyzer.language import outline
 from cot_analyzer.learning.classifier import SHIPPED_FOR_BUNDLE, load_classifier
 from cot_analyzer.perturbations.outline import outline_from
+from cot_analyzer.recipe import load_recipe
 from cot_analyzer.storage.problems import read_problems
 
 PROBLEM = "Tom has 3 apples. He buys 5 more. How many apples does he have?"
@@ -121,6 +122,13 @@ def test_batches_share_the_run_and_one_model_is_freed_before_the_next(capsys):
         entry.judge(model_id, None, [f"{PROBLEM} Say {n}." for n in range(9)])
         assert machine.now <= {"a": 270, "b": 540, "c": 600}[model_id]
     assert [line for line in capsys.readouterr().err.splitlines() if FALLBACK in line and "for c" not in line] == []
+
+
+@pytest.mark.parametrize(("problems", "samples", "cap"), [(4, 8, 3072), (8, 4, 3072), (16, 2, 3072), (19, 2, 2351)])
+def test_many_problems_get_fewer_samples_before_a_lower_cap(problems, samples, cap):
+    """A call has 3600 / 7 s, and a full batch takes 1.4 × 160 s: 2.3 batches of 16 rows."""
+    fitted = Budget().fitted(load_recipe("challenge").for_llm("openai/gpt-oss-120b"), problems)
+    assert (fitted.probes.samples, fitted.sampling.max_tokens) == (samples, cap)
 
 
 def test_it_is_seeded_and_a_verdict_does_not_depend_on_its_batch():

@@ -20,7 +20,7 @@ from cot_analyzer.cli.main import app
 from cot_analyzer.engines import forward, transformers_engine
 from cot_analyzer.engines.transcripts import Transcript
 from cot_analyzer.recipe import Recipe
-from cot_analyzer.storage.rollout_rows import rollout_frame
+from cot_analyzer.sources.rollout_rows import rollout_frame
 from cot_analyzer.storage.rollouts import read_rollouts
 from cot_analyzer.traces.trace import Trace
 

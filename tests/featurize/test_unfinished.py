@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 
 import polars as pl
 import pytest
@@ -37,6 +38,8 @@ def finished(answer, *forced):
         (cut("13", "42"), [cut("42", "9")], True),
         (cut("42", "42"), [finished(42)], False),
         (cut("42", "42", text="<think>So 6 * 7 = 42. Let me check."), [], False),
+        (cut("42", "42", text="<think>So the answer is 42. Let me check."), [], False),
+        (cut("42", "42"), [replace(finished(42), perturbation="typos")], False),
         (cut("42"), [cut("42")], False),
         (cut("42", "42", every=2000), [], False),
         (cut("0"), [], True),
@@ -125,6 +128,14 @@ def test_agreement_beyond_the_guess_is_robust_and_a_shared_guess_is_not(model):
     assert "gave 204 all 8 times (8 were cut off and forced to answer)" in reached["reasons"]
     assert "gave no answer in 8 tries (8 were cut off with only a guess)" in guessed["reasons"]
     assert guessed["answer"] is None and (guessed["verdict"] == "unsolved") == (model == SHIPPED)
+
+
+def test_for_the_bundle_a_case_without_an_answer_is_not_robust_and_its_variants_lose_none():
+    guesses = [{"position": at, "answer": "24"} for at in (100, 300)]
+    row = record(model_id="Qwen/Qwen3.5-4B", text=THINKING, finish_reason="length", forced_answers=guesses)
+    variants = [record(model_id="Qwen/Qwen3.5-4B", perturbation="typos", variant=str(n)) for n in range(8)]
+    alone, beside = (score([row] * 8 + more, model=SHIPPED_FOR_BUNDLE)["p_robust"][0] for more in ([], variants))
+    assert alone == beside < 0.5
 
 
 def test_for_the_bundle_the_problems_length_decides_nothing():

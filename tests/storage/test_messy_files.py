@@ -13,13 +13,14 @@ import cot_analyzer
 from cot_analyzer import Table, UserError
 from cot_analyzer.learning.dataset import FeatureRow, LabelRow, join
 from cot_analyzer.records import CaseKey
-from cot_analyzer.storage import frame_rows, json_rows, rollouts, spool
+from cot_analyzer.sources.rollout_rows import rollout_frame
+from cot_analyzer.storage import rollouts, spool
 from cot_analyzer.storage.case_tables import read_labels
 from cot_analyzer.storage.problems import read_problems
-from cot_analyzer.storage.rollout_rows import rollout_frame
 from cot_analyzer.storage.rollouts import read_cases, read_rollouts
-from cot_analyzer.storage.tables import read_rows
-from cot_analyzer.storage.writing import write_batches, write_table
+from cot_analyzer.tables import frame_rows, json_rows
+from cot_analyzer.tables.formats import read_rows
+from cot_analyzer.tables.writing import write_batches, write_table
 
 ROWS = [
     {"model_id": "m", "problem_id": "12", "problem": "Ré 1?", "text": "a\nb", "sample": 1, "is_robust": True},

@@ -14,11 +14,11 @@ from support import DATA, SHARED, needs_shared, record, write_jsonl
 
 import cot_analyzer
 from cot_analyzer import UserError
-from cot_analyzer.storage.atomic import replacing
+from cot_analyzer.sources.rollout_rows import rollout_frame
 from cot_analyzer.storage.case_tables import read_labels
-from cot_analyzer.storage.rollout_rows import rollout_frame
 from cot_analyzer.storage.rollouts import read_cases, read_rollouts
-from cot_analyzer.storage.writing import write_table
+from cot_analyzer.tables.atomic import replacing
+from cot_analyzer.tables.writing import write_table
 
 VLLM = DATA / "vllm"
 FULL = record(

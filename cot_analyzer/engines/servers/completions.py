@@ -11,12 +11,15 @@ import msgspec
 import numpy as np
 
 from cot_analyzer.engines.base import Generation
-from cot_analyzer.engines.replies import TokenColumns, read_choice, read_logprobs, token_text, well_formed
+from cot_analyzer.engines.replies import (
+    TokenColumns,
+    finish_reason_of,
+    read_choice,
+    read_logprobs,
+    token_text,
+    well_formed,
+)
 from cot_analyzer.logprobs import MAX_LOGPROB, clean_sampled, clean_top, pad_rows
-
-# The server gave up on the request. The last is DeepSeek's.
-ABANDONED = ("abort", "error", "insufficient_system_resource")
-_FINISH_REASONS = {"eos": "stop", "max_tokens": "length", "model_length": "length"}
 
 
 class _Candidate(msgspec.Struct, gc=False):
@@ -82,11 +85,10 @@ class Completion(msgspec.Struct):
             raise ValueError(str(error)) from None
         if any(column is not None and (column > MAX_LOGPROB).any() for column in (sampled, top)):
             raise ValueError("a logprob is above zero, so these may be logits or probabilities")
-        finish_reason = well_formed(choice.finish_reason or "").lower()
         details = self.usage.completion_tokens_details if self.usage else None
         return replace(
             said,
-            finish_reason=_FINISH_REASONS.get(finish_reason, finish_reason) or None,
+            finish_reason=finish_reason_of(choice.finish_reason),
             tokens=tokens,
             logprobs=sampled,
             top_logprobs=None if top is None or not keep else top[:, :keep],

@@ -14,19 +14,19 @@ from filelock import FileLock, Timeout
 from cot_analyzer.errors import UserError
 from cot_analyzer.recipe import Recipe
 from cot_analyzer.records import Rollout
-from cot_analyzer.storage.atomic import PARTIAL, write_text
-from cot_analyzer.storage.rollout_rows import rollout_frame
+from cot_analyzer.sources.rollout_rows import rollout_frame
 from cot_analyzer.storage.run.record import RUN_FILE, RunRecord, read_record
 from cot_analyzer.storage.run.saved import SavedRollouts, columns_of
 from cot_analyzer.storage.run.variants import VARIANTS_FILE, KeptVariants
-from cot_analyzer.storage.writing import write_table
+from cot_analyzer.tables.atomic import PARTIAL, write_text
+from cot_analyzer.tables.writing import write_table
 
 REWRITES_FILE = "rewrites.json"
 FAILURES_FILE = "failures.json"
 BOOKKEEPING = (RUN_FILE, REWRITES_FILE, FAILURES_FILE, VARIANTS_FILE)
 # A finished rollout waits at most this long to be saved.
 SAVE_SECONDS = 2.0
-_PARTS = "part-*.parquet"
+PARTS = "part-*.parquet"
 
 
 def record_to_resume(path: Path) -> RunRecord | None:
@@ -34,7 +34,7 @@ def record_to_resume(path: Path) -> RunRecord | None:
     record = read_record(path)
     if record is None and (path / RUN_FILE).exists():
         raise UserError(f"{path / RUN_FILE} is not from cot-analyzer. Choose another --out.")
-    has_parts = any(path.glob(_PARTS))
+    has_parts = any(path.glob(PARTS))
     if record is None and has_parts:
         raise UserError(f"{path} holds rollouts but no {RUN_FILE} with their settings. Choose another --out.")
     return record if has_parts or (path / REWRITES_FILE).exists() else None
@@ -64,7 +64,7 @@ class RunFolder:
         self.holds_replays = all("replays" in columns_of(part) for part in self.parts()[:1])
 
     def parts(self) -> list[Path]:
-        return sorted(self.path.glob(_PARTS))
+        return sorted(self.path.glob(PARTS))
 
     def saved(self) -> SavedRollouts:
         return SavedRollouts(self.parts())

@@ -11,8 +11,8 @@ import polars as pl
 
 from cot_analyzer.errors import UserError
 from cot_analyzer.records import ORIGINAL, CaseKey, Rollout, Slot
-from cot_analyzer.storage.frame_rows import frame_rows
-from cot_analyzer.storage.rollout_rows import rollout_from_row
+from cot_analyzer.sources.rollout_rows import rollout_from_row
+from cot_analyzer.tables.frame_rows import frame_rows
 
 _QUESTION = ("perturbation", "variant", "sample", "role", "problem", "gold")
 _REPLY = ("text", "reasoning", "finish_reason", "starts_in_thinking", "keeps_answer")

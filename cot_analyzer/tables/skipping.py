@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from cot_analyzer.errors import UserError
-from cot_analyzer.storage.files import Input
-from cot_analyzer.storage.mapping import ColumnMap
-from cot_analyzer.storage.rows import Row
-from cot_analyzer.storage.tables import scan_rows
+from cot_analyzer.tables.files import Input
+from cot_analyzer.tables.formats import scan_rows
+from cot_analyzer.tables.mapping import ColumnMap
+from cot_analyzer.tables.rows import Row
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +40,7 @@ class BadRows:
                     raise row
                 mapped = mapping.apply(row)
             yield from [mapped] if mapped else []
-        if error := mapping.unmet():
-            raise error
+        mapping.check_met()
 
     def report(self, anything_read: bool) -> None:
         if self._faults and not anything_read:

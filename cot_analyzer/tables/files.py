@@ -1,19 +1,21 @@
-"""From what a user names to files, and from a file's bytes to text."""
+"""From what a user names to files and frames."""
 
+import atexit
 import glob
-import gzip
-import io
 import os
+import shutil
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TextIO
+from tempfile import mkdtemp
+from typing import Any, NamedTuple, Protocol
 
 import polars as pl
 
 from cot_analyzer.errors import UserError
-from cot_analyzer.storage.in_memory import Records, as_table
-from cot_analyzer.storage.limits import MAX_RECORD_BYTES, check_record, check_unpacked, scaled
+from cot_analyzer.tables.in_memory import Records, as_table
 
 PathLike = str | os.PathLike[str]
 
@@ -26,8 +28,21 @@ class ArrowTable(Protocol):
 
 Source = PathLike | pl.DataFrame | ArrowTable | Records | Sequence[Mapping[str, Any]]
 
-TABLE_ENDINGS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
-CHUNK_BYTES = 2**20
+TABLE_ENDINGS = (
+    ".jsonl",
+    ".ndjson",
+    ".json",
+    ".csv",
+    ".tsv",
+    ".parquet",
+    ".arrow",
+    ".feather",
+    ".xlsx",
+    ".xls",
+    ".ods",
+)
+COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+STDIN = Path("-")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +51,8 @@ class Table:
 
     `columns` maps our column names to the table's; a name such as `reply.choices.0.text` reaches into a cell.
     `values` gives a column the same value in every row. With `skip_bad_rows`, a row that cannot be read is
-    listed in a warning and left out.
+    listed in a warning and left out. `format` names the source of rollouts, in place of the one that the first row
+    shows.
     """
 
     source: Source | Iterable[Source]
@@ -44,6 +60,7 @@ class Table:
     columns: Mapping[str, str] = field(default_factory=dict)
     values: Mapping[str, object] = field(default_factory=dict)
     skip_bad_rows: bool = False
+    format: str | None = None
 
     def __str__(self) -> str:
         return str(self.source)
@@ -78,7 +95,10 @@ Sources = Source | Table | Input | Iterable[Source | Table | Input]
 
 
 def expand(sources: Sources) -> list[Input]:
-    """Files, folders and globs as files, each once per mapping. Hidden files in folders are left out."""
+    """Files, folders and globs as files, each once per mapping. Hidden files in folders are left out.
+
+    `-` is the standard input.
+    """
     inputs: list[Input] = []
     seen: set[tuple[Path, str]] = set()
     for source, table in _flat(sources, Table(())):
@@ -86,11 +106,14 @@ def expand(sources: Sources) -> list[Input]:
             inputs.append(source if isinstance(source, Input) else Input(source, True, table))
             continue
         path = Path(source).expanduser()
+        if path == STDIN or path.is_fifo() or path.is_char_device():
+            path = _saved_pipe(path)
         matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
         if not matches:
             raise UserError(f"{source}: there is no such file or folder. Check the path.")
         for file in (file for match in matches for file in _files_under(match)):
-            if (reading := (file.resolve(), repr((table.columns, table.values)))) not in seen:
+            reading = file.resolve(), repr((table.columns, table.values))
+            if reading not in seen:
                 seen.add(reading)
                 inputs.append(Input(file, file == path, table))
     return inputs
@@ -105,13 +128,6 @@ def expand_by_folder(sources: Sources) -> list[list[Input]]:
             first = files[0].path
             folders.setdefault(first.resolve().parent if first else None, []).extend(files)
     return list(folders.values())
-
-
-def protect_inputs(out: Path, *sources: Sources | None) -> None:
-    """A file that was only found in a folder may be replaced: it is the same command's earlier output."""
-    named = (item.path for given in sources if given is not None for item in expand(given) if item.named)
-    if any(path and path.resolve() == out.resolve() for path in named):
-        raise UserError(f"{out} is one of the inputs, and would be lost. Choose another --out.")
 
 
 def _flat(sources: Any, table: Table) -> Iterator[tuple[PathLike | pl.DataFrame | Records | Input, Table]]:
@@ -138,61 +154,31 @@ def _flat(sources: Any, table: Table) -> Iterator[tuple[PathLike | pl.DataFrame 
 def _files_under(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    found = (file for file in path.rglob("*") if file.is_file())
+    found = (file for file in path.rglob("*") if file.is_file() and not _describes_a_data_set(file))
     return sorted(file for file in found if not any(p.startswith(".") for p in file.relative_to(path).parts))
 
 
+def _describes_a_data_set(file: Path) -> bool:
+    """Whether Hugging Face's `save_to_disk` or `map` left it beside the rows."""
+    is_beside_rows = file.name in ("state.json", "dataset_info.json") or file.match("cache-*.arrow")
+    return file.name == "dataset_dict.json" or (is_beside_rows and file.with_name("dataset_info.json").exists())
+
+
 def ending(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    """In lower case, and before that of any compression."""
+    name = Path(path.name.lower())
+    return Path(name.stem).suffix if name.suffix in COMPRESSED else name.suffix
 
 
-def open_bytes(path: Path) -> io.BufferedReader | gzip.GzipFile:
-    with path.open("rb") as file:
-        zipped = file.read(2) == b"\x1f\x8b"
-    return gzip.GzipFile(path) if zipped else path.open("rb")
-
-
-def check_packed_size(path: Path) -> None:
-    """A gzipped file states no size that can be trusted, so it is unpacked once into nothing."""
-    with open_bytes(path) as stream:
-        unpacked = 0
-        while isinstance(stream, gzip.GzipFile) and (size := len(stream.read(CHUNK_BYTES))):
-            unpacked += size
-            check_unpacked(str(path), unpacked, packed=os.lseek(stream.fileno(), 0, os.SEEK_CUR))
-
-
-def open_text(path: Path, errors: str = "strict", newline: str | None = None) -> TextIO:
-    """UTF-8, or UTF-16 if its byte-order mark says so."""
-    stream = open_bytes(path)
-    encoding = "utf-16" if stream.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    return io.TextIOWrapper(stream, encoding=encoding, errors=errors, newline=newline)
-
-
-def bounded_lines(path: Path, text: TextIO) -> Iterator[str]:
-    """Stops at a line that is longer than a record may be, without reading all of it."""
-    number, limit = 1, scaled(MAX_RECORD_BYTES)
-    while line := text.readline(CHUNK_BYTES):
-        pieces, size = [line], len(line)
-        while (
-            len(line) == CHUNK_BYTES
-            and not line.endswith("\n")
-            and size <= limit
-            and (line := text.readline(CHUNK_BYTES))
-        ):
-            pieces.append(line)
-            size += len(line)
-        if size > limit:
-            check_record(f"{path}, line {number}", size)
-        line, pieces = "".join(pieces), []
-        yield line
-        number += 1
-
-
-def encoding_error(where: str, text: str) -> UserError | None:
-    """For text that was decoded with `surrogateescape`."""
+@cache
+def _saved_pipe(path: Path) -> Path:
+    """A copy that lasts as long as the process, since a pipe can be read only once."""
+    folder = mkdtemp(prefix="cot-analyzer-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    copy = Path(folder, "stdin" if path == STDIN else path.name)
     try:
-        text.isascii() or text.encode()
-    except UnicodeEncodeError as error:
-        byte = ord(text[error.start]) - 0xDC00
-        return UserError(f"{where}: the byte 0x{byte:02x} is not UTF-8 text. Save it as UTF-8 (Excel: CSV UTF-8).")
-    return None
+        with sys.stdin.buffer if path == STDIN else path.open("rb") as pipe, copy.open("wb") as file:
+            shutil.copyfileobj(pipe, file)
+    except OSError as error:
+        raise UserError(f"Cannot copy {path} to {folder}: {error.strerror}. TMPDIR names that place.") from error
+    return copy

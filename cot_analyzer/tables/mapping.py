@@ -7,8 +7,8 @@ from typing import Any
 import polars as pl
 
 from cot_analyzer.errors import UserError
-from cot_analyzer.storage.files import Table
-from cot_analyzer.storage.rows import Row, column_name
+from cot_analyzer.tables.files import Table
+from cot_analyzer.tables.rows import Row, column_name
 
 _ABSENT = object()
 
@@ -45,6 +45,10 @@ class ColumnMap:
     def apply(self, row: Row) -> Row:
         """A column that merely has our name never stands in for the mapped one."""
         return Row(row.where, {n: cell for n, cell in row.cells.items() if n not in self._paths} | self.cells(row))
+
+    def check_met(self) -> None:
+        if error := self.unmet():
+            raise error
 
     def unmet(self) -> UserError | None:
         """An error if no row so far has had one of the mapped columns."""

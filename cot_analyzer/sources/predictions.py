@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from cot_analyzer.records import ORIGINAL, Rollout
-from cot_analyzer.storage.rollout_rows import rollout_from_row
-from cot_analyzer.storage.rows import Row
+from cot_analyzer.sources.rollout_rows import rollout_from_row
+from cot_analyzer.tables.rows import Row
 
 _COLUMNS = {
     "model_id": "prediction_api_model",

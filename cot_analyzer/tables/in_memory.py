@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from cot_analyzer.errors import UserError
-from cot_analyzer.storage.rows import Row, column_names
+from cot_analyzer.tables.rows import Row, column_names
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,32 +8,43 @@ from pathlib import Path
 import regex
 
 from cot_analyzer.errors import UserError
-from cot_analyzer.storage.files import bounded_lines, encoding_error, open_text
-from cot_analyzer.storage.limits import MAX_CELL_CHARS, scaled, too_large
-from cot_analyzer.storage.rows import Row, column_name, column_names, headers_for
-from cot_analyzer.storage.writing import unguard_cell
+from cot_analyzer.tables.limits import MAX_CELL_CHARS, scaled, too_large
+from cot_analyzer.tables.rows import (
+    HEADER_SEARCH_LINES,
+    Row,
+    column_name,
+    column_names,
+    header_index,
+    headers_for,
+    known_names,
+)
+from cot_analyzer.tables.streams import bounded_lines, encoding_error, open_text
+from cot_analyzer.tables.writing import unguard_cell
 
-HEADER_SEARCH_LINES = 20
 MAX_HEADER_CHARS = 100_000
 _DELIMITERS = ",;\t|"
 _NAMES = ("id", "problem_id", "model_id")
 # What ends a table that was copied from a chat.
 _FENCE = "```"
+_THOUSANDS_OR_DECIMAL = regex.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")  # 1.200
+_DECIMAL_COMMA = regex.compile(r"-?(?:\d+,\d+|\d{1,3}(?:\.\d{3})+,\d+|\d{1,3}(?:\.\d{3}){2,})")  # 12,5 or 1.200,5
 
 
 def csv_rows(path: Path, known: Collection[str]) -> Iterator[Row | UserError]:
-    """`known` are column names by which to find the header."""
-    with open_text(path, errors="surrogateescape") as text:
-        head = list(islice(bounded_lines(path, text), HEADER_SEARCH_LINES))
-    if not any(line.strip() for line in head):
-        return
-    skipped, delimiter = _find_header(head, known)
-    # A cell's first space and its carriage returns are the user's text, unless the header shows them to be layout.
-    spaced = f"{delimiter} " in head[skipped]
+    """`known` are column names by which to find the header, and its delimiter."""
     with open_text(path, errors="surrogateescape", newline="") as text:
-        unix = not any(line.endswith(("\r", "\r\n")) for line in islice(bounded_lines(path, text), skipped + 1))
-    with open_text(path, errors="surrogateescape", newline="\n" if unix else None) as text:
-        records = _records(path, _Lines(bounded_lines(path, text), skipped), delimiter, spaced)
+        lines = bounded_lines(path, text)
+        head = list(islice(lines, HEADER_SEARCH_LINES))
+        skipped = header_index([regex.split(f"[{_DELIMITERS}]", line[:MAX_HEADER_CHARS]) for line in head], known)
+        if skipped is None:
+            return
+        first = head[skipped]
+        delimiter = max(_DELIMITERS, key=lambda each: known_names(first[:MAX_HEADER_CHARS].split(each), known))
+        body: Iterator[str] = chain(head[skipped:], lines)
+        # A cell's carriage returns and its first space are the user's text, unless the header shows them to be layout.
+        if not first.endswith("\n") or first.endswith("\r\n"):
+            body = (line.rstrip("\r\n") + "\n" for line in body)
+        records = _records(path, _Lines(body, skipped), delimiter, spaced=f"{delimiter} " in first)
         where, header = next(records)
         if isinstance(header, UserError):
             raise header
@@ -50,7 +61,7 @@ class _Lines(Iterator[str]):
     """Counts the lines and the quotes that have been read."""
 
     def __init__(self, lines: Iterator[str], skipped: int) -> None:
-        self._lines = islice(lines, skipped, None)
+        self._lines = lines
         self.count, self.quotes = skipped, 0
 
     def __next__(self) -> str:
@@ -64,7 +75,8 @@ def _records(path: Path, lines: _Lines, delimiter: str, spaced: bool) -> Iterato
     csv.field_size_limit(min(scaled(MAX_CELL_CHARS), 2**31 - 1))
     reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=spaced)
     while True:
-        where, lines.quotes = f"{path}, line {(first := lines.count + 1)}", 0
+        first, lines.quotes = lines.count + 1, 0
+        where = f"{path}, line {first}"
         try:
             yield where, next(reader)
         except StopIteration:
@@ -96,18 +108,8 @@ def _with_decimal_points(row: Row, columns: set[str]) -> Row | UserError:
     """Spreadsheets that separate cells by semicolons write 12.5 as 12,5. Other numbers are mended when read."""
     for name in row.cells.keys() & columns:
         cell = row.cells[name].strip()
-        if regex.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", cell):
+        if _THOUSANDS_OR_DECIMAL.fullmatch(cell):
             return row.error(f"`{name}` is {cell}, which may be thousands or a decimal. Write it as 1200 or as 1,2000.")
-        if regex.fullmatch(r"-?(?:\d+,\d+|\d{1,3}(?:\.\d{3})+,\d+|\d{1,3}(?:\.\d{3}){2,})", cell):
+        if _DECIMAL_COMMA.fullmatch(cell):
             row.cells[name] = cell.replace(".", "").replace(",", ".")
     return row
-
-
-def _find_header(lines: list[str], known: Collection[str]) -> tuple[int, str]:
-    """The line, below any title, and the delimiter that give the most known column names."""
-
-    def hits(choice: tuple[int, str]) -> int:
-        cells = lines[choice[0]][:MAX_HEADER_CHARS].split(choice[1])
-        return len({column_name(cell.strip().strip("\"'")) for cell in cells} & set(known))
-
-    return max(((i, d) for i, line in enumerate(lines) if line.strip() for d in _DELIMITERS), key=hits)

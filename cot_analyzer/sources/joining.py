@@ -1,90 +1,35 @@
-"""Reads raw replies of vLLM and OpenAI, and batch output, and joins them to their requests."""
+"""Joins raw replies to their requests, and gives them and other tools' logs their cases."""
 
 import logging
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from textwrap import shorten
 from typing import Any
 
 import polars as pl
 
 from cot_analyzer.engines.base import Generation
-from cot_analyzer.engines.replies import message_text, read_choice
 from cot_analyzer.errors import UserError
 from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.records import ORIGINAL, Rollout
-from cot_analyzer.storage.files import Source, expand
-from cot_analyzer.storage.rollout_rows import COLUMNS, check_logprobs, perturbation_of, rollout_from_row
-from cot_analyzer.storage.rows import Row
-from cot_analyzer.storage.tables import read_rows
+from cot_analyzer.sources.api_replies import (
+    CASE_COLUMNS,
+    Reply,
+    batch_id,
+    effort_of,
+    is_request,
+    questions_of,
+    request_body,
+)
+from cot_analyzer.sources.providers import Json
+from cot_analyzer.sources.rollout_rows import COLUMNS, perturbation_of, rollout_from_row
+from cot_analyzer.tables.files import Source, expand
+from cot_analyzer.tables.formats import read_rows
+from cot_analyzer.tables.rows import Row
 
 log = logging.getLogger(__name__)
 
-Json = Mapping[str, Any]
 _FILE_COLUMNS = ("file", "file_name", "filename", "path")
-_CASE_COLUMNS = (
-    *("model_id", "reasoning_effort", "problem_id", "problem", "perturbation", "variant", "sample"),
-    *("gold", "role", "keeps_answer", "group"),
-)
-
-
-def is_request(row: Row) -> bool:
-    body = row.cells.get("body", row.cells)
-    return isinstance(body, Mapping) and "model" in body and ("messages" in body or "prompt" in body)
-
-
-def is_reply(row: Row) -> bool:
-    cells = row.cells
-    wrapped = isinstance(cells.get("response"), Mapping) and ("custom_id" in cells or "choices" in cells["response"])
-    return (
-        wrapped or isinstance(cells.get("choices"), list) or bool(cells.get("error")) or cells.get("object") == "error"
-    )
-
-
-def reply_body(row: Row) -> Json:
-    response = row.cells.get("response")
-    body = response.get("body", response) if isinstance(response, Mapping) else row.cells
-    return body if isinstance(body, Mapping) else {}
-
-
-def failure_of(row: Row) -> str | None:
-    """The server's reason, if a reply holds no choice."""
-    body = reply_body(row)
-    if body.get("choices"):
-        return None
-    reason = row.cells.get("error") or body.get("error") or body.get("message") or "no choices in the reply"
-    while isinstance(reason, Mapping):
-        reason = reason.get("error") or reason.get("message") or "an error without a message"
-    return f"{row.where} ({row.word('custom_id') or 'no id'}): {shorten(str(reason), 200)}"
-
-
-@dataclass(frozen=True)
-class Reply:
-    """A reply's choices, waiting for the request that says what was asked."""
-
-    row: Row
-    path: Path | None
-    choices: list[tuple[int, Generation]]
-
-    @classmethod
-    def of(cls, row: Row, path: Path | None) -> "Reply":
-        body = reply_body(row)
-        try:
-            choices = [(int(c.get("index") or 0), read_choice(c)) for c in body["choices"]]
-        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-            raise row.error(
-                f"this is not a whole chat or text completion ({error!r}). Save replies unstreamed."
-            ) from None
-        for _, generation in choices:
-            check_logprobs(row, generation.logprobs, generation.top_logprobs)
-        kept = {
-            "custom_id": row.word("custom_id"),
-            "request": row.cells.get("request"),
-            "model": body.get("model"),
-        }
-        own = {name: row.cells[name] for name in _CASE_COLUMNS if name in row.cells}
-        return cls(Row(row.where, kept | own), path, choices)
 
 
 class Joiner:
@@ -95,29 +40,27 @@ class Joiner:
         self._answered: set[str] = set()
         self._files: set[Path] = set()
         self._manifest = _read_manifest(manifest) if manifest is not None else None
-        self._listed = self._by_prompt = self._alone = 0
+        self._listed = self._by_prompt = self._alone = self._not_raw = 0
 
     def add_request(self, row: Row, path: Path | None) -> None:
-        known = self._requests.setdefault(row.word("custom_id") or "", {})
-        body = row.cells.get("body", row.cells)
-        if known.setdefault(path, body) != body and row.word("custom_id"):
-            raise row.error(f"the custom_id {row.word('custom_id')} is used twice. Give each request its own.")
+        custom_id, body = batch_id(row), request_body(row.cells)
+        if self._requests.setdefault(custom_id or "", {}).setdefault(path, body) != body and custom_id:
+            raise row.error(f"the custom_id {custom_id} is used twice. Give each request its own.")
         self._files.update([path] if path else [])
 
     def rollouts(self, reply: Reply) -> Iterator[Rollout]:
         request, listed = self._request(reply), self._listing(reply.row.word("custom_id"), reply.path)
+        self._not_raw += not reply.is_raw
         for index, generation in reply.choices:
             prompt = _prompt(reply.row, request, index)
             if request.get("echo") and prompt:
                 generation = _without_echo(generation, prompt)
-            template = request.get("chat_template_kwargs")
-            effort = (template if isinstance(template, Mapping) else {}).get("reasoning_effort")
-            effort = request.get("reasoning_effort") or effort
+            effort = effort_of(request) or reply.row.cells["effort"]
             cells = {"model_id": reply.row.cells["model"] or request.get("model"), "reasoning_effort": effort}
             cells |= {"problem": prompt, "text": generation.text, "reasoning": generation.reasoning}
             cells |= {"finish_reason": generation.finish_reason}
             for source in filter(None, (reply.row, listed)):
-                cells |= {name: source.cells[name] for name in _CASE_COLUMNS if source.word(name)}
+                cells |= {name: source.cells[name] for name in CASE_COLUMNS if source.word(name)}
             if len(reply.choices) > 1:
                 cells.pop("sample", None)
             if listed:
@@ -126,7 +69,8 @@ class Joiner:
                 self._by_prompt += bool(cells["problem"])
                 self._alone += not cells["problem"]
             original = perturbation_of(Row("", cells)) == ORIGINAL
-            if original and not listed and len(asked := _questions(request)) > 1:
+            asked = questions_of(request)
+            if original and not listed and len(asked) > 1:
                 # The last message alone may be the same "Go on" for every problem.
                 cells.setdefault("problem_id", problem_id_of(" ".join(asked)))
             if original and not cells["problem"]:
@@ -143,10 +87,10 @@ class Joiner:
         """What the manifest says of a whole file, such as another tool's log of one perturbation."""
         listed = self._listing(None, path)
         self._listed += listed is not None
-        return {name: listed.cells[name] for name in _CASE_COLUMNS if listed.word(name)} if listed else {}
+        return {name: listed.cells[name] for name in CASE_COLUMNS if listed.word(name)} if listed else {}
 
     def add_reply(self, row: Row) -> None:
-        self._answered.add(row.word("custom_id") or "")
+        self._answered.add(batch_id(row) or "")
 
     def report(self) -> None:
         if unanswered := sorted(self._requests.keys() - self._answered - {""}):
@@ -156,13 +100,19 @@ class Joiner:
                 "The manifest matches no raw API reply or log. Its `custom_id` or `file` column must name them, "
                 f"and has values such as {next(iter(self._manifest))}."
             )
+        if self._not_raw:
+            log.warning(
+                "%d replies have probabilities in place of logprobs. llama.cpp takes those after its sampling filters, "
+                "so they are not raw, and entropy comes out too low. Turn off `post_sampling_probs`.",
+                self._not_raw,
+            )
         lacking = "No manifest was given" if self._manifest is None else "The manifest leaves some replies out"
         if self._by_prompt:
             log.info("%s, so equal prompts form a case (%d rollouts).", lacking, self._by_prompt)
         if self._alone:
             log.warning(
                 "%d rollouts have no request, so each reply is a case of its own. "
-                "Give the requests too, or --manifest.",
+                "Give the requests too, --set problem=TEXT or --manifest.",
                 self._alone,
             )
 
@@ -175,13 +125,12 @@ class Joiner:
 
     def _request(self, reply: Reply) -> Json:
         """In the reply's own row, in the file beside it, or in any given file with its custom_id."""
-        if isinstance(own := reply.row.cells["request"], Mapping):
-            return own.get("body", own)  # type: ignore[no-any-return]
+        own: Json = reply.row.cells["request"]
+        if own:
+            return own
         custom_id, beside = reply.row.word("custom_id"), None
         if reply.path:
-            name = reply.path.name
-            name = name.replace("output", "input") if custom_id else name.replace(".json", ".request.json")
-            beside = reply.path.with_name(name)
+            beside = request_files(reply.path)[0 if custom_id else 1]
             if beside != reply.path and beside not in self._files and beside.is_file():
                 self._files.add(beside)
                 for row in filter(is_request, read_rows(beside, ())):
@@ -213,14 +162,16 @@ def _read_manifest(source: Source) -> dict[str, Row]:
     return listed
 
 
-def _questions(request: Json) -> list[str]:
-    return [message_text(message["content"]) for message in request.get("messages") or () if message["role"] == "user"]
+def request_files(replies: Path) -> tuple[Path, Path]:
+    """Where the requests may lie beside a file of replies: those of a batch, and that of a single reply."""
+    name = replies.name
+    return replies.with_name(name.replace("output", "input")), replies.with_name(name.replace(".json", ".request.json"))
 
 
 def _prompt(row: Row, request: Json, index: int) -> str | None:
     """The last user message, or the completion's prompt."""
     try:
-        if asked := _questions(request):
+        if asked := questions_of(request):
             return asked[-1]
         prompt = request.get("prompt")
         if isinstance(prompt, list) and prompt and isinstance(prompt[0], str):

@@ -10,7 +10,7 @@ import polars as pl
 import regex
 
 from cot_analyzer.choices import MAX_OPTIONS, options_in, with_options
-from cot_analyzer.engines.replies import TokenColumns, candidate_logprobs, read_logprobs, well_formed
+from cot_analyzer.engines.replies import CUT_OFF, TokenColumns, candidate_logprobs, read_logprobs, well_formed
 from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.logprobs import MAX_LOGPROB, clean_sampled, clean_top, pad_rows, padding
 from cot_analyzer.records import (
@@ -23,9 +23,9 @@ from cot_analyzer.records import (
     Replay,
     Rollout,
 )
-from cot_analyzer.storage.limits import MAX_POSITIONS, scaled, too_large
-from cot_analyzer.storage.rows import Row
-from cot_analyzer.storage.tables import FORMAT_VERSION
+from cot_analyzer.tables.formats import FORMAT_VERSION
+from cot_analyzer.tables.limits import MAX_POSITIONS, scaled, too_large
+from cot_analyzer.tables.rows import Row
 
 UNNUMBERED = -1
 MAX_GAIN = 1e6
@@ -142,7 +142,7 @@ def rollout_from_row(row: Row) -> Rollout:
         variant=row.word("variant") or "0",
         sample=UNNUMBERED if sample is None else sample,
         reasoning=row.text("reasoning", "reasoning_content"),
-        finish_reason="length" if finish in ("max_tokens", "max_output_tokens") else finish or None,
+        finish_reason="length" if finish in CUT_OFF else finish or None,
         tokens=tokens,
         logprobs=sampled,
         top_logprobs=top,

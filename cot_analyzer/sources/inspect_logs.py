@@ -1,7 +1,6 @@
 """Reads the logs of Inspect AI, as `.eval` archives or as JSON."""
 
 import json
-import sys
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,24 +9,16 @@ from textwrap import shorten
 from typing import Any
 
 from cot_analyzer.errors import UserError
-from cot_analyzer.storage.limits import check_record, check_unpacked
-from cot_analyzer.storage.rollout_rows import variant_cells
-from cot_analyzer.storage.rows import Row
-
-# Inspect compresses with Zstandard, which the standard library reads from Python 3.14.
-if sys.version_info >= (3, 14):
-    import zipfile
-
-    from compression.zstd import ZstdError
-else:
-    from backports.zstd import ZstdError, zipfile
+from cot_analyzer.sources.rollout_rows import variant_cells
+from cot_analyzer.tables.limits import check_record, check_unpacked
+from cot_analyzer.tables.rows import Row
+from cot_analyzer.tables.streams import ZstdError, zipfile
 
 Json = Mapping[str, Any]
 ENDING = ".eval"
 # A log that is still being written, or was killed, has only the second.
 _HEADERS = ("header.json", "_journal/start.json")
 _ATTACHMENT = "attachment://"
-_CUT_OFF = ("max_tokens", "model_length")
 
 
 def is_log(row: Row) -> bool:
@@ -111,7 +102,7 @@ def _records(sample: Json) -> list[dict[str, Any]]:
             "sample": (int(sample["epoch"]) - 1) * len(choices) + index,
             "text": _content(choice["message"], "text", attached),
             "reasoning": tool_use + _content(choice["message"], "reasoning", attached),
-            "finish_reason": _finish_reason(choice.get("stop_reason")),
+            "finish_reason": None if choice.get("stop_reason") == "unknown" else choice.get("stop_reason"),
             "logprobs": choice.get("logprobs"),
         }
         for index, choice in enumerate(choices)
@@ -152,7 +143,3 @@ def _turn(message: Json, attached: Json) -> str:
     calls = [{"name": call["function"], "arguments": call["arguments"]} for call in message.get("tool_calls") or ()]
     said += [f"<tool_call>{json.dumps(call, ensure_ascii=False)}</tool_call>" for call in calls]
     return "".join(f"{text}\n" for text in said if text)
-
-
-def _finish_reason(stop_reason: str | None) -> str | None:
-    return "length" if stop_reason in _CUT_OFF else None if stop_reason == "unknown" else stop_reason

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -13,24 +13,12 @@ import regex
 
 from cot_analyzer.engines.replies import well_formed
 from cot_analyzer.errors import UserError
-from cot_analyzer.storage.limits import MAX_TEXT_CHARS, scaled, too_deep, too_large
+from cot_analyzer.tables.limits import MAX_TEXT_CHARS, scaled, too_deep, too_large
 
 ID_COLUMNS = ("id", "problem_id", "custom_id", "variant", "group")
+HEADER_SEARCH_LINES = 20
 _TRUE = ("true", "1", "1.0", "1,0", "yes", "y", "t", "robust", "wahr", "vrai")
-_FALSE = (
-    "false",
-    "0",
-    "0.0",
-    "0,0",
-    "no",
-    "n",
-    "f",
-    "spurious",
-    "non-robust",
-    "not robust",
-    "falsch",
-    "faux",
-)
+_FALSE = ("false", "0", "0.0", "0,0", "no", "n", "f", "spurious", "non-robust", "not robust", "falsch", "faux")
 _NOT_TEXT = (list, dict, bytes, pl.Series)
 # Most cells are this short, and looking up the limit would take longer than reading them.
 _SHORT = 10_000
@@ -46,6 +34,19 @@ def column_name(header: object) -> str:
 def headers_for(known: Collection[str], *ours: str) -> set[str]:
     """These columns of ours and, if `known` maps a table's names to ours, those that stand for them."""
     return {*ours, *(theirs for theirs in known if isinstance(known, Mapping) and known[theirs] in ours)}
+
+
+def known_names(cells: Sequence[object], known: Collection[str]) -> int:
+    return len({column_name(str(cell).strip().strip("\"'")) for cell in cells} & set(known))
+
+
+def header_index(rows: Sequence[Sequence[object]], known: Collection[str]) -> int | None:
+    """Below any title: the first row with a `known` name, or else with any text."""
+    for needed in (1, 0):
+        for index, cells in enumerate(rows):
+            if known_names(cells, known) >= needed and any(str(cell).strip() for cell in cells):
+                return index
+    return None
 
 
 def column_names(headers: list[str], where: str) -> list[str]:

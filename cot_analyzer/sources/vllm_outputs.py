@@ -9,9 +9,9 @@ import regex
 
 from cot_analyzer.errors import UserError
 from cot_analyzer.records import DEFAULT_EFFORT
-from cot_analyzer.storage.rollout_rows import gold_of, rollout_frame, rollout_from_row, variant_cells
-from cot_analyzer.storage.rows import Row
-from cot_analyzer.storage.tables import read_rows
+from cot_analyzer.sources.rollout_rows import gold_of, rollout_frame, rollout_from_row, variant_cells
+from cot_analyzer.tables.formats import read_rows
+from cot_analyzer.tables.rows import Row
 
 # The last user turn in the templates of ChatML, harmony, Llama 3, DeepSeek, Gemma and Mistral.
 _USER_TURN = regex.compile(

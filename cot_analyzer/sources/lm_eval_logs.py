@@ -8,8 +8,8 @@ from typing import Any
 
 import regex
 
-from cot_analyzer.storage.rollout_rows import variant_cells
-from cot_analyzer.storage.rows import Row
+from cot_analyzer.sources.rollout_rows import variant_cells
+from cot_analyzer.tables.rows import Row
 
 UNKNOWN_MODEL = "unknown"
 _FILE_NAME = regex.compile(r"samples_(?<task>.+)_(?<date>\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl(?:\.gz)?")

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 import regex
 
 from cot_analyzer.errors import UserError
-from cot_analyzer.storage.atomic import replacing
-from cot_analyzer.storage.files import ending
+from cot_analyzer.tables.atomic import replacing
+from cot_analyzer.tables.files import ending
 
 WRITABLE = (".jsonl", ".json", ".csv", ".parquet")
 # A reader may have to hold a whole row group.
@@ -27,7 +27,7 @@ _FLOAT_LISTS = [k for f in (pl.Float32, pl.Float64) for k in (pl.List(f), pl.Lis
 
 def check_output(path: Path, endings: Sequence[str] = WRITABLE) -> None:
     """Fails before the work is done, not after. Only tables can be gzipped."""
-    kind = ending(path) if ending(path) in WRITABLE else path.suffix.lower()
+    kind = ending(path) if path.suffix.lower() == ".gz" and ending(path) in WRITABLE else path.suffix.lower()
     if kind not in endings or path.is_dir():
         raise UserError(f"Cannot write to {path}. Give a file that ends in {', '.join(endings)}.")
 
@@ -49,7 +49,7 @@ def write_batches(frames: Iterable[pl.DataFrame], path: Path) -> int:
     batches = counted()
     # Whatever is wrong with the input shows before anything is made on disk.
     first = next(batches)
-    with replacing(path) as draft, gzip.open(draft, "wb") if path.suffix == ".gz" else draft.open("wb") as file:
+    with replacing(path) as draft, gzip.open(draft, "wb") if path.suffix.lower() == ".gz" else draft.open("wb") as file:
         if ending(path) == ".parquet":
             _write_parquet(first, batches, file)
         else:

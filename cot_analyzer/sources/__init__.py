@@ -1,0 +1,1 @@
+"""What other tools and servers save, and our own record, as rollouts."""
