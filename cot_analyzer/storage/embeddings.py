@@ -77,6 +77,6 @@ class CachedEmbedder:
         """Steps are shortened before they get here, so only a problem can be too long."""
         limit = model.max_seq_length or 0
         long = (text for text in texts if limit and len(text) > limit and not self._has_noted)
-        if any(len(model.tokenizer.tokenize(text)) > limit for text in long):
+        if any(len(model.tokenizer.tokenize(text, verbose=False)) > limit for text in long):
             log.warning("A problem was cut to the %d tokens that the embedder reads, for `problem_distance`.", limit)
             self._has_noted = True
