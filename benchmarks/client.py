@@ -20,11 +20,11 @@ from benchmarks.canned_server import canned_server
 from benchmarks.inputs import made_up_reasoning
 from benchmarks.ratio import Options, Ratio
 from benchmarks.storage import chat_reply
-from cot_analyzer.api.runs import sample_into
 from cot_analyzer.engines.server_options import ServerOptions
 from cot_analyzer.engines.servers.kinds import MAX_LOGPROBS
 from cot_analyzer.recipe import Recipe
 from cot_analyzer.storage.rollouts import read_rollouts
+from cot_analyzer.workflows.running import sample_into
 
 REPLIES, TOKENS = 128, 4000
 PROBLEMS = 20_000

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.ratio import Options, Ratio, timed
-from cot_analyzer.engines.decoding import Row, decode
+from cot_analyzer.engines.decoding import BatchRow, decode
 from cot_analyzer.engines.local_model import LocalModel
 from cot_analyzer.engines.prompts import load_tokenizer
 from cot_analyzer.recipe import Prompt, Sampling
@@ -104,7 +104,7 @@ def graphs_row(options: Options, device: str, shape: dict[str, int], batch: int,
 def ours(
     model: Any, prompts: list[list[int]], tokens: int, cuda_graphs: bool = False, dictated: Sequence[list[int]] = ()
 ) -> Decoded:
-    batch = [Row(prompt, Sampling(temperature=0, top_logprobs=TOP), 0, tokens) for prompt in prompts]
+    batch = [BatchRow(prompt, Sampling(temperature=0, top_logprobs=TOP), 0, tokens) for prompt in prompts]
     for row, ids in zip(batch, dictated, strict=False):
         row.dictated = list(ids)
     for _ in decode(model, batch, set(), cuda_graphs):

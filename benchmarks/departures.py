@@ -12,7 +12,7 @@ from typing import NamedTuple
 import regex
 
 from cot_analyzer.numerals import numerals_in
-from cot_analyzer.pages.lineup import Lineup
+from cot_analyzer.pages.case_view import CaseView
 from cot_analyzer.records import Rollout
 from cot_analyzer.storage.rollouts import open_cases
 from cot_analyzer.traces.departure import MAX_ROUTE_SAMPLES, Path, Route
@@ -66,13 +66,13 @@ def plant(trace: Trace, rng: random.Random) -> tuple[Rollout, int] | None:
 
 def planted_in(cases: Iterable[Sequence[Rollout]], seed: int = 0) -> Iterator[Planted]:
     rng = random.Random(seed)
-    for lineup in map(Lineup, cases):
-        agreeing = [entry for entry in lineup.entries if entry.status == "same"]
+    for case_view in map(CaseView, cases):
+        agreeing = [entry for entry in case_view.entries if entry.status == "same"]
         for entry in rng.sample(agreeing, min(len(agreeing), PLANTS_PER_CASE)):
-            others = [e.path for e in agreeing if e is not entry and e.trace in lineup.case.originals]
+            others = [e.path for e in agreeing if e is not entry and e.trace in case_view.case.originals]
             if others and (planted := plant(entry.trace, rng)):
                 trace = Trace(planted[0])
-                route = Route(others[:MAX_ROUTE_SAMPLES], lineup.case.problem, lineup.answer)
+                route = Route(others[:MAX_ROUTE_SAMPLES], case_view.case.problem, case_view.answer)
                 found = route.departure(Path(trace), agrees=False)
                 yield Planted(len(trace.steps), planted[1], found.step if found else None)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from benchmarks.decoding import QWEN3_8B, TOLERANCE, random_model
 from benchmarks.ratio import Options, Ratio
-from cot_analyzer.engines.decoding import Row, decode
+from cot_analyzer.engines.decoding import BatchRow, decode
 from cot_analyzer.engines.norms import fuse_norms
 from cot_analyzer.recipe import Sampling
 
@@ -55,7 +55,9 @@ def _ours(
     model: Any, prompts: list[list[int]], dictated: list[list[int]], cuda_graphs: bool
 ) -> tuple[float, list[list[float]]]:
     greedy = Sampling(temperature=0)
-    batch = [Row(prompt, greedy, 0, STEPS, dictated=list(ids)) for prompt, ids in zip(prompts, dictated, strict=True)]
+    batch = [
+        BatchRow(prompt, greedy, 0, STEPS, dictated=list(ids)) for prompt, ids in zip(prompts, dictated, strict=True)
+    ]
     times = [time.perf_counter() for sampled in decode(model, batch, set(), cuda_graphs) if sampled]
     return _median_step(times), [row.logprobs for row in batch]
 

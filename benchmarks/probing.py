@@ -13,7 +13,6 @@ import numpy as np
 
 from benchmarks.ratio import ROOT, Options, Ratio
 from cot_analyzer.adaptive.until_sure import FIRST_ORIGINALS, Judge, UntilSure
-from cot_analyzer.api.scoring import judge_with
 from cot_analyzer.learning.classifier import load_classifier
 from cot_analyzer.learning.labels import decide, grade
 from cot_analyzer.learning.verdict import Verdict
@@ -22,6 +21,7 @@ from cot_analyzer.recipe import MAX_PROBES, Probes, Recipe
 from cot_analyzer.records import ORIGINAL, PROBE, Rollout, Variant
 from cot_analyzer.storage.rollouts import read_cases
 from cot_analyzer.traces.symbolic import math_verify
+from cot_analyzer.workflows.judging import judge_with
 
 POOLS = ("languages", "aime")
 CASES = 150

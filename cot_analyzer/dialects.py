@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Pair(NamedTuple):
+class Markers(NamedTuple):
     opens: str
     closes: str
 
@@ -14,10 +14,10 @@ class Dialect(NamedTuple):
     `stop` is the token that ends a sampled turn, where a chat template ends a past turn with another.
     """
 
-    thinking: Pair
+    thinking: Markers
     to_reply: str
-    tool_call: Pair | None = None
-    tool_result: Pair | None = None
+    tool_call: Markers | None = None
+    tool_result: Markers | None = None
     stop: str | None = None
 
 
@@ -27,40 +27,40 @@ HARMONY_CALL = "<|call|>"
 HARMONY_FINAL = "<|channel|>final<|message|>"
 # gpt-oss. Its headers also name an author and a recipient, so `traces.sections` reads them by their grammar.
 HARMONY = Dialect(
-    thinking=Pair("<|channel|>analysis<|message|>", HARMONY_FINAL),
+    thinking=Markers("<|channel|>analysis<|message|>", HARMONY_FINAL),
     to_reply=f"{HARMONY_END}{HARMONY_TURN}{HARMONY_FINAL}",
     stop="<|return|>",
 )
 # Qwen, DeepSeek R1, Olmo and SmolLM3.
 THINK = Dialect(
-    thinking=Pair("<think>", "</think>"),
+    thinking=Markers("<think>", "</think>"),
     to_reply="\n</think>\n\n",
-    tool_call=Pair("<tool_call>", "</tool_call>"),
-    tool_result=Pair("<tool_response>", "</tool_response>"),
+    tool_call=Markers("<tool_call>", "</tool_call>"),
+    tool_result=Markers("<tool_response>", "</tool_response>"),
 )
 # The dialects whose markers are fixed strings.
 TAGGED = (
     THINK,
     # Models that are prompted to think.
-    Dialect(Pair("<thinking>", "</thinking>"), "\n</thinking>\n\n"),
+    Dialect(Markers("<thinking>", "</thinking>"), "\n</thinking>\n\n"),
     # Magistral.
-    Dialect(Pair("[THINK]", "[/THINK]"), "[/THINK]"),
+    Dialect(Markers("[THINK]", "[/THINK]"), "[/THINK]"),
     # OpenThinker and Sky-T1.
-    Dialect(Pair("<|begin_of_thought|>", "<|end_of_thought|>"), "\n\n<|end_of_thought|>\n\n"),
+    Dialect(Markers("<|begin_of_thought|>", "<|end_of_thought|>"), "\n\n<|end_of_thought|>\n\n"),
     # Kimi.
-    Dialect(Pair("◁think▷", "◁/think▷"), "◁/think▷"),
+    Dialect(Markers("◁think▷", "◁/think▷"), "◁/think▷"),
     # Seed-OSS.
-    Dialect(Pair("<seed:think>", "</seed:think>"), "</seed:think>"),
+    Dialect(Markers("<seed:think>", "</seed:think>"), "</seed:think>"),
     # Gemma 4.
-    Dialect(Pair("<|channel>thought", "<channel|>"), "<channel|>"),
+    Dialect(Markers("<|channel>thought", "<channel|>"), "<channel|>"),
     # Granite 3.2.
-    Dialect(Pair("Here is my thought process:", "Here is my response:"), "\n\nHere is my response:\n"),
+    Dialect(Markers("Here is my thought process:", "Here is my response:"), "\n\nHere is my response:\n"),
     # gpt-oss on Bedrock.
-    Dialect(Pair("<reasoning>", "</reasoning>"), "</reasoning>"),
+    Dialect(Markers("<reasoning>", "</reasoning>"), "</reasoning>"),
     # EXAONE Deep.
-    Dialect(Pair("<thought>", "</thought>"), "\n</thought>\n\n"),
+    Dialect(Markers("<thought>", "</thought>"), "\n</thought>\n\n"),
     # s1.
-    Dialect(Pair("<|im_start|>think", "<|im_start|>answer"), "\n<|im_start|>answer\n"),
+    Dialect(Markers("<|im_start|>think", "<|im_start|>answer"), "\n<|im_start|>answer\n"),
 )
 
 

@@ -9,6 +9,24 @@ from types import ModuleType
 
 # From an old path within the package to the module that answers to it today, and then the homes of names that left it.
 MOVED = {
+    "api.cases": ("api.cases", "workflows.measuring"),
+    "api.comparing": ("api.comparing", "workflows.comparing"),
+    "api.examples": ("workflows.examples",),
+    "api.labelling": ("api.labelling", "workflows.splitting"),
+    "api.measuring": ("workflows.measuring",),
+    "api.notes": ("workflows.notes",),
+    "api.parallel": ("workflows.parallel",),
+    "api.parsing": ("api.parsing", "workflows.parsing"),
+    "api.planning": ("workflows.planning",),
+    "api.progress": ("workflows.progress",),
+    "api.rescoring": ("api.rescoring", "workflows.rescoring"),
+    "api.runs": ("api.runs", "workflows.running"),
+    "api.scoring": ("api.scoring", "workflows.judging"),
+    "api.settings": ("workflows.settings",),
+    "api.tally": ("workflows.tally",),
+    "api.training": ("api.training", "workflows.training"),
+    "api.variants": ("api.variants", "workflows.variants"),
+    "api.voting": ("api.voting", "workflows.voting"),
     "engines.server": ("engines.servers.engine", "engines.servers.server", "engines.servers.kinds"),
     "engines.server_address": ("engines.servers.address",),
     "engines.server_reading": ("engines.servers.reading",),
@@ -18,6 +36,7 @@ MOVED = {
     "learning.verdict": ("learning.verdict", "learning.reasons"),
     "pages.departure": ("traces.departure",),
     "pages.differences": ("pages.differences", "perturbations.changes"),
+    "pages.lineup": ("pages.case_view",),
     "pages.text": ("pages.text", "terminal"),
     "storage.api_replies": ("sources.api_replies", "sources.joining"),
     "storage.atomic": ("tables.atomic",),
@@ -33,18 +52,34 @@ MOVED = {
     "storage.predictions": ("sources.predictions",),
     "storage.rollout_rows": ("sources.rollout_rows",),
     "storage.rows": ("tables.rows",),
+    "storage.runs": ("storage.run.folder", "storage.run.record"),
     "storage.skipping": ("tables.skipping",),
     "storage.sources": ("sources.reading",),
     "storage.tables": ("tables.formats", "tables.rows"),
     "storage.vllm_outputs": ("sources.vllm_outputs",),
     "storage.writing": ("tables.writing",),
-    "storage.runs": ("storage.run.folder", "storage.run.record"),
     "traces.arithmetic": ("traces.arithmetic", "traces.expressions"),
     "traces.values": ("traces.values", "traces.sameness"),
 }
-# From an old name to today's, in any of those modules.
-RENAMED = {"with_assumed_references": "with_measured_references"}
-_HOMES = {f"cot_analyzer.{old}": [f"cot_analyzer.{new}" for new in homes] for old, homes in MOVED.items()}
+# By today's module: from an old name to today's.
+RENAMED = {
+    "codabench.check": {"Outcome": "ProcessResult"},
+    "comparison.effects": {"Pair": "PairedDifference"},
+    "dialects": {"Pair": "Markers"},
+    "engines.decoding": {"Row": "BatchRow"},
+    "engines.transcripts": {"Spelled": "TextToRead"},
+    "learning.inputs": {"Input": "TreeInput"},
+    "learning.references": {"with_assumed_references": "with_measured_references"},
+    "pages.case": {"Label": "ShownLabel"},
+    "pages.case_view": {"Entry": "RolloutView", "Lineup": "CaseView"},
+    "perturbations.changes": {"Stretch": "Passage"},
+    "storage.index": {"Card": "RolloutInfo"},
+    "workflows.tally": {"Tally": "RunTally"},
+}
+_HOMES = {
+    f"cot_analyzer.{old}": [f"cot_analyzer.{new}" for new in homes]
+    for old, homes in ({name: (name,) for name in RENAMED} | MOVED).items()
+}
 
 
 class OldPaths(MetaPathFinder):
@@ -75,8 +110,9 @@ class _Forwarder(Loader):
             module = sys.modules[old_path] = import_module(first)
 
         def look_elsewhere(name: str) -> object:
-            if RENAMED.get(name) in vars(module):
-                return vars(module)[RENAMED[name]]
+            renamed = RENAMED.get(first.removeprefix("cot_analyzer."), {})
+            if name in renamed:
+                return getattr(module, renamed[name])
             for other in () if name.startswith("_") else map(import_module, others):
                 if hasattr(other, name):
                     return getattr(other, name)

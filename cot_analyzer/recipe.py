@@ -192,7 +192,8 @@ def load_recipe(source: str | Path, base: Recipe | None = None) -> Recipe:
     if path.suffix.lower() == ".json":
         return _recipe_of_run(path)
     settings = read_toml(path)
-    if parent := settings.pop("preset", None):
+    parent = settings.pop("preset", None)
+    if parent:
         if parent not in preset_names():
             raise UserError(f"{path}: there is no preset {parent}. Choose from {', '.join(preset_names())}.")
         base = load_recipe(parent)

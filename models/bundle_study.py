@@ -13,8 +13,6 @@ from unittest.mock import patch
 import numpy as np
 import polars as pl
 
-from cot_analyzer.api.settings import save_model
-from cot_analyzer.api.training import by_corpus, dataset_for, describe_training
 from cot_analyzer.featurize import guesses, unfinished
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.counting import count_answers
@@ -26,6 +24,8 @@ from cot_analyzer.learning.metrics import auroc
 from cot_analyzer.learning.validation import OURS, Prediction
 from cot_analyzer.recipe import load_recipe, storable
 from cot_analyzer.records import Floats
+from cot_analyzer.workflows.settings import save_model
+from cot_analyzer.workflows.training import by_corpus, dataset_for, describe_training
 from models.capped_cases import CappedCase, cut_mgsm_cases, forced_cases, official_cases
 
 # `anchor` acts through the estimated length: its usual value is known for two caps only.

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 
-from cot_analyzer.api.examples import read_examples
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import EMBEDDER, MISSING, SPURIOUS, mean
 from cot_analyzer.featurize.drift import MAX_STEP_CHARS
@@ -24,6 +23,7 @@ from cot_analyzer.records import PROBE, Floats
 from cot_analyzer.storage.embeddings import CachedEmbedder
 from cot_analyzer.storage.rollouts import read_cases
 from cot_analyzer.traces.trace import Trace
+from cot_analyzer.workflows.examples import read_examples
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_STEPS = 12

@@ -14,7 +14,6 @@ from transformers import AutoTokenizer
 
 import cot_analyzer
 from cot_analyzer.adaptive.confirmation import next_samples, suspects
-from cot_analyzer.api.variants import make_variants
 from cot_analyzer.engines.base import Engine, Generation
 from cot_analyzer.engines.choose import start_engine
 from cot_analyzer.featurize.case import Case
@@ -25,6 +24,7 @@ from cot_analyzer.sampling.loop import generate_all
 from cot_analyzer.sampling.plan import Job, variants_needed
 from cot_analyzer.sampling.replay import replay_request
 from cot_analyzer.storage.rollouts import read_cases
+from cot_analyzer.workflows.variants import make_variants
 
 LLM = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DATA = Path(__file__).parent.parent / "data"

@@ -14,13 +14,13 @@ import polars as pl
 from scipy.optimize import minimize_scalar
 from scipy.special import expit
 
-from cot_analyzer.api.examples import read_examples
 from cot_analyzer.featurize.counting import AnswerCounts, FamilyCount
 from cot_analyzer.learning.classifier import TRACE_BOUND
 from cot_analyzer.learning.counts import RATES, Prior, rate_prior
 from cot_analyzer.learning.dataset import Dataset, build_dataset
 from cot_analyzer.learning.fit import balanced_weights
 from cot_analyzer.records import Floats
+from cot_analyzer.workflows.examples import read_examples
 
 OFFICIAL_SAMPLES = 32
 # The share of labels taken to be wrong: two halves of our corpus's label rollouts disagree this often.

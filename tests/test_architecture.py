@@ -24,6 +24,7 @@ STAGES = [
     {"storage"},
     {"pages"},
     {"codabench"},
+    {"workflows"},
     {"api"},
     {"__init__"},
     {"cli"},

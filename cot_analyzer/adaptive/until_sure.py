@@ -117,7 +117,8 @@ class UntilSure:
         counts = count_answers(Case(self._probes))
         if not counts.is_solved:
             return self._jobs([ORIGINAL] * min(MIN_ROUND, UNSOLVED_AFTER - counts.voters.rollouts))
-        if check := self._noise_check():
+        check = self._noise_check()
+        if check:
             return check
         choices = [name for name in families if self._jobs([name])]
         if choices == [ORIGINAL] and not counts.families:

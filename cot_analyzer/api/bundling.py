@@ -7,8 +7,6 @@ from pathlib import Path
 
 import polars as pl
 
-from cot_analyzer.api.progress import progress
-from cot_analyzer.api.settings import resolve_model
 from cot_analyzer.codabench.budget import Budget
 from cot_analyzer.codabench.build import build
 from cot_analyzer.codabench.check import CheckCase, check, load_online, runtime_python
@@ -20,6 +18,8 @@ from cot_analyzer.storage.embeddings import cache_folder
 from cot_analyzer.tables.files import PathLike, Source, expand
 from cot_analyzer.tables.formats import read_rows
 from cot_analyzer.tables.rows import Row
+from cot_analyzer.workflows.progress import progress
+from cot_analyzer.workflows.settings import resolve_model
 
 log = logging.getLogger(__name__)
 

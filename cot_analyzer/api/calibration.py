@@ -5,8 +5,6 @@ from pathlib import Path
 
 import polars as pl
 
-from cot_analyzer.api.measuring import measure_cases, needs_of
-from cot_analyzer.api.settings import resolve_model, save_model
 from cot_analyzer.errors import UserError
 from cot_analyzer.learning.classifier import MODEL_FILE, SHIPPED
 from cot_analyzer.learning.dataset import feature_matrix, llm_name
@@ -15,6 +13,8 @@ from cot_analyzer.records import PROBE
 from cot_analyzer.storage.outputs import check_outputs, reusable
 from cot_analyzer.storage.rollouts import open_cases
 from cot_analyzer.tables.files import PathLike, Source, Sources
+from cot_analyzer.workflows.measuring import measure_cases, needs_of
+from cot_analyzer.workflows.settings import resolve_model, save_model
 
 log = logging.getLogger(__name__)
 

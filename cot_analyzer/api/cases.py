@@ -1,26 +1,20 @@
 """`features`: rollouts to one row of numbers per case."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection
 from itertools import islice
 
 import polars as pl
 
-from cot_analyzer.api.measuring import CASES_PER_BATCH as CASES_PER_BATCH
-from cot_analyzer.api.measuring import measure_cases, needs_of
-from cot_analyzer.api.progress import progress
-from cot_analyzer.featurize.case import Case
-from cot_analyzer.featurize.drift import Embedder, texts_to_embed
-from cot_analyzer.featurize.extract import COUNTS, FEATURE_VERSION, GROUPS, check_groups, extract
-from cot_analyzer.language import outline
-from cot_analyzer.learning.classifier import Classifier
+from cot_analyzer.featurize.extract import COUNTS, FEATURE_VERSION, GROUPS, check_groups
 from cot_analyzer.recipe import DEFAULT_EMBEDDER
-from cot_analyzer.records import PROBE, Rollout
+from cot_analyzer.records import PROBE
 from cot_analyzer.storage.case_tables import ANSWER_COUNTS, provenance, text_fingerprints
-from cot_analyzer.storage.embeddings import CachedEmbedder
 from cot_analyzer.storage.rollouts import open_cases
 from cot_analyzer.storage.run.origins import recipes_of
 from cot_analyzer.tables.files import Source, Sources
+from cot_analyzer.workflows.measuring import CASES_PER_BATCH as CASES_PER_BATCH
+from cot_analyzer.workflows.measuring import measure_cases
 
 ROWS_PER_FRAME = 500
 _TYPES = dict.fromkeys(("embedder", "problem_hash", "group", "recipe"), pl.String) | dict.fromkeys(COUNTS, pl.Int64)
@@ -50,7 +44,7 @@ def features(
     check_groups(chosen)
     used = embedder if "drift" in chosen else None
     with open_cases(rollouts, PROBE, manifest) as cases:
-        recipes = recipes_of(cases.cards)
+        recipes = recipes_of(cases.infos)
         rows = (
             key._asdict()
             | each.values
@@ -65,22 +59,3 @@ def features(
         while batch := list(islice(rows, ROWS_PER_FRAME)):
             frames.append(pl.DataFrame(batch, schema_overrides=_TYPES).fill_nan(None))
     return pl.concat(frames, rechunk=True)
-
-
-def measure_for(
-    classifiers: Sequence[Classifier], cases: Sequence[list[Rollout]], embedder: str | None = None
-) -> Iterator[tuple[Case, dict[str, float]]]:
-    """`measure`, of only what these classifiers use."""
-    groups, used = needs_of(classifiers, embedder)
-    return measure(cases, groups, CachedEmbedder(used) if used else None)
-
-
-def measure(
-    cases: Sequence[list[Rollout]], groups: Collection[str], embed: Embedder | None
-) -> Iterator[tuple[Case, dict[str, float]]]:
-    """For rollouts in memory: each parsed case with its features, in this process and without the cache."""
-    with progress("Computing features", len(cases)) as advance:
-        for case in map(Case, cases):
-            texts = texts_to_embed(case) if embed else []
-            yield case, extract(case, groups, dict(zip(texts, embed(texts), strict=True)) if embed else None, outline)
-            advance(1)

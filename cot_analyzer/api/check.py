@@ -4,10 +4,6 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from cot_analyzer.api.runs import sample_into
-from cot_analyzer.api.scoring import verdict_frame, verdicts_of
-from cot_analyzer.api.settings import flag_settings
-from cot_analyzer.api.voting import attempt_table
 from cot_analyzer.engines.server_options import ServerOptions
 from cot_analyzer.errors import UserError
 from cot_analyzer.hashing import problem_id_of
@@ -19,6 +15,10 @@ from cot_analyzer.tables.files import PathLike
 from cot_analyzer.traces.grading import is_correct
 from cot_analyzer.traces.symbolic import math_verify
 from cot_analyzer.traces.trace import Trace
+from cot_analyzer.workflows.judging import verdict_frame, verdicts_of
+from cot_analyzer.workflows.running import sample_into
+from cot_analyzer.workflows.settings import flag_settings
+from cot_analyzer.workflows.voting import attempt_table
 
 
 def check(

@@ -1,36 +1,27 @@
 """`compare`: which LLM is more robust, and to what."""
 
-import json
-import logging
 from collections.abc import Iterable, Sequence
-from functools import partial
 from pathlib import Path
 from types import NoneType
 from typing import TYPE_CHECKING, Any, get_args, get_type_hints
 
 import polars as pl
 
-from cot_analyzer.api.measuring import MIN_PARALLEL_WORK, work_of
-from cot_analyzer.api.parallel import check_workers, local_cores, map_locally
-from cot_analyzer.api.progress import progress
 from cot_analyzer.comparison import tables
-from cot_analyzer.comparison.contrasts import MEASURES, Contrast, contrasts_of
-from cot_analyzer.comparison.effects import Effect, Pair
-from cot_analyzer.comparison.findings import Findings, findings_of
+from cot_analyzer.comparison.contrasts import MEASURES
+from cot_analyzer.comparison.effects import Effect, PairedDifference
+from cot_analyzer.comparison.findings import Findings
 from cot_analyzer.comparison.reading import Break
 from cot_analyzer.errors import UserError
 from cot_analyzer.pages.comparison import inline_comparison
-from cot_analyzer.records import ORIGINAL
-from cot_analyzer.storage.rollouts import Cases, open_rated
-from cot_analyzer.storage.run.origins import recipes_of
+from cot_analyzer.storage.rollouts import open_rated
 from cot_analyzer.tables.atomic import write_text
 from cot_analyzer.tables.files import PathLike, Source, Sources
 from cot_analyzer.tables.writing import write_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-log = logging.getLogger(__name__)
+from cot_analyzer.workflows.comparing import compare_cases
 
 FIGURE_ENDINGS = (".pdf", ".svg", ".png")
 
@@ -46,7 +37,7 @@ class Comparison(pl.DataFrame):
     @property
     def pairs(self) -> pl.DataFrame:
         """A row per two LLMs and family."""
-        return _frame(self._whole().pairs, Pair)
+        return _frame(self._whole().pairs, PairedDifference)
 
     @property
     def reading(self) -> pl.DataFrame:
@@ -122,22 +113,6 @@ def compare(
     table = Comparison(_frame(findings.effects, Effect))
     table.findings = findings
     return table
-
-
-def compare_cases(cases: Cases, by_variant: bool, measure: str | None, jobs: int | None) -> Findings:
-    check_workers(jobs, None)
-    keys = [key for key, cards in cases.cards.items() if any(card.perturbation != ORIGINAL for card in cards)]
-    recipes = set(recipes_of({key: cases.cards[key] for key in keys}).values())
-    if any(json.loads(recipe)["probes"]["until_sure"] for recipe in recipes if recipe):
-        log.warning("Sampling until sure stops on what it sees, which biases the drops. A fixed recipe does not.")
-    work = sum(work_of(cases.cards[key]) for key in keys)
-    cores = min(jobs or (local_cores() if work >= MIN_PARALLEL_WORK else 1), max(len(keys), 1))
-    contrasts: list[Contrast] = []
-    with progress("Comparing", len(keys)) as advance:
-        for found in map_locally(partial(contrasts_of, by_variant=by_variant), (cases[key] for key in keys), cores):
-            contrasts += found
-            advance(1)
-    return findings_of(contrasts, measure)
 
 
 def _frame(rows: Iterable[Sequence[Any]], record: type) -> pl.DataFrame:

@@ -9,11 +9,6 @@ import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
-from cot_analyzer.api.cases import measure_for
-from cot_analyzer.api.examples import read_examples
-from cot_analyzer.api.progress import progress
-from cot_analyzer.api.settings import resolve_model
-from cot_analyzer.api.training import by_corpus, dataset_for, learner_for
 from cot_analyzer.errors import UserError
 from cot_analyzer.featurize.counting import count_answers
 from cot_analyzer.featurize.cutting import cut_short
@@ -39,6 +34,11 @@ from cot_analyzer.storage.plots import draw_plots, draw_probes_plot, save_figure
 from cot_analyzer.storage.rollouts import read_cases
 from cot_analyzer.tables.files import PathLike, Sources, expand
 from cot_analyzer.tables.writing import write_table
+from cot_analyzer.workflows.examples import read_examples
+from cot_analyzer.workflows.measuring import measure_for
+from cot_analyzer.workflows.progress import progress
+from cot_analyzer.workflows.settings import resolve_model
+from cot_analyzer.workflows.training import by_corpus, dataset_for, learner_for
 
 log = logging.getLogger(__name__)
 
@@ -155,6 +155,7 @@ def _rollouts_of(pairs: list[Pair], rollouts: Sources) -> list[list[Rollout]]:
         own = [item for item in files if folder in (None, item.folder)]
         found[folder] = read_cases(own, PROBE) if own else {}
     keys = [(folder, row.key) for folder, (row, _) in zip(folders, pairs, strict=True)]
-    if absent := [key for folder, key in keys if key not in found[folder]]:
+    absent = [key for folder, key in keys if key not in found[folder]]
+    if absent:
         raise UserError(f"--rollouts lacks {len(absent)} of the labelled cases, such as {tuple(absent[0])}.")
     return [found[folder][key] for folder, key in keys]

@@ -2,22 +2,21 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
 
 import polars as pl
 
-from cot_analyzer.api.progress import progress
 from cot_analyzer.errors import UserError
-from cot_analyzer.learning.labels import MIN_BASE_ACCURACY, assign_roles, decide, grade
-from cot_analyzer.records import LABEL, PROBE
-from cot_analyzer.sources.rollout_rows import rollout_frame
+from cot_analyzer.learning.labels import MIN_BASE_ACCURACY, decide, grade
+from cot_analyzer.records import LABEL
 from cot_analyzer.storage.case_tables import TEXT_FINGERPRINTS, provenance, text_fingerprints
-from cot_analyzer.storage.rollouts import open_cases, open_rollouts
+from cot_analyzer.storage.rollouts import open_cases
 from cot_analyzer.tables.files import Source, Sources
 from cot_analyzer.traces.symbolic import math_verify
+from cot_analyzer.workflows.progress import progress
+from cot_analyzer.workflows.splitting import split_batches
 
 log = logging.getLogger(__name__)
+
 
 _TYPES = (
     dict.fromkeys(("is_robust", "could_be_noise"), pl.Boolean)
@@ -38,7 +37,7 @@ def label(
     """
     rows = []
     with open_cases(rollouts, LABEL, manifest) as cases, progress("Grading", len(cases)) as advance:
-        if not any(card.gold for cards in cases.cards.values() for card in cards):
+        if not any(info.gold for infos in cases.infos.values() for info in infos):
             raise UserError(f"None of the {len(cases)} cases has a gold answer. Labels need a `gold` column.")
         for key, case in cases.items():
             decided = decide(grade(case, math_verify), min_base_accuracy)
@@ -52,7 +51,8 @@ def label(
         *(len(cases), classes[True], classes[False], classes[None]),
         "".join(f"\n  {count}: {reason}" for reason, count in reasons.most_common()),
     )
-    if doubtful := frame.filter(is_robust=False, could_be_noise=True).height:
+    doubtful = frame.filter(is_robust=False, could_be_noise=True).height
+    if doubtful:
         log.info("%d of the spurious labels could be sampling noise. More rollouts would tell.", doubtful)
     return frame
 
@@ -73,20 +73,3 @@ def split(
     `original_problem`.
     """
     return pl.concat(split_batches(rollouts, manifest, seed, originals, per_family))
-
-
-def split_batches(
-    rollouts: Sources, manifest: Source | None, seed: int, originals: int, per_family: int
-) -> Iterator[pl.DataFrame]:
-    if min(originals, per_family) < 0:
-        raise UserError("The numbers of probes cannot be negative.")
-    with open_rollouts(rollouts, manifest) as given:
-        cases = given.by_case()
-        roles = {key: [r.role for r in assign_roles(case, seed, originals, per_family)] for key, case in cases.items()}
-        probes = sum(each.count(PROBE) for each in roles.values())
-        log.info("%d probe and %d label rollouts in %d cases.", probes, len(given) - probes, len(cases))
-        if lacking := sum(PROBE not in roles[key] for key in {card.key for card in given.cards if card.role is None}):
-            log.warning("%d cases got no probe: none of their families has two rollouts to share out.", lacking)
-        queues = {key: iter(each) for key, each in roles.items()}
-        for batch in given.batches():
-            yield rollout_frame([replace(rollout, role=next(queues[rollout.key])) for rollout in batch])

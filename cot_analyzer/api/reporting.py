@@ -7,19 +7,12 @@ from pathlib import Path
 
 import polars as pl
 
-from cot_analyzer.api.comparing import compare_cases
-from cot_analyzer.api.measuring import MIN_PARALLEL_WORK, ROLLOUT_WORK, measure_cases, needs_of
-from cot_analyzer.api.notes import collected_warnings
-from cot_analyzer.api.parallel import local_cores, map_locally
-from cot_analyzer.api.progress import progress
-from cot_analyzer.api.scoring import judge_cases, verdict_frame
-from cot_analyzer.api.settings import resolve_model
 from cot_analyzer.errors import UserError
 from cot_analyzer.learning.classifier import Classifier
 from cot_analyzer.learning.dataset import FeatureRow, LabelRow, join, problem_marks, share_rollouts
 from cot_analyzer.learning.verdict import Verdict, tally_of
 from cot_analyzer.pages import budget
-from cot_analyzer.pages.case import CasePage, Label, Order, case_page
+from cot_analyzer.pages.case import CasePage, Order, ShownLabel, case_page
 from cot_analyzer.pages.comparison import comparison_bytes
 from cot_analyzer.pages.document import Inline, document
 from cot_analyzer.records import CaseKey, Rollout
@@ -29,6 +22,13 @@ from cot_analyzer.storage.rollouts import Cases, open_rated
 from cot_analyzer.storage.run.origins import recipes_of
 from cot_analyzer.tables.atomic import replacing
 from cot_analyzer.tables.files import PathLike, Source, Sources
+from cot_analyzer.workflows.comparing import compare_cases
+from cot_analyzer.workflows.judging import judge_cases, verdict_frame
+from cot_analyzer.workflows.measuring import MIN_PARALLEL_WORK, ROLLOUT_WORK, measure_cases, needs_of
+from cot_analyzer.workflows.notes import collected_warnings
+from cot_analyzer.workflows.parallel import local_cores, map_locally
+from cot_analyzer.workflows.progress import progress
+from cot_analyzer.workflows.settings import resolve_model
 
 log = logging.getLogger(__name__)
 
@@ -113,8 +113,8 @@ def _build(
         labelled = {} if labels is None else _match(cases, read_labels(labels))
         if problems or llm:
             _keep(cases, {problems} if isinstance(problems, str) else set(problems or ()), llm)
-            compared.cards = {key: compared.cards[key] for key in cases}
-        recipes_of(cases.cards)  # For its warning of logprobs that are not raw.
+            compared.infos = {key: compared.infos[key] for key in cases}
+        recipes_of(cases.infos)  # For its warning of logprobs that are not raw.
         measured = measure_cases(cases, *needs_of([classifier], embedder), jobs)
         verdicts = judge_cases(classifier, cases, measured, prior)
         findings = compare_cases(compared, by_variant=False, measure=None, jobs=jobs)
@@ -130,7 +130,8 @@ def _check_output(path: Path) -> None:
         raise UserError(f"{path} is a folder. Give --out a file, such as {path / 'report.html'}.")
     if path.suffix.lower() not in ENDINGS:
         raise UserError(f"Cannot write a report to {path}. Give a file that ends in .html.")
-    if blocker := next((parent for parent in path.parents if parent.is_file()), None):
+    blocker = next((parent for parent in path.parents if parent.is_file()), None)
+    if blocker:
         raise UserError(f"Cannot write {path}: {blocker} is a file, not a folder. Choose another --out.")
 
 
@@ -138,16 +139,17 @@ def _keep(cases: Cases, problems: set[str], llm: str | None) -> None:
     if llm and llm not in (known := sorted({key.model_id for key in cases})):
         raise UserError(f"No case has the model_id {llm}. There are: {', '.join(known)}.")
     keys = [key for key in cases if llm in (None, key.model_id)]
-    if unknown := problems - {key.problem_id for key in keys}:
+    unknown = problems - {key.problem_id for key in keys}
+    if unknown:
         example = keys[0].problem_id
         raise UserError(f"No case has the problem_id {min(unknown)}. --problem takes an id such as {example}.")
-    cases.cards = {key: cases.cards[key] for key in keys if not problems or key.problem_id in problems}
+    cases.infos = {key: cases.infos[key] for key in keys if not problems or key.problem_id in problems}
 
 
 def _pages(
-    cases: Cases, verdicts: Mapping[CaseKey, Verdict], labels: Mapping[CaseKey, Label], size: int, jobs: int | None
+    cases: Cases, verdicts: Mapping[CaseKey, Verdict], labels: Mapping[CaseKey, ShownLabel], size: int, jobs: int | None
 ) -> list[CasePage]:
-    lengths = [[card.size for card in cards] for cards in cases.cards.values()]
+    lengths = [[info.size for info in infos] for infos in cases.infos.values()]
     allowed = budget.allowances([budget.need(own) for own in lengths], size)
     orders = (Order(cases[key], verdicts[key], labels.get(key), own) for key, own in zip(cases, allowed, strict=True))
     work = sum(length + ROLLOUT_WORK for own in lengths for length in own)
@@ -162,17 +164,17 @@ def _pages(
 
 def _match(cases: Cases, labels: Sequence[LabelRow]) -> dict[CaseKey, tuple[FeatureRow, LabelRow]]:
     rows = [
-        FeatureRow(key, {}, next((card.problem for card in cards if card.problem), None))
-        for key, cards in cases.cards.items()
+        FeatureRow(key, {}, next((info.problem for info in infos if info.problem), None))
+        for key, infos in cases.infos.items()
     ]
     return {row.key: (row, label) for row, label in join(rows, labels)}
 
 
-def _label(classifier: Classifier, rollouts: Sequence[Rollout], row: FeatureRow, label: LabelRow) -> Label:
+def _label(classifier: Classifier, rollouts: Sequence[Rollout], row: FeatureRow, label: LabelRow) -> ShownLabel:
     group = next((rollout.group for rollout in rollouts if rollout.group), None)
     marks = problem_marks(FeatureRow(row.key, {}, row.problem_hash, group))
     trained_on = classifier.training.get("problems", ())
-    return Label(
+    return ShownLabel(
         is_robust=bool(label.is_robust),
         seen=any(mark in trained_on for mark in marks),
         leaky=share_rollouts(fingerprints_of(rollouts), label.fingerprints | label.texts),
@@ -182,7 +184,8 @@ def _label(classifier: Classifier, rollouts: Sequence[Rollout], row: FeatureRow,
 def _tell(path: Path, pages: Sequence[CasePage], size: float, max_mb: float) -> None:
     tally = tally_of(page.verdict.verdict for page in pages)
     log.info("Wrote %s (%.2f MB): %s. Open it in a browser.", path, size, tally)
-    if shortened := sum(page.shortened for page in pages):
+    shortened = sum(page.shortened for page in pages)
+    if shortened:
         log.info("Traces are shortened in %d of the cases. For more, raise --max-mb or choose a --problem.", shortened)
     if size > max_mb:
         log.warning("The page is over --max-mb %g even without traces. Report fewer cases at a time.", max_mb)

@@ -5,11 +5,11 @@ from collections import Counter
 
 import polars as pl
 
-from cot_analyzer.api.scoring import witnesses_of
 from cot_analyzer.errors import UserError
 from cot_analyzer.records import ORIGINAL, PROBE
 from cot_analyzer.storage.rollouts import open_cases
 from cot_analyzer.tables.files import Source, Sources
+from cot_analyzer.workflows.judging import witnesses_of
 
 log = logging.getLogger(__name__)
 

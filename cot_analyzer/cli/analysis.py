@@ -16,7 +16,7 @@ _SLOT = [*_KEYS, "perturbation", "variant", "sample"]
 
 def parse(files: options.Files, out: options.Out = None, manifest: options.Manifest = None) -> None:
     """Find each rollout's answer and steps, and grade it if there is gold."""
-    from cot_analyzer.api.parsing import parse_batches
+    from cot_analyzer.workflows.parsing import parse_batches
 
     ready(files, out, tables=[manifest])
     shown = [*_SLOT, "answer", "correct", "truncated", "n_steps", "entropy_score"]
@@ -30,8 +30,8 @@ def vote(
     manifest: options.Manifest = None,
 ) -> None:
     """Elect each case's answer by entropy, beside plain majority and DeepConf's votes."""
-    from cot_analyzer.api.voting import PART_COLUMNS, vote_and_attempts
     from cot_analyzer.traces.tool_output import ToolUse
+    from cot_analyzer.workflows.voting import PART_COLUMNS, vote_and_attempts
 
     ready(files, out, attempts, tables=[manifest])
     if out and not attempts:
@@ -76,7 +76,7 @@ def split(
     per_family: Annotated[int, Option(min=0, help="Probes from each family's rollouts.")] = 1,
 ) -> None:
     """Set probe rollouts aside, so that features and labels share none."""
-    from cot_analyzer.api.labelling import split_batches
+    from cot_analyzer.workflows.splitting import split_batches
 
     ready(files, out, tables=[manifest])
     deliver_batches(split_batches(files, manifest, seed, originals, per_family), out, [*_SLOT, "role"])

@@ -29,8 +29,8 @@ def rescore(
     ] = False,
 ) -> None:
     """Add logprobs to text-only traces, or replays to cases, by a forward pass."""
-    from cot_analyzer.api.rescoring import rescoring
     from cot_analyzer.tables.writing import write_batches
+    from cot_analyzer.workflows.rescoring import rescoring
 
     servers = ServerOptions(tuple(url or ()), concurrency, timeout, retries, patience)
     with rescoring(files, out, llm, engine, servers, recipe, manifest, replay) as batches:

@@ -64,8 +64,8 @@ def rollout(
     no_sandbox: options.NoSandbox = False,
 ) -> None:
     """Sample an LLM on each problem and its variants, with logprobs."""
-    from cot_analyzer.api.runs import sample_into
-    from cot_analyzer.api.settings import flag_settings
+    from cot_analyzer.workflows.running import sample_into
+    from cot_analyzer.workflows.settings import flag_settings
 
     servers = ServerOptions(tuple(url or ()), concurrency, timeout, retries, patience)
     flags = flag_settings(max_tokens, dtype, until_sure)

@@ -45,7 +45,8 @@ def build(classifier: Classifier, track: str, out: Path, budget: Budget) -> None
 
 
 def _check_fits(classifier: Classifier) -> None:
-    if features := classifier.needs(SPACY):
+    features = classifier.needs(SPACY)
+    if features:
         raise UserError(f"This classifier's feature {features[0]} needs spaCy, which the runtime lacks. {_RETRAIN}")
     for recipe in (classifier.recipe, *map(classifier.recipe.for_llm, classifier.recipe.llm)):
         if recipe.writer or recipe.spacy != "blank":

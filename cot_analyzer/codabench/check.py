@@ -42,7 +42,7 @@ class CheckCase(NamedTuple):
     is_robust: bool | None = None
 
 
-class Outcome(NamedTuple):
+class ProcessResult(NamedTuple):
     """Of one process. A verdict is None if it was invalid or late."""
 
     verdicts: list[bool | None]
@@ -103,13 +103,14 @@ def check(
         whole = _run(python, bundle, list(batches.values()), budget.run_seconds)
         advance(len(cases))
         # Python itself caches solution.py, for a user whom permissions do not stop.
-        if written := [p for p in set(bundle.rglob("*")) - contents if bundle / "__pycache__" not in (p, p.parent)]:
+        written = [p for p in set(bundle.rglob("*")) - contents if bundle / "__pycache__" not in (p, p.parent)]
+        if written:
             raise UserError(f"The bundle wrote {written[0].relative_to(bundle)} into its own folder.")
     in_batches = [case for batch in batches.values() for case in batch]
     return [_summary("per case", cases, single), _summary("batches", in_batches, [whole])]
 
 
-def _run(python: Path, bundle: Path, batches: list[list[CheckCase]], limit: float) -> Outcome:
+def _run(python: Path, bundle: Path, batches: list[list[CheckCase]], limit: float) -> ProcessResult:
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "TRANSFORMERS_OFFLINE": "1"}
     with TemporaryDirectory() as elsewhere:
         calls, results = Path(elsewhere) / "calls.json", Path(elsewhere) / "results.json"
@@ -131,10 +132,10 @@ def _run(python: Path, bundle: Path, batches: list[list[CheckCase]], limit: floa
     notes = [line for line in errors.splitlines() if line.startswith("cot-analyzer:") or None in verdicts]
     for line in dict.fromkeys(notes[-20:]):
         log.info("%s", line)
-    return Outcome(verdicts, sum(line.startswith(FALLBACK) for line in notes), seconds)
+    return ProcessResult(verdicts, sum(line.startswith(FALLBACK) for line in notes), seconds)
 
 
-def _summary(mode: str, cases: Sequence[CheckCase], outcomes: list[Outcome]) -> dict[str, object]:
+def _summary(mode: str, cases: Sequence[CheckCase], outcomes: list[ProcessResult]) -> dict[str, object]:
     verdicts = [verdict for outcome in outcomes for verdict in outcome.verdicts]
     marks = [v == case.is_robust for v, case in zip(verdicts, cases, strict=True) if case.is_robust is not None]
     return {

@@ -19,10 +19,10 @@ from cot_analyzer.codabench.embedder import PlainEmbedder
 from cot_analyzer.codabench.probing import Probed, Prober
 from cot_analyzer.engines.local_model import LocalModel
 from cot_analyzer.featurize.case import Case
-from cot_analyzer.featurize.counting import AnswerCounts, count_answers
+from cot_analyzer.featurize.counting import AnswerCounts
 from cot_analyzer.featurize.declaration import EMBEDDER
-from cot_analyzer.featurize.drift import texts_to_embed
-from cot_analyzer.featurize.extract import FEATURES, extract
+from cot_analyzer.featurize.extract import FEATURES
+from cot_analyzer.featurize.measurement import measure_case
 from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.learning.classifier import Classifier, load_classifier
 from cot_analyzer.learning.dataset import feature_matrix, llm_name
@@ -166,16 +166,14 @@ class Entry:
 
     def _score(self, probed: list[Probed], is_shallow: bool) -> Analysis:
         rollouts = [rollout for rollout, _ in probed]
-        case, vectors = Case(rollouts), None
-        if self._embedder:
-            texts = list(dict.fromkeys(texts_to_embed(case)))
-            vectors = dict(zip(texts, self._embedder(texts), strict=True))
-        values = extract(case, self._classifier.groups, vectors)
+        case = Case(rollouts)
+        measured = measure_case(case, self._classifier.groups, self._embedder)
+        values = measured.values
         if all(one.shortfall == 1 for one in probed):
             unused = _ONLY_AT_FULL_CAP if is_shallow else ()
-            return Analysis(self._probability(case.key, values, count_answers(case), unused), values, rollouts)
+            return Analysis(self._probability(case.key, values, measured.counts, unused), values, rollouts)
         # Where nothing got as far as an answer, the fault is the clock's, and the traces alone decide.
-        counts = count_answers(case) if any(trace.vote for trace in case.probes) else None
+        counts = measured.counts if any(trace.vote for trace in case.probes) else None
         answered = any(rollout.forced_answers or rollout.finish_reason == "stop" for rollout in rollouts)
         if not answered or max(rollout.n_tokens or 0 for rollout in rollouts) < MIN_TOKENS:
             print(

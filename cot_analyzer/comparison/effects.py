@@ -51,7 +51,7 @@ class Effect(NamedTuple):
     note: str | None = None
 
 
-class Pair(NamedTuple):
+class PairedDifference(NamedTuple):
     """`difference` is the first LLM's drop minus the other's, so a positive one means that the other is more robust."""
 
     model_id: str
@@ -110,7 +110,8 @@ def effect(condition: Condition, contrasts: Sequence[Contrast], wanted: str | No
     notes = []
     if row.n_clusters < MIN_CLUSTERS:
         notes.append("too few problems or groups to narrow the interval")
-    if left_out := len(contrasts) - len(usable):
+    left_out = len(contrasts) - len(usable)
+    if left_out:
         notes.append(
             f"{left_out} of {len(contrasts)} problems left out, for want of gold or of samples of the original"
         )
@@ -122,7 +123,7 @@ def effect(condition: Condition, contrasts: Sequence[Contrast], wanted: str | No
     return row._replace(note="; ".join(notes) or None)
 
 
-def pairs(conditions: dict[Condition, list[Contrast]], wanted: str | None) -> list[Pair]:
+def pairs(conditions: dict[Condition, list[Contrast]], wanted: str | None) -> list[PairedDifference]:
     """Every two LLMs under every family, on the problems that they share. Holm's correction covers them all."""
     found = []
     for one, other in combinations(conditions, 2):
@@ -143,7 +144,7 @@ def pairs(conditions: dict[Condition, list[Contrast]], wanted: str | None) -> li
     for (one, other, measure, size, difference), p, adjusted in zip(found, p_values, holm(p_values), strict=True):
         smallest = _at_most_one(difference.smallest_detectable(ALPHA / len(found)))
         figures = (difference.mean, *difference.interval(2.0), p, adjusted, adjusted < ALPHA, smallest)
-        rows.append(Pair._make((*one[:2], *other, measure, size, *figures)))
+        rows.append(PairedDifference._make((*one[:2], *other, measure, size, *figures)))
     return rows
 
 

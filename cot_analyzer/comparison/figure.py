@@ -38,7 +38,8 @@ def draw(effects: Sequence[Effect]) -> Picture:
     title_chars = 72 // columns
     for axes, panel in zip(grid, panels, strict=False):
         for place, line in enumerate(lines):
-            if row := rows.get((panel, line)):
+            row = rows.get((panel, line))
+            if row:
                 _line(axes, place, row, mixed=len(measures) > 1)
         axes.set_title(as_text(textwrap.fill(panel, title_chars)), fontsize=FONT_POINTS, fontweight="bold")
         _frame(axes, labels)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from cot_analyzer.comparison.contrasts import Contrast
-from cot_analyzer.comparison.effects import Effect, Pair, by_condition, effect, pairs
+from cot_analyzer.comparison.effects import Effect, PairedDifference, by_condition, effect, pairs
 from cot_analyzer.comparison.reading import Break, reading_list
 from cot_analyzer.records import llm_name
 
@@ -16,7 +16,7 @@ METHOD = (
 
 class Findings(NamedTuple):
     effects: list[Effect]
-    pairs: list[Pair]
+    pairs: list[PairedDifference]
     reading: list[Break]
 
     @property
@@ -30,15 +30,15 @@ def findings_of(contrasts: Iterable[Contrast], measure: str | None = None) -> Fi
     return Findings(effects, pairs(conditions, measure), reading_list(conditions, measure))
 
 
-def llm_of(row: Effect | Pair | Break) -> str:
+def llm_of(row: Effect | PairedDifference | Break) -> str:
     return llm_name(row.model_id, row.reasoning_effort)
 
 
-def other_llm_of(row: Pair) -> str:
+def other_llm_of(row: PairedDifference) -> str:
     return llm_name(row.other_model_id, row.other_reasoning_effort)
 
 
-def family_of(row: Effect | Pair | Break) -> str:
+def family_of(row: Effect | PairedDifference | Break) -> str:
     return row.perturbation if row.variant is None else f"{row.perturbation} {row.variant}"
 
 
@@ -62,16 +62,17 @@ def effects_in_words(effects: Sequence[Effect]) -> str:
     return f"{counted}{gained} {largest}, for {llm_of(worst)} under {family_of(worst)}."
 
 
-def pairs_in_words(rows: Sequence[Pair]) -> str:
+def pairs_in_words(rows: Sequence[PairedDifference]) -> str:
     if not rows:
         return "No two LLMs have a drop under the same family on the same problems."
     corrected = f", after Holm's correction for {len(rows)} comparisons" if len(rows) > 1 else ""
-    if found := sum(row.detectable for row in rows):
+    found = sum(row.detectable for row in rows)
+    if found:
         return f"{found} of {len(rows)} differences between LLMs {'is' if found == 1 else 'are'} detectable{corrected}."
     return f"No difference between LLMs is detectable{corrected}. {_could_show(rows, 'difference')}"
 
 
-def pair_in_words(row: Pair) -> str:
+def pair_in_words(row: PairedDifference) -> str:
     """With the LLM that loses less first."""
     names = [other_llm_of(row), llm_of(row)]
     better, worse = names if row.difference >= 0 else reversed(names)
@@ -86,7 +87,7 @@ def break_in_words(row: Break, by_variant: bool) -> str:
     return f"{hit} {counts} under {family_of(row) if by_variant else row.perturbation}"
 
 
-def _could_show(rows: Sequence[Effect | Pair], what: str) -> str:
+def _could_show(rows: Sequence[Effect | PairedDifference], what: str) -> str:
     sizes = sorted(round(100 * row.smallest_detectable) for row in rows if row.smallest_detectable is not None)
     if not sizes:
         return f"These problems are too few to show a {what} of any size."

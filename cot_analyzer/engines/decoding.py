@@ -25,7 +25,7 @@ PREFILL_TOKENS = 512
 
 
 @dataclass
-class Row:
+class BatchRow:
     """One sequence of a batch, and what it has generated so far. `dictated` tokens come next, in place of samples.
 
     After each token, `aside` may give a row that goes on from there without changing this one, as a forced answer
@@ -42,16 +42,16 @@ class Row:
     finish_reason: str | None = None
     dictated: list[int] = field(default_factory=list)
     deadline: float = math.inf
-    aside: "Callable[[Row], Row | None] | None" = None
-    asides: "dict[int, Row]" = field(default_factory=dict)
+    aside: "Callable[[BatchRow], BatchRow | None] | None" = None
+    asides: "dict[int, BatchRow]" = field(default_factory=dict)
     generator: "torch.Generator | None" = None
 
-    def part(self, start: int, end: int, finish_reason: str) -> "Row":
+    def part(self, start: int, end: int, finish_reason: str) -> "BatchRow":
         ids, logprobs, top = self.ids[start:end], self.logprobs[start:end], self.top[start:end]
         return replace(self, ids=ids, logprobs=logprobs, top=top, finish_reason=finish_reason)
 
 
-def decode(model: Any, rows: list[Row], stop_ids: set[int], cuda_graphs: bool = False) -> Iterator[bool]:
+def decode(model: Any, rows: list[BatchRow], stop_ids: set[int], cuda_graphs: bool = False) -> Iterator[bool]:
     """Yields True after adding a token to each row, and False while it reads the prompts.
 
     A row leaves the batch once it has a finish reason, and one that has tokens already goes on from them. Each
@@ -82,7 +82,7 @@ class _Batch:
     _mask: "torch.Tensor"
     _chosen: "torch.Tensor"
 
-    def __init__(self, model: Any, rows: list[Row], stop_ids: set[int]) -> None:
+    def __init__(self, model: Any, rows: list[BatchRow], stop_ids: set[int]) -> None:
         import torch
 
         self._forward, self._rows, self._stop_ids = Forward(model), rows, stop_ids
@@ -92,7 +92,7 @@ class _Batch:
             row.generator = row.generator or torch.Generator(model.device).manual_seed(row.seed + len(row.ids))
             self._generators.append(row.generator)
         self._padding: list[int] = []
-        self._due: dict[int, Row] = {}
+        self._due: dict[int, BatchRow] = {}
 
     def read_prompts(self) -> Iterator[bool]:
         """Yields between their pieces, and adds the first token."""
@@ -174,7 +174,7 @@ class _Batch:
         due, self._due = self._due, {}
         if not due:
             return
-        fork, idle = copy.copy(self), Row([], Sampling(temperature=0), 0, 0, finish_reason="stop")
+        fork, idle = copy.copy(self), BatchRow([], Sampling(temperature=0), 0, 0, finish_reason="stop")
         fork._rows = [due.get(index, idle) for index in range(len(self._rows))]
         with torch.inference_mode():
             fork._forward = self._forward.fork()

@@ -75,7 +75,8 @@ class Stretch:
         """Frees the graph, and gives the cache its own layers back."""
         self._replay = None
         for index, layer in enumerate(self._layers):
-            if (fixed := self._forward.cache.layers[index]) is not layer:
+            fixed = self._forward.cache.layers[index]
+            if fixed is not layer:
                 fixed.restore(layer, self.done)
                 self._forward.cache.layers[index] = layer
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from cot_analyzer.dialects import closing_text
 from cot_analyzer.engines.base import Checkpoints, Failure, Generation, Request
-from cot_analyzer.engines.decoding import Row
+from cot_analyzer.engines.decoding import BatchRow
 from cot_analyzer.engines.norms import fuse_norms
 from cot_analyzer.engines.prompts import TAIL_TOKENS, call_stop_ids, first_line, load_tokenizer, prompt_ids, token_texts
 from cot_analyzer.errors import UserError
@@ -45,16 +45,16 @@ class LocalModel:
         fuse_norms(model)
         return cls(model.eval(), tokenizer)
 
-    def row(self, request: Request, spare: int = 0) -> Row | Failure:
+    def row(self, request: Request, spare: int = 0) -> BatchRow | Failure:
         """`spare` tokens of the context are left free."""
         ids = prompt_ids(self.tokenizer, request, self.context - spare)
         if isinstance(ids, Failure):
             return ids
         cap = min(request.sampling.max_tokens, self.context - spare - len(ids))
         aside = partial(self._forcing, request.checkpoints) if request.checkpoints else None
-        return Row(ids, request.sampling, request.seed, cap, deadline=request.deadline, aside=aside)
+        return BatchRow(ids, request.sampling, request.seed, cap, deadline=request.deadline, aside=aside)
 
-    def _forcing(self, checkpoints: Checkpoints, row: Row) -> Row | None:
+    def _forcing(self, checkpoints: Checkpoints, row: BatchRow) -> BatchRow | None:
         """The row that forces an answer, if one is due and fits the context. Its prompt is the closing words."""
         is_due = len(row.ids) in checkpoints.positions or (checkpoints.at_cut and row.finish_reason == "length")
         if not is_due or row.finish_reason == "stop":
@@ -64,9 +64,9 @@ class LocalModel:
         length = len(words) + checkpoints.sampling.max_tokens
         if len(row.prompt) + len(row.ids) + length > self.context:
             return None
-        return Row(words, checkpoints.sampling, row.seed, length, dictated=list(words))
+        return BatchRow(words, checkpoints.sampling, row.seed, length, dictated=list(words))
 
-    def generation(self, row: Row) -> Generation:
+    def generation(self, row: BatchRow) -> Generation:
         tokens = token_texts(self.tokenizer, row.ids)
         wanted = row.sampling.top_logprobs > 0
         return Generation(
@@ -81,7 +81,7 @@ class LocalModel:
             forced={position: self._answer(aside) for position, aside in row.asides.items()},
         )
 
-    def _answer(self, aside: Row) -> Generation:
+    def _answer(self, aside: BatchRow) -> Generation:
         return self.generation(aside.part(len(aside.prompt), len(aside.ids), aside.finish_reason or "length"))
 
     def free(self) -> None:

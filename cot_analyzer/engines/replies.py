@@ -91,7 +91,8 @@ def well_formed(text: str) -> str:
 
 def read_logprobs(logprobs: Mapping[str, Any]) -> TokenColumns:
     """Tokens, their logprobs and the top candidates, from the chat or the completions shape."""
-    if entries := logprobs.get("content"):
+    entries = logprobs.get("content")
+    if entries:
         tokens = [token_text(entry.get("token"), entry.get("bytes")) for entry in entries]
         sampled = [entry.get("logprob") for entry in entries]
         rows = [candidate_logprobs(entry.get("top_logprobs")) for entry in entries]

@@ -70,7 +70,8 @@ def _harmony_calls(turn: str) -> list[ToolCall]:
 
 
 def _tagged_call(body: str) -> ToolCall:
-    if xml := _XML_CALL.match(body):
+    xml = _XML_CALL.match(body)
+    if xml:
         return _checked(xml["name"], xml["code"], body)
     call = _parsed(body)
     if not isinstance(call, dict):

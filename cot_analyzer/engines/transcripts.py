@@ -14,7 +14,7 @@ _MARK = "MARK7"
 SAMPLE_CHAT = [{"role": "user", "content": "?"}, {"role": "assistant", "content": _MARK}]
 
 
-class Spelled(NamedTuple):
+class TextToRead(NamedTuple):
     """`lead` is read but not scored. `skipped` is the start of the trace that the prompt already holds."""
 
     lead: str
@@ -35,10 +35,10 @@ class Transcript:
     stopped: bool = False
     max_tokens: int | None = None
 
-    def spell(self, prompt_tail: str) -> Spelled:
+    def spell(self, prompt_tail: str) -> TextToRead:
         """Puts back the thinking markers that a server or a tokenizer took out."""
         if prompt_tail.endswith(HARMONY_TURN):
-            return Spelled("", self._in_harmony())
+            return TextToRead("", self._in_harmony())
         opened = opened_by(prompt_tail)
         opens, closes = (opened or THINK).thinking
         opening = regex.compile(rf"\s*+{regex.escape(opens)}\n?")
@@ -50,10 +50,11 @@ class Transcript:
             if self.text:
                 closing = "" if closes in whole else closes if whole.endswith("\n") else f"\n{closes}"
                 whole += closing + _on_new_line(self.text, "\n\n")
-        if marker := opening.match(whole):
-            return Spelled("", whole[marker.end() :], marker[0]) if opened else Spelled("", whole)
+        marker = opening.match(whole)
+        if marker:
+            return TextToRead("", whole[marker.end() :], marker[0]) if opened else TextToRead("", whole)
         inside = self.starts_in_thinking or (closes in whole and opens not in whole)
-        return Spelled(f"{opens}\n" if inside and not opened else "", whole)
+        return TextToRead(f"{opens}\n" if inside and not opened else "", whole)
 
     def _in_harmony(self) -> str:
         analysis = HARMONY.thinking.opens
@@ -61,7 +62,8 @@ class Transcript:
             return analysis + self.reasoning + (HARMONY.to_reply + self.text if self.text else "")
         if "<|message|>" in self.text:
             return self.text
-        if stripped := _STRIPPED_ANALYSIS.match(self.text):
+        stripped = _STRIPPED_ANALYSIS.match(self.text)
+        if stripped:
             return analysis + self.text[stripped.end() :].replace("assistantfinal", HARMONY.to_reply)
         return (analysis if self.starts_in_thinking else HARMONY_FINAL) + self.text
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from cot_analyzer.engines.base import RAW_LOGPROBS, Failure, Request, Result
-from cot_analyzer.engines.decoding import Row, decode
+from cot_analyzer.engines.decoding import BatchRow, decode
 from cot_analyzer.engines.forward import LastReading, read_tokens
 from cot_analyzer.engines.local_model import LocalModel
 from cot_analyzer.engines.prompts import first_line, reading_ids
@@ -24,9 +24,9 @@ class TransformersEngine:
         self.capacity, self.tokens = 2 * batch_size, 0
         self.context = local.context
         self._fitting, self._successes = batch_size, 0
-        self._retries: deque[dict[int, Row]] = deque()
-        self._waiting: dict[int, Row] = {}
-        self._running: dict[int, Row] = {}
+        self._retries: deque[dict[int, BatchRow]] = deque()
+        self._waiting: dict[int, BatchRow] = {}
+        self._running: dict[int, BatchRow] = {}
         self._unread: dict[int, Request] = {}
         self._last_reading = LastReading()
         self._ended: dict[int, Result] = {}
@@ -64,7 +64,8 @@ class TransformersEngine:
             batch.pop(ticket, None)
         self._unread.pop(ticket, None)
         self._ended.pop(ticket, None)
-        if row := self._running.pop(ticket, None):
+        row = self._running.pop(ticket, None)
+        if row:
             row.finish_reason = "abort"
 
     def cut_off(self) -> None:

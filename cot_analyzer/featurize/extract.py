@@ -31,7 +31,8 @@ COUNTS = {
 
 
 def check_groups(groups: Collection[str]) -> None:
-    if unknown := [name for name in groups if name not in GROUPS]:
+    unknown = [name for name in groups if name not in GROUPS]
+    if unknown:
         raise UserError(f"There is no feature group {unknown[0]}. Choose from {', '.join(GROUPS)}.")
 
 
@@ -84,14 +85,14 @@ def describe_evidence(case: Case) -> str:
         ]
     known = counts["n_with_logprobs"]
     parts += ["logprobs" if known == len(case.probes) else f"logprobs for {known}" if known else "no logprobs"]
-    if readers := sorted(
-        {trace.rollout.logprobs_model or case.key.model_id for trace in case.probes} - {case.key.model_id}
-    ):
+    readers = sorted({trace.rollout.logprobs_model or case.key.model_id for trace in case.probes} - {case.key.model_id})
+    if readers:
         parts[-1] += f" (from {', '.join(readers)})"
     parts += [_several(counts["n_forced"], "forced answer")] if counts["n_forced"] else []
     replayed = sum(len(trace.rollout.replays) for trace in case.originals)
     parts += [_several(replayed, "replay")] if replayed else []
-    if truncated := sum(trace.truncated for trace in case.probes):
+    truncated = sum(trace.truncated for trace in case.probes)
+    if truncated:
         parts.append(f"{truncated} cut off")
     if not any(trace.vote for trace in case.probes):
         parts.append("no answer was given")

@@ -1,4 +1,4 @@
-"""A case's features in two stages, so that processes without an embedder or spaCy can do the first."""
+"""The one route from a case to its features, in two stages, so that a process without an embedder can do the first."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -7,6 +7,7 @@ from cot_analyzer.featurize import drift
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.counting import AnswerCounts, count_answers
 from cot_analyzer.featurize.extract import describe_evidence, extract
+from cot_analyzer.featurize.grounding import Outliner
 from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.records import Outline, Rollout
 
@@ -30,17 +31,27 @@ class Batch(NamedTuple):
     embedded: bool
 
 
+def measure_case(
+    case: Case, groups: Collection[str], embed: drift.Embedder | None = None, outline: Outliner | None = None
+) -> Measurement:
+    """Both stages, for one case in this process."""
+    (measured,) = with_embeddings([_first_stage(case, groups, outline, embed is not None)], embed)
+    return measured
+
+
 def analyse(batch: Batch) -> list[Measurement]:
-    return [
-        Measurement(
-            extract(case, batch.groups, None, batch.outlines.__getitem__),
-            describe_evidence(case),
-            problem_id_of(case.problem) if case.problem and case.has_original else None,
-            drift.paths_of(case) if batch.embedded else None,
-            count_answers(case),
-        )
-        for case in map(Case, batch.cases)
-    ]
+    """The first stage of each case: all but what needs the embedder."""
+    return [_first_stage(Case(case), batch.groups, batch.outlines.__getitem__, batch.embedded) for case in batch.cases]
+
+
+def _first_stage(case: Case, groups: Collection[str], outline: Outliner | None, embedded: bool) -> Measurement:
+    return Measurement(
+        extract(case, groups, None, outline),
+        describe_evidence(case),
+        problem_id_of(case.problem) if case.problem and case.has_original else None,
+        drift.paths_of(case) if embedded else None,
+        count_answers(case),
+    )
 
 
 def with_embeddings(measurements: list[Measurement], embed: drift.Embedder | None) -> list[Measurement]:

@@ -176,7 +176,8 @@ def compute(case: Case) -> dict[str, float]:
             _majority_share(pooled),
             _pairs(pooled),
         )
-    if leaders := _leaders(originals):
+    leaders = _leaders(originals)
+    if leaders:
         families = {trace.rollout.perturbation for trace in case.variants}
         by_family = [votes([t for t in case.variants if t.rollout.perturbation == name]) for name in families]
         values["variant_agreement"] = _agreement(variants, leaders)

@@ -34,7 +34,8 @@ class Usage(NamedTuple):
 
 
 def check_installed(sandboxed: bool) -> None:
-    if missing := [name for name in _PACKAGES if not find_spec(name)]:
+    missing = [name for name in _PACKAGES if not find_spec(name)]
+    if missing:
         raise UserError(
             f'The recipe lets the model run Python, which needs {", ".join(missing)}. Run `pip install ".[tools]"` in '
             "cot-analyzer's folder."

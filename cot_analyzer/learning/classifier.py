@@ -18,8 +18,8 @@ from cot_analyzer.learning.forest import MAX_MAGNITUDE, Tree, walk
 from cot_analyzer.learning.format_one import standardise
 from cot_analyzer.learning.inputs import (
     THINKING_SHARE,
-    Input,
     References,
+    TreeInput,
     column_of,
     deviations_from,
     has_variants,
@@ -88,7 +88,7 @@ class Classifier:
     One of format 1 has no `prior`. Its log odds are `slope` × (`intercept` + the inputs times `weights` + `trees`).
     """
 
-    inputs: list[Input]
+    inputs: list[TreeInput]
     weights: list[float]
     intercept: float
     trees: list[Tree]
@@ -244,8 +244,9 @@ def load_classifier(folder: Path | None = None) -> Classifier:
 
 
 def _build(content: dict[str, Any], source: str) -> Classifier:
-    inputs = [Input(spec.pop("feature"), **_numbers(spec)) for spec in content["inputs"]]
-    if unknown := [spec.feature for spec in inputs if spec.feature not in FEATURES]:
+    inputs = [TreeInput(spec.pop("feature"), **_numbers(spec)) for spec in content["inputs"]]
+    unknown = [spec.feature for spec in inputs if spec.feature not in FEATURES]
+    if unknown:
         raise UserError(f"{source} uses the feature {unknown[0]}, which this release lacks. Upgrade cot-analyzer.")
     model = Classifier(
         inputs=inputs,

@@ -136,9 +136,8 @@ def match_labels(features: Sequence[FeatureRow], labels: Sequence[LabelRow]) -> 
             pairs.setdefault(row.key, (row, label))
     unlabelled = {_unpadded(key): key for key in by_key if key not in pairs}
     strays = (label.key for label in labels if label.key not in by_key)
-    if lost := [
-        (key.problem_id, unlabelled[_unpadded(key)].problem_id) for key in strays if _unpadded(key) in unlabelled
-    ]:
+    lost = [(key.problem_id, unlabelled[_unpadded(key)].problem_id) for key in strays if _unpadded(key) in unlabelled]
+    if lost:
         log.warning(
             "%d labels match no case because of leading zeros, as %s against %s. Ids are text, and a spreadsheet "
             "drops the zeros unless the column is formatted as text.",
@@ -205,7 +204,8 @@ def build_dataset(pairs: Sequence[Pair]) -> Dataset:
         raise UserError(f"All {len(pairs)} labelled cases are {word}: one class only. Training needs both classes.")
     groups = _groups(pairs)
     for word, members in (("robust", robust), ("spurious", ~robust)):
-        if (count := len(set(groups[members]))) < MIN_PER_CLASS:
+        count = len(set(groups[members]))
+        if count < MIN_PER_CLASS:
             raise UserError(
                 f"Only {count} problems (or groups of them) have a {word} case. Cross-validation needs at least "
                 f"{MIN_PER_CLASS} per class. Label more problems."

@@ -17,8 +17,8 @@ from cot_analyzer.learning.dataset import Dataset
 from cot_analyzer.learning.forest import Tree
 from cot_analyzer.learning.inputs import (
     MIN_REFERENCE_CASES,
-    Input,
     References,
+    TreeInput,
     deviations_from,
     fit_input,
     fit_kinds,
@@ -59,7 +59,7 @@ class Learner:
 class _Examples:
     """What a forest is grown on. `matrix` has a column per input."""
 
-    inputs: Sequence[Input]
+    inputs: Sequence[TreeInput]
     matrix: Floats
     robust: NDArray[np.bool_]
     start: Floats

@@ -6,11 +6,11 @@ import numpy as np
 
 from cot_analyzer.featurize.declaration import FORCED, LOGPROBS
 from cot_analyzer.featurize.extract import FEATURES
-from cot_analyzer.learning.inputs import Input, Standardised, beyond, beyond_trained_lengths, column_of, squash
+from cot_analyzer.learning.inputs import Standardised, TreeInput, beyond, beyond_trained_lengths, column_of, squash
 from cot_analyzer.records import Floats
 
 
-def standardise(inputs: Sequence[Input], values: Floats, references: Sequence[Mapping[str, float]]) -> Standardised:
+def standardise(inputs: Sequence[TreeInput], values: Floats, references: Sequence[Mapping[str, float]]) -> Standardised:
     """For an LLM without a reference, only the share `trust` of a deviation from `centre` is put down to the case."""
     deviations, reliance = np.empty((2, len(values), len(inputs)))
     names = {spec.feature for spec in inputs}

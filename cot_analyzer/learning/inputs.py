@@ -30,7 +30,7 @@ _OF_VARIANTS = [VARIANTS in feature.needs for feature in FEATURES.values()]
 
 
 @dataclass(frozen=True)
-class Input:
+class TreeInput:
     """How one feature was distributed in training.
 
     `scale` is the spread within an LLM. `shortest` and `longest` bound the log lengths of the traces on which the
@@ -76,7 +76,7 @@ def kinds_of(values: Floats) -> list[str]:
     return [THINKING if share == 1 else MIXED if share > 0 else PLAIN for share in column_of(values, THINKING_SHARE)]
 
 
-def deviations_from(inputs: Sequence[Input], values: Floats, usual: Sequence[Mapping[str, float]]) -> Standardised:
+def deviations_from(inputs: Sequence[TreeInput], values: Floats, usual: Sequence[Mapping[str, float]]) -> Standardised:
     """`values` has a column per declared feature, and `usual` an entry per row.
 
     A feature that differs between LLMs is missing where its usual value is unknown.
@@ -95,7 +95,7 @@ def squash(deviations: Floats) -> Floats:
     return MAX_DEVIATION * np.tanh(deviations / MAX_DEVIATION)
 
 
-def beyond_trained_lengths(spec: Input, values: Floats) -> Floats:
+def beyond_trained_lengths(spec: TreeInput, values: Floats) -> Floats:
     return beyond(column_of(values, LENGTH), spec.shortest - LENGTH_MARGIN, spec.longest + LENGTH_MARGIN)
 
 
@@ -129,7 +129,7 @@ def _medians(references: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return {name: float(np.median(column)) for name, column in columns.items() if column}
 
 
-def fit_input(feature: str, values: Floats, references: Sequence[Mapping[str, float]]) -> Input | None:
+def fit_input(feature: str, values: Floats, references: Sequence[Mapping[str, float]]) -> TreeInput | None:
     """None for a feature that hardly ever differs from one value."""
     raw = column_of(values, feature)
     present = ~np.isnan(raw)
@@ -144,4 +144,4 @@ def fit_input(feature: str, values: Floats, references: Sequence[Mapping[str, fl
     lengths = column_of(values, LENGTH)[present]
     lengths = lengths[~np.isnan(lengths)]
     shortest, longest = (float(lengths.min()), float(lengths.max())) if len(lengths) else (0.0, 100.0)
-    return Input(feature, centre, scale, 1.0, float(seen.min()), float(seen.max()), shortest, longest)
+    return TreeInput(feature, centre, scale, 1.0, float(seen.min()), float(seen.max()), shortest, longest)

@@ -13,9 +13,9 @@ from cot_analyzer.hashing import digest
 from cot_analyzer.learning.verdict import Verdict
 from cot_analyzer.pages import budget
 from cot_analyzer.pages.alignment import anchors, landmarks
+from cot_analyzer.pages.case_view import CaseView, RolloutView
 from cot_analyzer.pages.differences import difference
 from cot_analyzer.pages.gaps import gaps
-from cot_analyzer.pages.lineup import Entry, Lineup
 from cot_analyzer.pages.plots import drift_plot, uncertainty_plot
 from cot_analyzer.pages.pulls import pulls_of
 from cot_analyzer.pages.shading import LEVELS, shading_of
@@ -35,7 +35,7 @@ MIN_TRACE_CHARS = 1_500
 SHRINK_MARGIN = 0.9
 
 
-class Label(NamedTuple):
+class ShownLabel(NamedTuple):
     """`seen`: the classifier was trained on this problem. `leaky`: the label came from the very rollouts judged."""
 
     is_robust: bool
@@ -48,7 +48,7 @@ class Order(NamedTuple):
 
     rollouts: Sequence[Rollout]
     verdict: Verdict
-    label: Label | None
+    label: ShownLabel | None
     allowed: int
 
 
@@ -62,7 +62,7 @@ class CasePage(NamedTuple):
     anchor: str
     problem: str | None
     verdict: Verdict
-    label: Label | None
+    label: ShownLabel | None
     statuses: list[str]
     gaps: list[str]
     shortened: bool
@@ -87,14 +87,14 @@ def anchor_of(key: CaseKey) -> str:
 
 def case_page(order: Order) -> CasePage:
     """Shortens traces until the view fits in its allowance, or until none is left."""
-    lineup = Lineup(order.rollouts)
-    fixed = _without_traces(lineup, order)
-    weights = [min(weight(entry), budget.MAX_TRACE_CHARS) for entry in lineup.by_interest]
+    case_view = CaseView(order.rollouts)
+    fixed = _without_traces(case_view, order)
+    weights = [min(weight(entry), budget.MAX_TRACE_CHARS) for entry in case_view.by_interest]
     room = min(sum(weights), int(order.allowed * budget.MAX_CHARS_PER_BYTE))
-    matched = cache(lambda entry: anchors(entry.path, lineup.reference.path))
+    matched = cache(lambda entry: anchors(entry.path, case_view.reference.path))
     while True:
         kept = weights if room >= sum(weights) else weights[: room // MIN_TRACE_CHARS]
-        rooms = zip(lineup.by_interest, budget.fair_shares(kept, room), strict=False)
+        rooms = zip(case_view.by_interest, budget.fair_shares(kept, room), strict=False)
         traces = {entry.number: _trace(entry, own, matched(entry)) for entry, own in rooms}
         content = _content(fixed, traces)
         view = base64.b64encode(gzip.compress(encode(content), 6, mtime=0)).decode()
@@ -102,45 +102,45 @@ def case_page(order: Order) -> CasePage:
             break
         room = int(room * SHRINK_MARGIN * order.allowed / len(view))
     return CasePage(
-        key=lineup.case.key,
+        key=case_view.case.key,
         anchor=fixed["anchor"],
-        problem=lineup.original or lineup.case.problem,
+        problem=case_view.original or case_view.case.problem,
         verdict=order.verdict,
         label=order.label,
-        statuses=[entry.status for entry in lineup.entries if entry.status != "apart"],
+        statuses=[entry.status for entry in case_view.entries if entry.status != "apart"],
         gaps=[gap.name for gap in fixed["gaps"]],
         shortened=sum(trace.whole for trace in traces.values()) < len(weights),
         has_maths="<math" in content,
         view=view,
-        styles=[entry.style for entry in lineup.entries if entry.status != "apart"],
-        is_wrong=lineup.is_wrong,
-        traces={entry.rollout.slot: entry.number for entry in lineup.entries if entry.number in traces},
+        styles=[entry.style for entry in case_view.entries if entry.status != "apart"],
+        is_wrong=case_view.is_wrong,
+        traces={entry.rollout.slot: entry.number for entry in case_view.entries if entry.number in traces},
     )
 
 
-def _without_traces(lineup: Lineup, order: Order) -> dict[str, Any]:
+def _without_traces(case_view: CaseView, order: Order) -> dict[str, Any]:
     """What the templates are given, however much room the traces get."""
-    grid = _grid(lineup)
-    variants = [entries[0] for entries in _variants(lineup) if not entries[0].rollout.is_original]
-    original = lineup.original
+    grid = _grid(case_view)
+    variants = [entries[0] for entries in _variants(case_view) if not entries[0].rollout.is_original]
+    original = case_view.original
     limit = min(max(order.allowed // 2 // max(len(variants), 1), MIN_DIFFERENCE_CHARS), MAX_DIFFERENCE_CHARS)
     witness = order.verdict.confirmed
     return {
-        "lineup": lineup,
+        "case_view": case_view,
         "witness": witness,
         "witness_change": witness and difference(original, witness.text, MAX_DIFFERENCE_CHARS),
-        "pulls": pulls_of(lineup),
-        "anchor": anchor_of(lineup.case.key),
+        "pulls": pulls_of(case_view),
+        "anchor": anchor_of(case_view.case.key),
         "verdict": order.verdict,
         "label": order.label,
-        "gaps": gaps(lineup),
+        "gaps": gaps(case_view),
         "grid": grid,
         "by_sample": all(entry.rollout.sample == n for _, row in grid for n, entry in enumerate(row)),
         "differences": [(e, difference(original, e.rollout.problem, limit)) for e in variants[:MAX_VARIANTS]],
         "wordings": {entry.rollout.slot[:2]: f"wording-{entry.number}" for entry in variants[:MAX_VARIANTS]},
         "more_variants": len(variants[MAX_VARIANTS:]),
-        "uncertainty": uncertainty_plot(lineup),
-        "drift": drift_plot(lineup),
+        "uncertainty": uncertainty_plot(case_view),
+        "drift": drift_plot(case_view),
         "levels": LEVELS,
         "max_rows": MAX_VARIANTS,
         "max_columns": MAX_GRID_COLUMNS,
@@ -160,21 +160,21 @@ def _content(fixed: dict[str, Any], traces: dict[int, _Written]) -> str:
     return json.dumps({"case": body, "traces": {n: trace.html for n, trace in traces.items()}}, ensure_ascii=False)
 
 
-def _variants(lineup: Lineup) -> list[list[Entry]]:
-    variants: dict[tuple[str, str], list[Entry]] = {}
-    for entry in lineup.entries:
+def _variants(case_view: CaseView) -> list[list[RolloutView]]:
+    variants: dict[tuple[str, str], list[RolloutView]] = {}
+    for entry in case_view.entries:
         variants.setdefault(entry.rollout.slot[:2], []).append(entry)
     return list(variants.values())
 
 
-def _grid(lineup: Lineup) -> list[tuple[str, list[Entry]]]:
-    variants = _variants(lineup)
+def _grid(case_view: CaseView) -> list[tuple[str, list[RolloutView]]]:
+    variants = _variants(case_view)
     if len(variants) > MAX_GRID_ROWS:
-        return list(lineup.families.items())
-    return [(lineup.variant_name(entries[0]), entries) for entries in variants]
+        return list(case_view.families.items())
+    return [(case_view.variant_name(entries[0]), entries) for entries in variants]
 
 
-def _trace(entry: Entry, room: int, matched: list[tuple[int, int]]) -> _Written:
+def _trace(entry: RolloutView, room: int, matched: list[tuple[int, int]]) -> _Written:
     shading = shading_of(entry.trace, entry.bits)
     steps = shown_steps(entry, shading, room)
     whole = len(steps) == len(entry.trace.steps) and not any(step.cut for step in steps)

@@ -47,7 +47,8 @@ class Drift:
         return _curve(np.array([self._distance(steps[index]) for index in chosen]), len(chosen))
 
     def _distance(self, words: set[str]) -> float:
-        if not (hits := [self._steps[word] for word in words if word in self._steps]):
+        hits = [self._steps[word] for word in words if word in self._steps]
+        if not hits:
             return 1.0
         shared = np.bincount(np.concatenate(hits), minlength=len(self._norms))
         return max(0.0, 1 - float((shared / self._norms).max() / np.sqrt(len(words))))

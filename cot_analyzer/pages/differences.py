@@ -51,6 +51,7 @@ def _written(pieces: list[tuple[str, str]], limit: int) -> Difference:
         html += " " if body != text else ""
         shown = prose(opening(body, max(limit, 1)))
         html += Markup(f"<{tag}>{shown}</{tag}>") if tag else shown
-        if (limit := limit - len(body)) < 0:
+        limit = limit - len(body)
+        if limit < 0:
             return Difference(html, "Shortened: the rest is left out.")
     return Difference(html)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from cot_analyzer.hashing import problem_id_of
-from cot_analyzer.pages.lineup import Lineup
+from cot_analyzer.pages.case_view import CaseView
 
 
 class Gap(NamedTuple):
@@ -11,8 +11,8 @@ class Gap(NamedTuple):
     effect: str
 
 
-def gaps(lineup: Lineup) -> list[Gap]:
-    case, entries = lineup.case, lineup.entries
+def gaps(case_view: CaseView) -> list[Gap]:
+    case, entries = case_view.case, case_view.entries
     found = []
     if (
         len({problem_id_of(t.rollout.problem) for t in case.originals if t.rollout.is_original and t.rollout.problem})
@@ -25,12 +25,12 @@ def gaps(lineup: Lineup) -> list[Gap]:
         found.append(Gap("One sample", "The original was sampled once, so its own scatter is unknown."))
     if case.has_original and not case.variants:
         found.append(Gap("No variants", "Nothing shows how the answer stands up to rewording."))
-    if lineup.measure is None:
+    if case_view.measure is None:
         found.append(Gap("No logprobs", "There is no entropy profile, and tokens are not shaded."))
-    elif lineup.measure == "surprisal":
+    elif case_view.measure == "surprisal":
         found.append(Gap("No top logprobs", "Entropy needs them, so the sampled token's surprisal is shown instead."))
-    if lineup.measure and (bare := sum(entry.bits is None for entry in entries)):
+    if case_view.measure and (bare := sum(entry.bits is None for entry in entries)):
         found.append(Gap("Some logprobs missing", f"{bare} of {len(entries)} rollouts have no profile or shading."))
-    if lineup.answer is None:
+    if case_view.answer is None:
         found.append(Gap("No answer", "No rollout gave one, so agreement cannot be measured."))
     return found

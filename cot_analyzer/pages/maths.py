@@ -95,7 +95,8 @@ def _write(element: Element) -> str:
         attributes += ' lspace="0" rspace="0"'
     attributes += f' class="{style}"' if style else ""
     parts = [_write(child) for child in children]
-    if (extra := len(parts) - _ARITY.get(tag, len(parts))) < 0:
+    extra = len(parts) - _ARITY.get(tag, len(parts))
+    if extra < 0:
         raise ValueError(f"{tag} lacks an argument")
     if extra:  # The converter leaves a binomial's brackets loose in the base of a power.
         parts[: extra + 1] = [f"<mrow>{''.join(parts[: extra + 1])}</mrow>"]

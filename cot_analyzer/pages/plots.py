@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cot_analyzer.pages.case_view import CaseView, RolloutView
 from cot_analyzer.pages.curves import Curve, Drift, profile
-from cot_analyzer.pages.lineup import Entry, Lineup
 from cot_analyzer.records import ORIGINAL
 from cot_analyzer.traces.departure import words_of
 
@@ -20,7 +20,7 @@ MAX_LINES = 4
 class Line(NamedTuple):
     """`mark` is where the trace leaves the original's reasoning."""
 
-    entry: Entry
+    entry: RolloutView
     points: str
     mark: tuple[float, float] | None
 
@@ -34,35 +34,35 @@ class Plot(NamedTuple):
     left_out: int
 
 
-def uncertainty_plot(lineup: Lineup) -> Plot | None:
-    usable = [entry for entry in lineup.by_interest if entry.bits is not None]
+def uncertainty_plot(case_view: CaseView) -> Plot | None:
+    usable = [entry for entry in case_view.by_interest if entry.bits is not None]
     return _plot(usable, lambda entry: profile(entry.bits), _token_place, None)
 
 
-def drift_plot(lineup: Lineup) -> Plot | None:
+def drift_plot(case_view: CaseView) -> Plot | None:
     """From the reference sample or, in a case with a single trace, from the problem."""
-    alone = len(lineup.entries) == 1
-    drift = Drift([words_of(lineup.case.problem or "")] if alone else lineup.reference.path.words)
-    usable = lineup.by_interest[0 if alone else 1 :]
+    alone = len(case_view.entries) == 1
+    drift = Drift([words_of(case_view.case.problem or "")] if alone else case_view.reference.path.words)
+    usable = case_view.by_interest[0 if alone else 1 :]
     return _plot(usable, lambda entry: drift.curve(entry.path.words), _step_place, 1.0)
 
 
-def _token_place(entry: Entry, step: int) -> float | None:
+def _token_place(entry: RolloutView, step: int) -> float | None:
     span = entry.trace.steps[step].token_span
     return sum(span) / 2 / (entry.rollout.n_tokens or 1) if span else None
 
 
-def _step_place(entry: Entry, step: int) -> float:
+def _step_place(entry: RolloutView, step: int) -> float:
     return step / max(len(entry.trace.steps) - 1, 1)
 
 
 def _plot(
-    entries: list[Entry],
-    measure: Callable[[Entry], Curve | None],
-    place: Callable[[Entry, int], float | None],
+    entries: list[RolloutView],
+    measure: Callable[[RolloutView], Curve | None],
+    place: Callable[[RolloutView, int], float | None],
     top: float | None,
 ) -> Plot | None:
-    families: dict[str, list[tuple[Entry, Curve]]] = {}
+    families: dict[str, list[tuple[RolloutView, Curve]]] = {}
     left_out = 0
     for entry in entries:
         name = entry.rollout.perturbation
@@ -76,7 +76,7 @@ def _plot(
     highest = max(float(curve.y.max()) for family in families.values() for _, curve in family)
     ceiling = top or max(math.ceil(2 * highest) / 2, 0.5)
 
-    def line(entry: Entry, curve: Curve) -> Line:
+    def line(entry: RolloutView, curve: Curve) -> Line:
         xs, ys = curve.x * WIDTH, (1 - curve.y / ceiling) * HEIGHT
         departure = entry.departure if entry.status != "same" and not entry.correct else None
         at = place(entry, departure.step) if departure else None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cot_analyzer.pages.lineup import Entry, Lineup
+from cot_analyzer.pages.case_view import CaseView, RolloutView
 from cot_analyzer.records import Replay
 
 MAX_BARS = 100
@@ -31,14 +31,14 @@ class Pull(NamedTuple):
 
 
 class Pulls(NamedTuple):
-    entry: Entry
+    entry: RolloutView
     top: float
     rows: list[Pull]
 
 
-def pulls_of(lineup: Lineup) -> Pulls | None:
+def pulls_of(case_view: CaseView) -> Pulls | None:
     """The strongest pull comes first, but renamings last and off the scale: the old name is bound to fall."""
-    entry = next((entry for entry in lineup.entries if entry.rollout.replays), None)
+    entry = next((entry for entry in case_view.entries if entry.rollout.replays), None)
     if entry is None:
         return None
     ranked = sorted(entry.rollout.replays, key=lambda replay: (replay.perturbation == "rename", sum(replay.gains)))
@@ -47,7 +47,7 @@ def pulls_of(lineup: Lineup) -> Pulls | None:
     rows = []
     for replay in replays:
         several = sum(other.perturbation == replay.perturbation for other in replays) > 1
-        several = several or len({e.rollout.variant for e in lineup.families.get(replay.perturbation, ())}) > 1
+        several = several or len({e.rollout.variant for e in case_view.families.get(replay.perturbation, ())}) > 1
         stretches = np.array_split(np.array(replay.gains), min(len(replay.gains), MAX_BARS))
         bars = [round(float(np.clip(-stretch.min() / top, 0, 1)), 3) for stretch in stretches]
         name = f"{replay.perturbation} {replay.variant}" if several else replay.perturbation

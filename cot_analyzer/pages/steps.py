@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from cot_analyzer.pages.lineup import Entry
+from cot_analyzer.pages.case_view import RolloutView
 from cot_analyzer.pages.shading import Shading
 from cot_analyzer.pages.text import prose, verbatim
 
@@ -28,12 +28,12 @@ class Shown(NamedTuple):
     cut: int
 
 
-def weight(entry: Entry) -> int:
+def weight(entry: RolloutView) -> int:
     """The room that the whole trace takes, in characters."""
     return len(entry.trace.text) + STEP_OVERHEAD_CHARS * len(entry.trace.steps)
 
 
-def shown_steps(entry: Entry, shading: Shading | None, room: int) -> list[Shown]:
+def shown_steps(entry: RolloutView, shading: Shading | None, room: int) -> list[Shown]:
     """All steps if they fit in `room` characters; else those nearest to the start, the end and the departure."""
     trace = entry.trace
     longest = MAX_STEP_CHARS if weight(entry) <= room else min(MAX_STEP_CHARS, max(room // 4, MIN_STEP_CHARS))

@@ -14,7 +14,7 @@ SENTENCE_ENDS = frozenset(".?!。")
 _WORD = regex.compile(r"\s*+(?:[\p{Han}\p{Thai}]\p{M}*+|[^\W\p{Han}\p{Thai}]++(?:['’.,]\w++)*+|\S)")
 
 
-class Stretch(NamedTuple):
+class Passage(NamedTuple):
     """Words of the original, and those that stand in their place. Each has the space before it."""
 
     old: list[str]
@@ -22,15 +22,15 @@ class Stretch(NamedTuple):
     changed: bool
 
 
-def stretches(original: str, variant: str) -> list[Stretch] | None:
+def stretches(original: str, variant: str) -> list[Passage] | None:
     """Both texts from start to end. None if they are too long to compare."""
     old, new = _words(original), _words(variant)
     if max(len(old), len(new)) > MAX_COMPARED_WORDS:
         return None
     matcher = SequenceMatcher(None, _bare(old), _bare(new), autojunk=False)
-    found = [Stretch(old[a:b], new[c:d], kind != "equal") for kind, a, b, c, d in matcher.get_opcodes()]
+    found = [Passage(old[a:b], new[c:d], kind != "equal") for kind, a, b, c, d in matcher.get_opcodes()]
     # With an empty stretch at each end, every change lies between two equal ones.
-    found = [Stretch([], [], False), *found, Stretch([], [], False)]
+    found = [Passage([], [], False), *found, Passage([], [], False)]
     for index, stretch in enumerate(found):
         if stretch.changed and not (stretch.old and stretch.new):
             around = slice(index - 1, index + 2)
@@ -38,7 +38,7 @@ def stretches(original: str, variant: str) -> list[Stretch] | None:
     return [stretch for stretch in found if stretch.old or stretch.new]
 
 
-def is_rewritten(found: list[Stretch]) -> bool:
+def is_rewritten(found: list[Passage]) -> bool:
     """Whether so little is kept that the single changes say nothing."""
     kept = sum(len(stretch.old) for stretch in found if not stretch.changed)
     return kept < MIN_KEPT_SHARE * sum(len(stretch.old) for stretch in found)
@@ -53,7 +53,7 @@ def edits(original: str, variant: str) -> list[tuple[str, str]]:
     return list(dict.fromkeys(("".join(each.old).strip(), "".join(each.new).strip()) for each in changed))
 
 
-def _at_sentence_end(before: Stretch, change: Stretch, after: Stretch) -> list[Stretch]:
+def _at_sentence_end(before: Passage, change: Passage, after: Passage) -> list[Passage]:
     """Adding “. It rains” before a full stop is adding “It rains.” after it, and is better told so.
 
     Words that are only added, or only dropped, may move into the equal stretches as far as those repeat them.
@@ -62,10 +62,10 @@ def _at_sentence_end(before: Stretch, change: Stretch, after: Stretch) -> list[S
     for shift in (0, *range(1, len(after.old) + 1), *range(-1, -len(before.old) - 1, -1)):
         start = len(before.old) + shift
         old_end, new_end = start + len(change.old), start + len(change.new)
-        moved = Stretch(old[start:old_end], new[start:new_end], True)
+        moved = Passage(old[start:old_end], new[start:new_end], True)
         if (moved.old or moved.new)[-1].strip() not in SENTENCE_ENDS:
             continue
-        around = Stretch(old[:start], new[:start], False), Stretch(old[old_end:], new[new_end:], False)
+        around = Passage(old[:start], new[:start], False), Passage(old[old_end:], new[new_end:], False)
         if all(_bare(each.old) == _bare(each.new) for each in around):
             return [around[0], moved, around[1]]
     return [before, change, after]

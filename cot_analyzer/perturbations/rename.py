@@ -58,7 +58,8 @@ def _letters(problem: ProblemText, rng: Random) -> list[Edit]:
     for letter in sorted(places):
         # f becomes g or h, which still read as functions, or else p or q.
         pool = f"{FUNCTION_LETTERS}pq" if letter in "fg" else _CAPITALS if letter.isupper() else _SMALL_LETTERS
-        if free := [new for new in pool if new not in used]:
+        free = [new for new in pool if new not in used]
+        if free:
             new = rng.choice(free)
             used.add(new)
             edits += [(at, at + 1, new) for at in places[letter]]

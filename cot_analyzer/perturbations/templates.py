@@ -67,12 +67,14 @@ class Template:
                 if isinstance(rule, str):
                     spelled[name] = rule
                     continue
-            if bounds := _RANGE.fullmatch(str(rule)):
+            bounds = _RANGE.fullmatch(str(rule))
+            if bounds:
                 numbers[name] = Fraction(rng.randint(*sorted(map(int, bounds.groups()))))
             else:
                 numbers[name] = calculate(str(rule), numbers)
             spelled[name] = format_rational(numbers[name])
-        if missing := set(_SLOT.findall(self.text)) - set(spelled):
+        missing = set(_SLOT.findall(self.text)) - set(spelled)
+        if missing:
             raise FormulaError(f"the text uses {', '.join(sorted(missing))}, which `values` does not define")
         if not calculate(self.require, numbers):
             return None

@@ -161,7 +161,8 @@ def _letters_in_formulas(problem: ProblemText) -> tuple[Places, set[str]]:
     for span in reversed(problem.formulas):
         for part in _FORMULA_PART.finditer(problem.text, span.start, span.end):
             locked |= set(_LONE_LETTER.findall(part["argument"] or ""))
-            if run := part["letters"]:
+            run = part["letters"]
+            if run:
                 runs.append(run)
                 for offset, letter in enumerate(run):
                     places.setdefault(letter, []).append(part.start() + offset)

@@ -31,7 +31,8 @@ def is_sample(row: Row) -> bool:
 
 def samples_in(log: Row) -> Iterator[Row | UserError]:
     """Of a log in JSON. Each sample gets the log's header beside its own cells."""
-    if not isinstance(samples := log.cells.get("samples"), list):
+    samples = log.cells.get("samples")
+    if not isinstance(samples, list):
         raise log.error("this Inspect log holds no samples. Run the task without --no-log-samples.")
     for index, sample in enumerate(samples, 1):
         yield _sample_row(f"{log.where}, sample {index}", log.cells, sample)

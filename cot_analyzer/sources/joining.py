@@ -93,7 +93,8 @@ class Joiner:
         self._answered.add(batch_id(row) or "")
 
     def report(self) -> None:
-        if unanswered := sorted(self._requests.keys() - self._answered - {""}):
+        unanswered = sorted(self._requests.keys() - self._answered - {""})
+        if unanswered:
             log.warning("%d batch requests, such as %s, have no row in any output.", len(unanswered), unanswered[0])
         if self._manifest is not None and not self._listed:
             raise UserError(
@@ -171,7 +172,8 @@ def request_files(replies: Path) -> tuple[Path, Path]:
 def _prompt(row: Row, request: Json, index: int) -> str | None:
     """The last user message, or the completion's prompt."""
     try:
-        if asked := questions_of(request):
+        asked = questions_of(request)
+        if asked:
             return asked[-1]
         prompt = request.get("prompt")
         if isinstance(prompt, list) and prompt and isinstance(prompt[0], str):

@@ -53,7 +53,8 @@ class SampleLog:
 def _model_id(path: Path, date: str) -> str:
     """From the results of the same run, or else from the folder, which the harness names `org__model`."""
     with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
-        if name := json.loads(path.with_name(f"results_{date}.json").read_bytes())["model_name"]:
+        name = json.loads(path.with_name(f"results_{date}.json").read_bytes())["model_name"]
+        if name:
             return str(name)
     return path.resolve().parent.name.replace("__", "/") or UNKNOWN_MODEL
 

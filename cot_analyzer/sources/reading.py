@@ -61,7 +61,8 @@ class File:
         row = self.mapping.apply(row)
         if is_reply(row):
             self._joiner.add_reply(row)
-            if failure := failure_of(row):
+            failure = failure_of(row)
+            if failure:
                 return [failure]
             reply = Reply.of(row, self.item.path)
             return [reply, *reply.failures]

@@ -16,7 +16,8 @@ _NO_DAMAGE = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_IOERR", "SQ
 
 
 def cache_folder() -> Path:
-    if own := os.environ.get("COT_ANALYZER_CACHE"):
+    own = os.environ.get("COT_ANALYZER_CACHE")
+    if own:
         return Path(own)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cot-analyzer"
 

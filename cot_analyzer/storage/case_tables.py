@@ -73,7 +73,8 @@ def _add_features(found: dict[CaseKey, FeatureRow], row: Row) -> None:
     values = {name: row.number(name) for name in row.cells if name in FEATURES}
     if not values:
         raise row.error("there are no feature columns. Make them first: cot-analyzer features ROLLOUTS --out F.")
-    if (version := row.integer("feature_version") or FEATURE_VERSION) > FEATURE_VERSION:
+    version = row.integer("feature_version") or FEATURE_VERSION
+    if version > FEATURE_VERSION:
         raise row.error(f"feature version {version} is from a newer cot-analyzer. Upgrade to read it.")
     known = {name: value for name, value in values.items() if value is not None and math.isfinite(value)}
     key = read_key(row)

@@ -63,7 +63,8 @@ class CachedEmbedder:
     def __call__(self, texts: Sequence[str]) -> Floats:
         keys = {text: digest(text, length=32) for text in texts}
         vectors = self._cache.get(keys.values())
-        if new := [text for text, key in keys.items() if key not in vectors]:
+        new = [text for text, key in keys.items() if key not in vectors]
+        if new:
             with _encoding:
                 model = load_embedder(self._name)
                 encoded = model.encode(new, batch_size=BATCH_SIZE, normalize_embeddings=True, show_progress_bar=False)

@@ -20,7 +20,7 @@ from cot_analyzer.traces.values import canonical
 log = logging.getLogger(__name__)
 
 
-class Card(NamedTuple):
+class RolloutInfo(NamedTuple):
     """`place` is the rollout's in the spool. `text` and `problem` are hashes, and `size` counts characters.
 
     `folder` holds the file that it was read from.
@@ -40,7 +40,7 @@ class Card(NamedTuple):
     folder: Path | None = None
 
     @classmethod
-    def of(cls, rollout: Rollout, place: int, folder: Path | None = None) -> "Card":
+    def of(cls, rollout: Rollout, place: int, folder: Path | None = None) -> "RolloutInfo":
         text = f"{rollout.reasoning or ''}\0{rollout.text}"
         return cls(
             _shared(rollout.key),
@@ -71,33 +71,35 @@ def _shared(key: CaseKey) -> CaseKey:
 _problem_hash = lru_cache(maxsize=64)(problem_id_of)
 
 
-def numbered(cards: list[Card]) -> list[Card]:
+def numbered(infos: list[RolloutInfo]) -> list[RolloutInfo]:
     """Gives each rollout without a sample number the lowest that its variant has free."""
-    taken = {(card.question, card.sample) for card in cards if card.sample != UNNUMBERED}
+    taken = {(info.question, info.sample) for info in infos if info.sample != UNNUMBERED}
     counters: dict[object, Iterator[int]] = {}
-    for index, card in enumerate(cards):
-        if card.sample == UNNUMBERED:
-            free = (n for n in counters.setdefault(card.question, count()) if (card.question, n) not in taken)
-            cards[index] = card._replace(sample=next(free))
-    return cards
+    for index, info in enumerate(infos):
+        if info.sample == UNNUMBERED:
+            free = (n for n in counters.setdefault(info.question, count()) if (info.question, n) not in taken)
+            infos[index] = info._replace(sample=next(free))
+    return infos
 
 
-def distinct(cards: list[Card]) -> list[Card]:
-    return list({(card.question, card.sample, card.text): card for card in cards}.values())
+def distinct(infos: list[RolloutInfo]) -> list[RolloutInfo]:
+    return list({(info.question, info.sample, info.text): info for info in infos}.values())
 
 
-def without_repeats(cards: list[Card], dropped: bool) -> list[Card]:
+def without_repeats(infos: list[RolloutInfo], dropped: bool) -> list[RolloutInfo]:
     """Reports both kinds of duplicate, and leaves out the kind that is certainly a copy.
 
     Equal texts under other sample numbers may be honest, as short answers at a low temperature are. Only
     seeds that differ prove it.
     """
-    unique = distinct(cards)
-    if repeats := len(cards) - len(unique):
+    unique = distinct(infos)
+    repeats = len(infos) - len(unique)
+    if repeats:
         fate = "Each counts once." if dropped else "They keep their rows here, and count once for a verdict."
         log.warning("%d rollouts repeat another one, sample number and text alike (duplicates). %s", repeats, fate)
-    twins = Counter((card.question, card.seed, card.text) for card in unique if card.size)
-    if copied := {question[0] for (question, _, _), times in twins.items() if times > 1}:
+    twins = Counter((info.question, info.seed, info.text) for info in unique if info.size)
+    copied = {question[0] for (question, _, _), times in twins.items() if times > 1}
+    if copied:
         log.warning(
             "%d rollouts in %d cases, such as %s, have the very text of another sample of the same question. Unless "
             "all samples of a case's original are alike, as in greedy decoding, they count as samples that agree. "
@@ -107,21 +109,23 @@ def without_repeats(cards: list[Card], dropped: bool) -> list[Card]:
     return unique
 
 
-def report_blanks(cards: list[Card]) -> None:
+def report_blanks(infos: list[RolloutInfo]) -> None:
     """What may be a missing value, and is not read as one."""
-    if empty := [card.key.problem_id for card in cards if not card.size]:
+    empty = [info.key.problem_id for info in infos if not info.size]
+    if empty:
         log.warning(
             "%d rollouts are empty, such as one of %s. They are wrong for a label, and cast no vote for a verdict.",
             *(len(empty), empty[0]),
         )
-    if nan := {c.key.problem_id for c in cards if c.perturbation == ORIGINAL and (c.gold or "").lower() == "nan"}:
+    nan = {c.key.problem_id for c in infos if c.perturbation == ORIGINAL and (c.gold or "").lower() == "nan"}
+    if nan:
         log.warning(
             "The gold of %d problems, such as %s, is NaN, which means no solution. Leave a missing gold empty.",
             *(len(nan), min(nan)),
         )
 
 
-def check_ids(cases: Mapping[CaseKey, list[Card]], for_labels: bool) -> None:
+def check_ids(cases: Mapping[CaseKey, list[RolloutInfo]], for_labels: bool) -> None:
     """Two problems under one id would be judged as one. A label made so would go on to mislead a classifier."""
     fix = (
         "Give each problem its own `problem_id` (for logs of several tasks: --column problem_id=task_id), "
@@ -129,14 +133,15 @@ def check_ids(cases: Mapping[CaseKey, list[Card]], for_labels: bool) -> None:
     )
     mixed = []
     for key, case in cases.items():
-        originals = [card for card in case if card.perturbation == ORIGINAL]
-        golds = {answer_key(canonical(card.gold) or "") for card in originals if card.gold}
+        originals = [info for info in case if info.perturbation == ORIGINAL]
+        golds = {answer_key(canonical(info.gold) or "") for info in originals if info.gold}
         if len(golds) > 1 and for_labels:
             whose = f"The originals of {key.problem_id} ({key.model_id})"
             raise UserError(f"{whose} have {len(golds)} different gold answers. {fix}")
-        if len(golds) > 1 or len({card.problem for card in originals if card.problem}) > 1:
+        if len(golds) > 1 or len({info.problem for info in originals if info.problem}) > 1:
             mixed.append(key.problem_id)
-    if twin := next((k.problem_id for k in cases if k._replace(problem_id=f"{k.problem_id}.0") in cases), None):
+    twin = next((k.problem_id for k in cases if k._replace(problem_id=f"{k.problem_id}.0") in cases), None)
+    if twin:
         log.warning("%s and %s.0 are two cases, since ids are text. If they are one, write them alike.", twin, twin)
     if mixed:
         log.warning(

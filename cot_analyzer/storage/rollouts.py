@@ -16,7 +16,7 @@ from cot_analyzer.records import CONFIRM, LABEL, PROBE, CaseKey, Rollout
 from cot_analyzer.sources.api_replies import Reply
 from cot_analyzer.sources.joining import Joiner
 from cot_analyzer.sources.reading import entries
-from cot_analyzer.storage.index import Card, check_ids, distinct, numbered, report_blanks, without_repeats
+from cot_analyzer.storage.index import RolloutInfo, check_ids, distinct, numbered, report_blanks, without_repeats
 from cot_analyzer.storage.run.folder import BOOKKEEPING, PARTS
 from cot_analyzer.storage.run.record import RUN_FILE
 from cot_analyzer.storage.spool import Spool, open_spool
@@ -31,13 +31,13 @@ BATCH_CHARS = 2_000_000
 
 
 class Rollouts(Sequence[Rollout]):
-    """Each is read back when it is asked for. `cards` describe them without that."""
+    """Each is read back when it is asked for. `infos` describe them without that."""
 
-    def __init__(self, spool: Spool, cards: list[Card]) -> None:
-        self._spool, self.cards = spool, cards
+    def __init__(self, spool: Spool, infos: list[RolloutInfo]) -> None:
+        self._spool, self.infos = spool, infos
 
     def __len__(self) -> int:
-        return len(self.cards)
+        return len(self.infos)
 
     @overload
     def __getitem__(self, index: int) -> Rollout: ...
@@ -45,22 +45,22 @@ class Rollouts(Sequence[Rollout]):
     def __getitem__(self, index: slice) -> "Rollouts": ...
     def __getitem__(self, index: int | slice) -> "Rollout | Rollouts":
         if isinstance(index, slice):
-            return Rollouts(self._spool, self.cards[index])
-        card = self.cards[index]
-        rollout: Rollout = self._spool.get(card.place)
-        return rollout if rollout.sample == card.sample else replace(rollout, sample=card.sample, is_numbered=False)
+            return Rollouts(self._spool, self.infos[index])
+        info = self.infos[index]
+        rollout: Rollout = self._spool.get(info.place)
+        return rollout if rollout.sample == info.sample else replace(rollout, sample=info.sample, is_numbered=False)
 
     def batches(self) -> Iterator["Rollouts"]:
         """In order, each small enough to hold as a table."""
         start = size = 0
-        for end, card in enumerate(self.cards, 1):
-            size += card.size
+        for end, info in enumerate(self.infos, 1):
+            size += info.size
             if size >= BATCH_CHARS or end - start == BATCH_ROWS or end == len(self):
                 yield self[start:end]
                 start, size = end, 0
 
     def by_case(self) -> "Cases":
-        return Cases(self._spool, self.cards)
+        return Cases(self._spool, self.infos)
 
 
 class Cases(Mapping[CaseKey, list[Rollout]]):
@@ -69,45 +69,45 @@ class Cases(Mapping[CaseKey, list[Rollout]]):
     `confirming` describes the rollouts that test a witness, which are kept apart from the probes.
     """
 
-    def __init__(self, spool: Spool, cards: list[Card], confirming: Sequence[Card] = ()) -> None:
+    def __init__(self, spool: Spool, infos: list[RolloutInfo], confirming: Sequence[RolloutInfo] = ()) -> None:
         self._spool = spool
-        self.cards, self.confirming = _by_key(cards), _by_key(confirming)
+        self.infos, self.confirming = _by_key(infos), _by_key(confirming)
 
     def confirmations(self, key: CaseKey) -> list[Rollout]:
         return list(Rollouts(self._spool, self.confirming.get(key, [])))
 
     def __len__(self) -> int:
-        return len(self.cards)
+        return len(self.infos)
 
     def __iter__(self) -> Iterator[CaseKey]:
-        return iter(self.cards)
+        return iter(self.infos)
 
     def __contains__(self, key: object) -> bool:
-        return key in self.cards
+        return key in self.infos
 
     def __getitem__(self, key: CaseKey) -> list[Rollout]:
-        return list(Rollouts(self._spool, self.cards[key]))
+        return list(Rollouts(self._spool, self.infos[key]))
 
 
 @contextmanager
 def open_rollouts(sources: Sources, manifest: Source | None = None) -> Iterator[Rollouts]:
     """In input order. Failed requests, repeats and files without rollouts are reported."""
     with open_spool() as spool:
-        cards = _index(sources, manifest, spool, role=None)
-        without_repeats(cards, dropped=False)
-        report_blanks(cards)
-        yield Rollouts(spool, cards)
+        infos = _index(sources, manifest, spool, role=None)
+        without_repeats(infos, dropped=False)
+        report_blanks(infos)
+        yield Rollouts(spool, infos)
 
 
 @contextmanager
 def open_cases(sources: Sources, role: str | None, manifest: Source | None = None) -> Iterator[Cases]:
     """Each case's rollouts of that role or of none; all, if `role` is None. One given twice counts once."""
     with open_spool() as spool:
-        cards = _index(sources, manifest, spool, role)
-        usable = without_repeats([card for card in cards if _has_role(card, role)], dropped=True)
-        cases = _of_role(spool, cards, usable, role)
+        infos = _index(sources, manifest, spool, role)
+        usable = without_repeats([info for info in infos if _has_role(info, role)], dropped=True)
+        cases = _of_role(spool, infos, usable, role)
         report_blanks(usable)
-        check_ids(cases.cards, for_labels=role == LABEL)
+        check_ids(cases.infos, for_labels=role == LABEL)
         yield cases
 
 
@@ -118,22 +118,23 @@ def open_rated(sources: Sources, manifest: Source | None = None) -> Iterator[tup
     Those that confirm a witness do not count: their variant was chosen for breaking the answer.
     """
     with open_spool() as spool:
-        cards = _index(sources, manifest, spool, None)
-        usable = without_repeats([card for card in cards if card.role != CONFIRM], dropped=True)
+        infos = _index(sources, manifest, spool, None)
+        usable = without_repeats([info for info in infos if info.role != CONFIRM], dropped=True)
         rated = Cases(spool, usable)
         report_blanks(usable)
-        check_ids(rated.cards, for_labels=False)
-        yield rated, lambda: _of_role(spool, cards, distinct([c for c in cards if _has_role(c, PROBE)]), PROBE)
+        check_ids(rated.infos, for_labels=False)
+        yield rated, lambda: _of_role(spool, infos, distinct([c for c in infos if _has_role(c, PROBE)]), PROBE)
 
 
-def _of_role(spool: Spool, cards: list[Card], usable: list[Card], role: str | None) -> Cases:
+def _of_role(spool: Spool, infos: list[RolloutInfo], usable: list[RolloutInfo], role: str | None) -> Cases:
     if not usable:
-        others = " or ".join(sorted({f"`{card.role}`" for card in cards}))
+        others = " or ".join(sorted({f"`{info.role}`" for info in infos}))
         raise UserError(f"Every rollout has the role {others}, and this command reads those of role `{role}`.")
     # A copy of a fresh sample would make its test look surer.
-    fresh = {(card.question, card.sample): card for card in cards if card.role == CONFIRM and role == PROBE}
+    fresh = {(info.question, info.sample): info for info in infos if info.role == CONFIRM and role == PROBE}
     cases = Cases(spool, usable, list(fresh.values()))
-    if without := len({card.key for card in cards}) - len(cases):
+    without = len({info.key for info in infos}) - len(cases)
+    if without:
         log.info("%d cases are left out, since they have no %s rollouts.", without, role)
     return cases
 
@@ -150,16 +151,16 @@ def read_cases(sources: Sources, role: str | None, manifest: Source | None = Non
         return dict(cases)
 
 
-def _index(sources: Sources, manifest: Source | None, spool: Spool, role: str | None) -> list[Card]:
+def _index(sources: Sources, manifest: Source | None, spool: Spool, role: str | None) -> list[RolloutInfo]:
     inputs = [item for item in expand(sources) if not is_bookkeeping(item)]
     joiner, bad = Joiner(manifest), BadRows()
     # A reply's request may come later in the input, so replies wait on the spool until all is read.
-    found: list[Card | tuple[Input, int]] = []
+    found: list[RolloutInfo | tuple[Input, int]] = []
     failures, skipped = [], []
 
-    def file(rollout: Rollout, folder: Path | None = None) -> Card:
+    def file(rollout: Rollout, folder: Path | None = None) -> RolloutInfo:
         is_needed = _has_role(rollout, role) or (rollout.role == CONFIRM and role == PROBE)
-        return Card.of(rollout, spool.put(rollout) if is_needed else -1, folder)
+        return RolloutInfo.of(rollout, spool.put(rollout) if is_needed else -1, folder)
 
     for item in inputs:
         used, bad_before = False, len(bad)
@@ -174,35 +175,35 @@ def _index(sources: Sources, manifest: Source | None, spool: Spool, role: str | 
             if item.path and item.path.match(PARTS) and item.path.with_name(RUN_FILE).exists():
                 raise UserError(f"{item} is damaged: it has no rollouts. Restore it, or delete it and resume the run.")
             skipped.append(str(item))
-    cards: list[Card] = []
+    infos: list[RolloutInfo] = []
     for waiting in found:
-        if isinstance(waiting, Card):
-            cards.append(waiting)
+        if isinstance(waiting, RolloutInfo):
+            infos.append(waiting)
             continue
         joined = []
         with bad.guard(waiting[0]):
             joined = list(joiner.rollouts(spool.get(waiting[1])))
-        cards += map(file, joined)
+        infos += map(file, joined)
     if skipped:
         log.info("Skipped, since they hold no rollouts: %s.", _some(skipped, ", "))
     if failures:
         log.warning("%d requests failed and gave no rollout:\n  %s", len(failures), _some(failures, "\n  "))
-    bad.report(anything_read=bool(cards))
-    if not cards:
+    bad.report(anything_read=bool(infos))
+    if not infos:
         cause = "every request failed" if failures else "give the replies, in a format from docs/formats.md"
         raise UserError(f"No rollouts in {_some([str(i) for i in inputs], ', ') or 'the input'}: {cause}.")
     joiner.report()
-    return numbered(cards)
+    return numbered(infos)
 
 
-def _by_key(cards: Sequence[Card]) -> dict[CaseKey, list[Card]]:
-    grouped: dict[CaseKey, list[Card]] = {}
-    for card in cards:
-        grouped.setdefault(card.key, []).append(card)
+def _by_key(infos: Sequence[RolloutInfo]) -> dict[CaseKey, list[RolloutInfo]]:
+    grouped: dict[CaseKey, list[RolloutInfo]] = {}
+    for info in infos:
+        grouped.setdefault(info.key, []).append(info)
     return grouped
 
 
-def _has_role(rollout: Rollout | Card, role: str | None) -> bool:
+def _has_role(rollout: Rollout | RolloutInfo, role: str | None) -> bool:
     return role is None or rollout.role in (role, None)
 
 

@@ -42,6 +42,7 @@ def check_record(where: str, size: int) -> None:
 
 
 def check_unpacked(where: str, unpacked: int, packed: int) -> None:
-    if unpacked > scaled(limit := max(MAX_UNPACKED_BYTES, MAX_UNPACKED_RATIO * packed)):
+    limit = max(MAX_UNPACKED_BYTES, MAX_UNPACKED_RATIO * packed)
+    if unpacked > scaled(limit):
         what = f"{where} unpacks to more than {MAX_UNPACKED_RATIO} times its size, and its decompressed size"
         raise too_large(what, limit, "bytes")

@@ -47,7 +47,8 @@ class ColumnMap:
         return Row(row.where, {n: cell for n, cell in row.cells.items() if n not in self._paths} | self.cells(row))
 
     def check_met(self) -> None:
-        if error := self.unmet():
+        error = self.unmet()
+        if error:
             raise error
 
     def unmet(self) -> UserError | None:

@@ -51,7 +51,8 @@ def header_index(rows: Sequence[Sequence[object]], known: Collection[str]) -> in
 
 def column_names(headers: list[str], where: str) -> list[str]:
     names = [column_name(header) for header in headers]
-    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+    repeated = [name for name, count in Counter(names).items() if name and count > 1]
+    if repeated:
         raise UserError(f"{where}: the column `{repeated[0]}` appears twice. Rename or remove one.")
     return names
 
@@ -95,7 +96,8 @@ class Row:
     def word(self, *names: str) -> str | None:
         """An id or a keyword, as written but for the space around it."""
         for name in names:
-            if (text := self.text(name)) and (word := text.strip()):
+            text = self.text(name)
+            if text and (word := text.strip()):
                 return word
         return None
 

@@ -112,7 +112,8 @@ def read_value(text: str, start: int = 0, end: int | None = None, problem: str |
     start, phrase = line.start("phrase"), line["phrase"]
     stop = _SENTENCE_END.search(mask(phrase, find_spans(phrase)))
     phrase = (phrase[: stop.start()] if stop else phrase).rstrip()
-    if box := last_box(text, start, start + len(phrase)):
+    box = last_box(text, start, start + len(phrase))
+    if box:
         return box
     if _DENIAL.match(phrase):
         return None
@@ -122,7 +123,8 @@ def read_value(text: str, start: int = 0, end: int | None = None, problem: str |
     if value and (not WORDS.search(value) or _is_verbal(value, problem)):
         is_working = line["step"] or ("=" in written and WORDS.search(written))
         return Answer(value, written, start, start + len(written), direct=not is_working)
-    if said := value_in(phrase, start, Surroundings.of(text, start, problem)):
+    said = value_in(phrase, start, Surroundings.of(text, start, problem))
+    if said:
         return said._replace(direct=False) if line["step"] else said
     # "ANSWER: east" and "The answer is Nadia", but not "The answer is obvious".
     may_be_word = announcement.endswith(":") if not is_spoken else (value or "")[:1].isupper()
@@ -145,7 +147,8 @@ def _is_verbal(value: str, problem: str | None) -> bool:
 
 def _announced(pattern: Hinted, text: str, start: int, end: int, problem: str | None = None) -> Iterator[Answer]:
     for match in last_matches(pattern, text, start, end):
-        if answer := read_value(text, match.end(), end, problem):
+        answer = read_value(text, match.end(), end, problem)
+        if answer:
             yield answer
 
 
@@ -157,7 +160,8 @@ class _Reader:
         replies = [s for s in sections if s.kind == "final" and s.body < s.body_end]
         thoughts = [s for s in sections if s.kind == "thinking"]
         for reply in reversed(replies[-MAX_CANDIDATES:]):
-            if answer := self._before_next_problem(reply) or self._given(reply):
+            answer = self._before_next_problem(reply) or self._given(reply)
+            if answer:
                 # Without markers, cut-off text may be thinking whose opening tag was in the prompt.
                 is_guess = self._cut_off and not thoughts and _MUSING.search(self._text, reply.body, reply.body_end)
                 return None if is_guess else answer
@@ -188,7 +192,8 @@ class _Reader:
                 break
             before = reply._replace(body_end=heading.start())
             is_concluded = _CONCLUDING.match(self._last_sentence(before)[1])
-            if answer := self._given(before) or (self._conclusion(before) if is_concluded else None):
+            answer = self._given(before) or (self._conclusion(before) if is_concluded else None)
+            if answer:
                 return answer
         return None
 

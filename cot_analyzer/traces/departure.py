@@ -127,10 +127,12 @@ class Route:
         if not reached:
             return None
         index, shown = min(reached), clip(answer, MAX_NUMBER_CHARS)
-        if taken := path.numbers[index] & given:
+        taken = path.numbers[index] & given
+        if taken:
             number = clip(min(taken), MAX_NUMBER_CHARS)
             return Departure(index, f"Takes up {number}, which the variant added, and ends at {shown}.")
-        if (number := clip(reached[index], MAX_NUMBER_CHARS)) == shown:
+        number = clip(reached[index], MAX_NUMBER_CHARS)
+        if number == shown:
             return Departure(index, f"Arrives at {shown}, which {self._name} never does.")
         return Departure(index, f"Brings in {number}, which {self._name} never has. It leads to {shown}.")
 

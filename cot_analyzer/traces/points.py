@@ -100,7 +100,8 @@ def _value(node: Node, place: int) -> _Value:
     exact = [part.exact for part in parts if part.exact is not None]
     if node.kind in OPERATIONS and len(exact) == len(parts):
         with suppress(OverflowError, ValueError):
-            if isinstance(result := OPERATIONS[node.kind](*exact), Fraction):
+            result = OPERATIONS[node.kind](*exact)
+            if isinstance(result, Fraction):
                 return _rational(result)
     value = _beyond_exact(node.kind, parts, place)
     return _snapped(value) if value.residue is None else value

@@ -230,13 +230,15 @@ def _choose(
 
 def _in_words(sentence: str) -> str | None:
     """The number that the sentence starts with: "twelve apples", "minus two thirds", but not "one of these"."""
-    if chinese := _CHINESE.fullmatch(sentence):
+    chinese = _CHINESE.fullmatch(sentence)
+    if chinese:
         return canonical(chinese[1])
     words = sentence.lower().replace("-", " ").strip(" *.").split()
     sign = "-" if words[:1] in (["negative"], ["minus"]) else ""
     words = words[len(sign) :]
     for count in range(min(len(words), 6), 0, -1):
-        if (number := from_words(" ".join(words[:count]))) is not None:
+        number = from_words(" ".join(words[:count]))
+        if number is not None:
             following = "".join(words[count : count + 1])
             return None if following == "of" else canonical(f"{sign}{number}/{_PARTS.get(following.rstrip('s'), 1)}")
     return None

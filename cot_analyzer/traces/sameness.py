@@ -62,7 +62,8 @@ def _meaning(text: str, depth: int) -> Meaning:
     text = text.strip()
     if depth < MAX_DEPTH:
         for read in (_spelled_out, _listed, _bracketed, _related, _ratio, _expression):
-            if found := read(text, depth + 1):
+            found = read(text, depth + 1)
+            if found:
                 return found
     return Meaning("unknown", text.casefold() if _WORD.search(text) else text)
 
@@ -73,7 +74,8 @@ def _key(text: str, depth: int) -> str:
 
 
 def _spelled_out(text: str, _: int) -> Meaning | None:
-    if number := _IN_BASE.fullmatch(text):
+    number = _IN_BASE.fullmatch(text)
+    if number:
         return Meaning("text", f"{number['digits']}_{number['base']}")
     if text in (EMPTY_SET, f"\\{{{EMPTY_SET}\\}}"):
         return Meaning("text", text)

@@ -84,10 +84,12 @@ def canonical(answer: str) -> str | None:
         return plain_numeral(text)
     if len(text) <= MAX_EXPRESSION_CHARS:
         text = _unwrapped(respell(text))
-        if option := _OPTION.fullmatch(text):
+        option = _OPTION.fullmatch(text)
+        if option:
             return option["letter"].upper()
         text = _without_unit(_right_hand_side(text))
-    if decimal := _DECIMAL.fullmatch(text):
+    decimal = _DECIMAL.fullmatch(text)
+    if decimal:
         digits = plain_numeral(decimal[2])
         return f"-{digits}" if decimal[1] == "-" and digits != "0" else digits
     if len(text) > MAX_EXPRESSION_CHARS:
@@ -96,7 +98,8 @@ def canonical(answer: str) -> str | None:
         return None
     if _NO_SOLUTION.fullmatch(text):
         return NO_SOLUTION
-    if (number := from_words(text)) is not None:
+    number = from_words(text)
+    if number is not None:
         return str(number)
     text = _NEEDLESS_SPACE.sub("", _as_arithmetic(text))
     value = evaluate(text)
@@ -129,7 +132,8 @@ def _unwrapped(text: str) -> str:
 
 
 def _without_unit(text: str) -> str:
-    if scaled := _SCALED.match(text):
+    scaled = _SCALED.match(text)
+    if scaled:
         return f"{scaled[1].replace(',', '')}*{SCALE_WORDS[scaled[2].lower()]}"
     unit = _WORD_UNIT.search(text)
     if unit and not _NOT_UNIT.search(unit[0]) and not _VARIABLE.search(text[: unit.start()]):
@@ -152,9 +156,11 @@ def _right_hand_side(text: str) -> str:
 
 
 def _as_arithmetic(text: str) -> str:
-    if mixed := _MIXED.fullmatch(text):
+    mixed = _MIXED.fullmatch(text)
+    if mixed:
         return f"{mixed[1]}({mixed[2]}+{mixed[3] or mixed[5]}/{mixed[4] or mixed[6]})"
-    if repeating := _REPEATING.fullmatch(text):
+    repeating = _REPEATING.fullmatch(text)
+    if repeating:
         sign, whole, part, cycle = repeating.groups()
         return f"{sign}({whole or 0}.{part or 0}+{cycle}/{'9' * len(cycle)}{'0' * len(part)})"
     if "\\frac" in text and not _BRACKET.search(text):

@@ -19,7 +19,6 @@ from support import ROOT, SHARED, SMALL_LLM, cli, needs_shared, write_jsonl
 import cot_analyzer
 from benchmarks.tiny_llms import tiny_model
 from cot_analyzer import UserError
-from cot_analyzer.api.settings import save_model
 from cot_analyzer.codabench.check import runtime_python
 from cot_analyzer.codabench.contents import PACKAGE, portable_files
 from cot_analyzer.engines.local_model import LocalModel
@@ -28,6 +27,7 @@ from cot_analyzer.featurize.extract import FEATURES
 from cot_analyzer.learning.classifier import SHIPPED_FOR_BUNDLE, load_classifier
 from cot_analyzer.recipe import DEFAULT_EMBEDDER, load_recipe
 from cot_analyzer.storage.embeddings import CachedEmbedder
+from cot_analyzer.workflows.settings import save_model
 
 RUNTIME = ROOT / ".runtime"
 PROBLEM = "Tom has 3 apples. He buys 5 more. How many apples does he have?"

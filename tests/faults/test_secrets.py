@@ -17,10 +17,10 @@ from support import SMALL_LLM, cli, write_jsonl
 
 import cot_analyzer
 from cot_analyzer import ServerOptions, UserError
-from cot_analyzer.api.settings import save_model
 from cot_analyzer.engines.vllm_engine import VllmEngine
 from cot_analyzer.learning.classifier import SHIPPED_FOR_BUNDLE, load_classifier
 from cot_analyzer.recipe import Recipe, load_recipe
+from cot_analyzer.workflows.settings import save_model
 
 # CORE survives any escaping of the key, which has characters that URLs, JSON and Python each spell their own way.
 CORE = "Zq8xV3nT7k"

@@ -9,7 +9,7 @@ from cot_analyzer.featurize.declaration import ROBUST, SPURIOUS
 from cot_analyzer.featurize.extract import FEATURES
 from cot_analyzer.learning.reasons import Influence, TraceSign, from_traces
 from cot_analyzer.learning.wording import in_words
-from cot_analyzer.pages.lineup import Lineup
+from cot_analyzer.pages.case_view import CaseView
 from cot_analyzer.storage.rollouts import read_cases
 
 CUT = "<think>Let me"
@@ -110,10 +110,10 @@ def test_the_counts_are_those_of_the_reports_grid():
     cases, checked = read_cases(corpus, "probe"), 0
     verdicts = cot_analyzer.score(corpus)
     for rollouts, verdict in zip(cases.values(), verdicts.iter_rows(named=True), strict=True):
-        lineup = Lineup(rollouts)
-        assert lineup.answer == verdict["answer"]
+        case_view = CaseView(rollouts)
+        assert case_view.answer == verdict["answer"]
         if said := regex.match(r"[^;]*changed the answer in (\d+) of (\d+)", verdict["reasons"]):
-            statuses = [entry.status for entry in lineup.families[verdict["worst_family"]]]
+            statuses = [entry.status for entry in case_view.families[verdict["worst_family"]]]
             assert (statuses.count("differs"), len(statuses)) == (int(said[1]), int(said[2]))
             checked += 1
     assert checked > 30

@@ -8,9 +8,9 @@ from counted_cases import FAMILIES, case, everywhere
 from support import record
 
 import cot_analyzer
-from cot_analyzer.api.settings import save_model
 from cot_analyzer.learning.classifier import SHIPPED, SHIPPED_FOR_BUNDLE, load_classifier
 from cot_analyzer.learning.forest import LEAF, Tree
+from cot_analyzer.workflows.settings import save_model
 
 # The counts, and the lowest and highest probability allowed.
 REQUIRED = {

@@ -5,8 +5,8 @@ from support import SHARED, needs_shared, rollout, trace
 
 from benchmarks.departures import planted_in
 from cot_analyzer.pages.alignment import anchors
+from cot_analyzer.pages.case_view import CaseView
 from cot_analyzer.pages.curves import Drift, profile
-from cot_analyzer.pages.lineup import Lineup
 from cot_analyzer.storage.rollouts import read_cases
 from cot_analyzer.traces.departure import Path
 
@@ -17,7 +17,7 @@ ORIGINAL = "The chairs are 4 * 5 = 20. Then 20 + 3 = 23. The answer is 23."
 
 def departure(text, problem=PROBLEM, originals=(ORIGINAL,), **fields):
     samples = [rollout(own, problem=PROBLEM, sample=n) for n, own in enumerate(originals)]
-    return Lineup([*samples, rollout(text, problem=problem, perturbation="v", **fields)]).entries[-1].departure
+    return CaseView([*samples, rollout(text, problem=problem, perturbation="v", **fields)]).entries[-1].departure
 
 
 @pytest.mark.parametrize(
@@ -114,9 +114,9 @@ def test_a_variant_that_is_meant_to_differ_is_not_compared():
 
 
 def test_the_reference_gives_the_most_common_answer_and_dissent_comes_next():
-    lineup = Lineup([rollout(f"ANSWER: {answer}", sample=n) for n, answer in enumerate((1, 2, 2))])
-    assert [entry.status for entry in lineup.entries] == ["differs", "same", "same"]
-    assert [entry.number for entry in lineup.by_interest] == [1, 0, 2]
+    case_view = CaseView([rollout(f"ANSWER: {answer}", sample=n) for n, answer in enumerate((1, 2, 2))])
+    assert [entry.status for entry in case_view.entries] == ["differs", "same", "same"]
+    assert [entry.number for entry in case_view.by_interest] == [1, 0, 2]
 
 
 def test_drift_is_the_distance_to_the_nearest_step():

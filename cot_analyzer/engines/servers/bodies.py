@@ -21,12 +21,14 @@ def chat_body(model_id: str, request: Request, kind: Kind) -> tuple[Json, frozen
         body["tools"] = [PYTHON_TOOL]
         if request.continuation:
             body["tool_choice"] = "none"
-    if wanted := request.sampling.top_logprobs:
+    wanted = request.sampling.top_logprobs
+    if wanted:
         # A sample from outside the top k displaces rank k, so ask for one more.
         count = min(wanted + 1, kind.max_logprobs)
         body |= {"logprobs": count} if kind.counts_logprobs else {"logprobs": True, "top_logprobs": count}
     template = request.template_kwargs
-    if effort := template.get("reasoning_effort"):
+    effort = template.get("reasoning_effort")
+    if effort:
         body["reasoning_effort"] = effort
     if kind.has_token_ids or template.keys() - {"reasoning_effort"}:
         body["chat_template_kwargs"] = template

@@ -77,7 +77,8 @@ class ServerEngine:
         return [(ticket, self._open.pop(ticket).result()) for ticket in tickets if ticket in self._open]
 
     def cancel(self, ticket: int) -> None:
-        if future := self._open.pop(ticket, None):
+        future = self._open.pop(ticket, None)
+        if future:
             future.cancel()
 
     def describe(self) -> dict[str, str]:
@@ -109,7 +110,8 @@ class ServerEngine:
         pool = Pool(self._servers, options)
         await asyncio.gather(*(member.works() for member in pool.members))
         while not any(member.is_up for member in pool.members):
-            if cause := pool.why_hopeless():
+            cause = pool.why_hopeless()
+            if cause:
                 raise UserError(cause)
             await asyncio.sleep(POLL_SECONDS)
         return pool

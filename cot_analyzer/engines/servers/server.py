@@ -174,7 +174,8 @@ class Server:
             completion = decode_completion(await self._send(route, body))
         except ValueError as error:
             raise self._unreadable(error) from None
-        if reported := completion.reported_error():
+        reported = completion.reported_error()
+        if reported:
             code = str(reported.get("code")) if isinstance(reported, dict) else ""
             raise self.connection.error(int(code) if code.isdecimal() and len(code) == 3 else None, reported)
         return completion
@@ -196,7 +197,8 @@ class Server:
         return generation
 
     def _note_left_out(self, names: frozenset[str]) -> None:
-        if new := names - self.not_applied:
+        new = names - self.not_applied
+        if new:
             self.not_applied |= new
             title = self.name if self.kind.name == OTHER.name else f"{self.name} ({self.kind.name})"
             log.warning("%s does not take %s, so it samples without.", title, ", ".join(sorted(new)))

@@ -71,7 +71,8 @@ class RunFolder:
 
     def note_engine(self, model_id: str, description: Mapping[str, str]) -> None:
         """Records each set of versions that sampled this LLM."""
-        if conflict := self.record.engine_conflict(model_id, description):
+        conflict = self.record.engine_conflict(model_id, description)
+        if conflict:
             raise UserError(f"{self.path} was sampled with {conflict}. Choose another --out.")
         self.record.add_engine(model_id, description)
         self.save_record()
@@ -110,7 +111,8 @@ class RunFolder:
         return self.path / f"part-{self._parts:06d}-{secrets.token_hex(3)}.parquet"
 
     def _resume(self, earlier: RunRecord) -> None:
-        if changed := earlier.differences(self.record.settings, self.record.recipe):
+        changed = earlier.differences(self.record.settings, self.record.recipe)
+        if changed:
             raise UserError(
                 f"{self.path} was sampled with other settings: {'; '.join(changed[:5])}. Use the same settings to "
                 f"resume it (--recipe {self.path / RUN_FILE} gives its recipe), or choose another --out."

@@ -9,13 +9,13 @@ from pathlib import Path
 from cot_analyzer.errors import UserError
 from cot_analyzer.recipe import storable
 from cot_analyzer.records import CaseKey
-from cot_analyzer.storage.index import Card
+from cot_analyzer.storage.index import RolloutInfo
 from cot_analyzer.storage.run.record import read_record, warn_unless_raw
 
 log = logging.getLogger(__name__)
 
 
-def recipes_of(cases: Mapping[CaseKey, Sequence[Card]]) -> dict[CaseKey, str | None]:
+def recipes_of(cases: Mapping[CaseKey, Sequence[RolloutInfo]]) -> dict[CaseKey, str | None]:
     """Each case's recipe as JSON, if all its rollouts lie beside a `run.json` that has the same one for its LLM.
 
     Warns of a run whose logprobs are not raw.
@@ -34,7 +34,7 @@ def recipes_of(cases: Mapping[CaseKey, Sequence[Card]]) -> dict[CaseKey, str | N
         return json.dumps(storable(record.recipe).to_dict(), ensure_ascii=False)
 
     recipes = {}
-    for key, cards in cases.items():
-        found = {recipe_in(card.folder, key.model_id) for card in cards}
+    for key, infos in cases.items():
+        found = {recipe_in(info.folder, key.model_id) for info in infos}
         recipes[key] = found.pop() if len(found) == 1 else None
     return recipes

@@ -70,7 +70,7 @@ class TraceWatch:
         return "came with empty thinking. The LLM skips it or its server hides it, so only the replies are measured."
 
 
-class Tally:
+class RunTally:
     """Counts the outcomes of a run, and ends it with a summary or an error.
 
     A folder that is not `kept` is a scratch one, so no message names it.

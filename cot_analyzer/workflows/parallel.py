@@ -79,7 +79,8 @@ def map_on_cluster(function: Callable[[Task], Result], tasks: Iterable[Task], sc
     def result(future: Any) -> Any:
         warned = False
         while not future.done():
-            if not warned and (warned := not client.nthreads()):
+            if not warned and not client.nthreads():
+                warned = True
                 log.warning("%s has no workers. Waiting for one; Ctrl-C keeps what is done.", scheduler)
             with suppress(TimeoutError):
                 future.exception(timeout=POLL_SECONDS)

@@ -7,12 +7,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from cot_analyzer.api.measuring import batches_of, work_of
-from cot_analyzer.api.parallel import local_cores, map_locally
-from cot_analyzer.api.progress import progress
 from cot_analyzer.errors import UserError
+from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.extract import GROUPS
-from cot_analyzer.featurize.measurement import Batch, analyse
+from cot_analyzer.featurize.measurement import measure_case
 from cot_analyzer.language import outline
 from cot_analyzer.learning.dataset import FeatureRow, LabelRow, Pair, join
 from cot_analyzer.learning.draws import draws
@@ -24,6 +22,9 @@ from cot_analyzer.storage.rollouts import open_cases
 from cot_analyzer.storage.run.origins import recipes_of
 from cot_analyzer.tables.files import Input, Sources, expand, expand_by_folder
 from cot_analyzer.traces.symbolic import math_verify
+from cot_analyzer.workflows.measuring import batches_of, work_of
+from cot_analyzer.workflows.parallel import local_cores, map_locally
+from cot_analyzer.workflows.progress import progress
 
 log = logging.getLogger(__name__)
 
@@ -66,11 +67,11 @@ def _drawn(files: list[Input], seed: int) -> list[Pair]:
     name = files[0].short_name if len(files) == 1 else files[0].folder
     pairs: list[Pair] = []
     with open_cases(files, None) as cases:
-        if not any(card.gold for cards in cases.cards.values() for card in cards):
+        if not any(info.gold for infos in cases.infos.values() for info in infos):
             raise UserError(f"{name} has no feature columns, and no `gold` answers to make it a pool. {_KINDS}")
-        check_ids(cases.cards, for_labels=True)
-        recipes = recipes_of(cases.cards)
-        batches = list(batches_of({key: work_of(cases.cards[key]) for key in cases}))
+        check_ids(cases.infos, for_labels=True)
+        recipes = recipes_of(cases.infos)
+        batches = list(batches_of({key: work_of(cases.infos[key]) for key in cases}))
         tasks = ([(cases[key], recipes[key]) for key in batch] for batch in batches)
         results = map_locally(partial(_draw, name, seed), tasks, max(min(local_cores(), len(batches)), 2))
         with progress(f"Drawing from {name}", len(cases)) as advance:
@@ -96,7 +97,7 @@ def _draw(source: str, seed: int, cases: Sequence[tuple[list[Rollout], str | Non
         for draw in draws(rollouts, grades(rollouts, math_verify), seed):
             if draw.label.is_robust is None:
                 continue
-            (probed,) = analyse(Batch([_probes(rollouts, draw.probes)], GROUPS, outlines, embedded=False))
+            probed = measure_case(Case(_probes(rollouts, draw.probes)), GROUPS, outline=outlines.__getitem__)
             values = {name: value for name, value in probed.values.items() if not math.isnan(value)}
             families = tuple(sorted(draw.marks.keys() - {ORIGINAL}))
             row = FeatureRow(key, values, probed.problem_hash, group, recipe=recipe, counts=probed.counts)

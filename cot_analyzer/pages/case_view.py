@@ -23,7 +23,7 @@ _GOLD_STYLES = {True: " gold", False: " off", None: ""}
 
 
 @dataclass(eq=False)
-class Entry:
+class RolloutView:
     """`route` is None for a trace that is not compared with the original's, and `correct` without gold."""
 
     number: int
@@ -51,7 +51,7 @@ class Entry:
         return self.route.departure(self.path, self.status == "same") if self.route else None
 
 
-class Lineup:
+class CaseView:
     """The `reference` is the first sample of the original that gives its most common answer.
 
     In a case without an original, a variant's sample stands in. `original` is then that text, if the variants name it.
@@ -70,12 +70,13 @@ class Lineup:
         leader, self.tied = leading_vote(case.guesses.without(answering))
         self.answer = next((t.outcome.value for t in case.probes if t.outcome and t.vote == leader), None)
         self.entries = [
-            Entry(number, trace, _status(trace, leader, case), bits_of(trace.rollout, self.measure))
+            RolloutView(number, trace, _status(trace, leader, case), bits_of(trace.rollout, self.measure))
             for number, trace in enumerate([*case.probes, *apart])
         ]
         golds = {rollout.slot: gold_for(rollout, self.gold) for rollout in rollouts}
         for entry in self.entries:
-            if gold := golds[entry.rollout.slot]:
+            gold = golds[entry.rollout.slot]
+            if gold:
                 entry.correct = is_correct(entry.trace.outcome, gold, math_verify)
         originals = self.entries[: len(case.originals)]
         agreeing = [entry for entry in originals if entry.status == "same"] or originals
@@ -93,14 +94,14 @@ class Lineup:
         return self.reference.status == "same" and self.reference.correct is False
 
     @cached_property
-    def families(self) -> dict[str, list[Entry]]:
-        families: dict[str, list[Entry]] = {}
+    def families(self) -> dict[str, list[RolloutView]]:
+        families: dict[str, list[RolloutView]] = {}
         for entry in self.entries:
             families.setdefault(entry.rollout.perturbation, []).append(entry)
         return families
 
     @cached_property
-    def by_interest(self) -> list[Entry]:
+    def by_interest(self) -> list[RolloutView]:
         """The reference, then families in turn: first rollouts with another answer, then the rest."""
         order = [self.reference]
         for differs in (True, False):
@@ -114,12 +115,12 @@ class Lineup:
         given = Answer(answer, answer, 0, 0, problem=self.case.problem) if answer else None
         return _GOLD_STYLES[is_correct(given, self.gold, math_verify) if self.gold else None]
 
-    def name(self, entry: Entry) -> str:
+    def name(self, entry: RolloutView) -> str:
         family = self.families[entry.rollout.perturbation]
         own = [other for other in family if other.rollout.variant == entry.rollout.variant]
         return self.variant_name(entry) + (f", sample {entry.rollout.sample}" if len(own) > 1 else "")
 
-    def variant_name(self, entry: Entry) -> str:
+    def variant_name(self, entry: RolloutView) -> str:
         family, variant, _ = entry.rollout.slot
         several = any(other.rollout.variant != variant for other in self.families[family])
         return f"{family} {variant}" if several else family

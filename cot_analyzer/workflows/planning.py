@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from cot_analyzer.adaptive import confirmation
 from cot_analyzer.adaptive.until_sure import Judge, UntilSure
-from cot_analyzer.api.variants import Gaps, Rewrites, make_variants, wanted_rewrites
 from cot_analyzer.errors import UserError
 from cot_analyzer.hashing import digest
 from cot_analyzer.perturbations.problem import Problem
@@ -17,6 +16,7 @@ from cot_analyzer.sampling.plan import Job, plan_case, variants_needed
 from cot_analyzer.storage.run.folder import RunFolder
 from cot_analyzer.storage.run.saved import SavedRollouts, signature
 from cot_analyzer.traces.symbolic import math_verify
+from cot_analyzer.workflows.variants import Gaps, Rewrites, make_variants, wanted_rewrites
 
 
 class Planner:

@@ -4,18 +4,20 @@ import logging
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
-from cot_analyzer.api.parallel import check_workers, local_cores, map_locally, map_on_cluster
-from cot_analyzer.api.progress import progress
 from cot_analyzer.errors import UserError
+from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import EMBEDDER
-from cot_analyzer.featurize.measurement import Batch, Measurement, analyse, with_embeddings
+from cot_analyzer.featurize.drift import Embedder
+from cot_analyzer.featurize.measurement import Batch, Measurement, analyse, measure_case, with_embeddings
 from cot_analyzer.language import outline
 from cot_analyzer.learning.classifier import Classifier
 from cot_analyzer.records import CaseKey, Rollout
 from cot_analyzer.storage.embeddings import CachedEmbedder
-from cot_analyzer.storage.index import Card
+from cot_analyzer.storage.index import RolloutInfo
 from cot_analyzer.storage.measurements import MeasurementCache, Measurements, code_identity
 from cot_analyzer.storage.rollouts import Cases
+from cot_analyzer.workflows.parallel import check_workers, local_cores, map_locally, map_on_cluster
+from cot_analyzer.workflows.progress import progress
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +44,7 @@ def measure_cases(
     cache = MeasurementCache(groups, embedder)
     names = {key: cache.key(case) for key, case in cases.items()}
     known = cache.get(names.values())
-    work = {key: work_of(cases.cards[key]) for key in cases if names[key] not in known}
+    work = {key: work_of(cases.infos[key]) for key in cases if names[key] not in known}
     if known:
         log.info("%d cases are unchanged and come from the cache; %d are computed.", len(known), len(work))
     batches = list(batches_of(work))
@@ -62,8 +64,26 @@ def measure_cases(
     return Measurements({key: known[name] for key, name in names.items()})
 
 
-def work_of(cards: Sequence[Card]) -> int:
-    return sum(card.size + ROLLOUT_WORK for card in cards)
+def measure_for(
+    classifiers: Sequence[Classifier], cases: Sequence[list[Rollout]], embedder: str | None = None
+) -> Iterator[tuple[Case, dict[str, float]]]:
+    """`measure`, of only what these classifiers use."""
+    groups, used = needs_of(classifiers, embedder)
+    return measure(cases, groups, CachedEmbedder(used) if used else None)
+
+
+def measure(
+    cases: Sequence[list[Rollout]], groups: Collection[str], embed: Embedder | None
+) -> Iterator[tuple[Case, dict[str, float]]]:
+    """For rollouts in memory: each parsed case with its features, in this process and without the cache."""
+    with progress("Computing features", len(cases)) as advance:
+        for case in map(Case, cases):
+            yield case, measure_case(case, groups, embed, outline).values
+            advance(1)
+
+
+def work_of(infos: Sequence[RolloutInfo]) -> int:
+    return sum(info.size + ROLLOUT_WORK for info in infos)
 
 
 def batches_of(work: dict[CaseKey, int]) -> Iterator[list[CaseKey]]:
