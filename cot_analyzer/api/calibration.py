@@ -42,7 +42,8 @@ def calibrate(
         for key, measured in measure_cases(cases, *needs_of([classifier]), jobs, scheduler).items():
             by_llm.setdefault(llm_name(key), []).append(measured.values)
     few = ", ".join(f"{llm} has {len(rows)}" for llm, rows in by_llm.items() if len(rows) < MIN_REFERENCE_CASES)
-    usual = {llm: found for llm, rows in by_llm.items() if (found := fit_reference(feature_matrix(rows)))}
+    fitted = {llm: fit_reference(feature_matrix(rows)) for llm, rows in by_llm.items()}
+    usual = {llm: values for llm, values in fitted.items() if values}
     if not usual:
         raise UserError(f"Calibration needs {MIN_REFERENCE_CASES} cases of an LLM, and {few}. Sample more problems.")
     if few:

@@ -136,7 +136,8 @@ def _check_output(path: Path) -> None:
 
 
 def _keep(cases: Cases, problems: set[str], llm: str | None) -> None:
-    if llm and llm not in (known := sorted({key.model_id for key in cases})):
+    known = sorted({key.model_id for key in cases})
+    if llm and llm not in known:
         raise UserError(f"No case has the model_id {llm}. There are: {', '.join(known)}.")
     keys = [key for key in cases if llm in (None, key.model_id)]
     unknown = problems - {key.problem_id for key in keys}

@@ -17,7 +17,7 @@ from cot_analyzer.perturbations.templates import TEMPLATE
 from cot_analyzer.recipe import Recipe
 from cot_analyzer.records import Variant
 from cot_analyzer.storage.problems import read_problems
-from cot_analyzer.tables.files import PathLike, Sources
+from cot_analyzer.tables.files import COMPRESSED, TABLE_ENDINGS, PathLike, Sources
 from cot_analyzer.workflows.progress import progress
 from cot_analyzer.workflows.settings import resolve_recipe
 from cot_analyzer.workflows.variants import (
@@ -29,7 +29,7 @@ from cot_analyzer.workflows.variants import (
 )
 
 # problems/*, or my problems.csv
-_PATH = regex.compile(r"(?ai)[\w./\\~*:-]+|.*\.(?:jsonl?|ndjson|[ct]sv|parquet|toml|gz)|.*/\*+")
+_PATH = regex.compile(r"(?ai)[\w./\\~*:-]+|.*\L<endings>|.*/\*+", endings=(*TABLE_ENDINGS, *COMPRESSED, ".toml"))
 
 
 def perturb(

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import cot_analyzer
-from cot_analyzer.cli import options
+from cot_analyzer.cli import options, tables
 from cot_analyzer.cli.printing import CAVEAT, deliver, deliver_batches, ready, say
 from cot_analyzer.recipe import DEFAULT_EMBEDDER
 
@@ -14,13 +14,22 @@ _KEYS = ["model_id", "reasoning_effort", "problem_id"]
 _SLOT = [*_KEYS, "perturbation", "variant", "sample"]
 
 
-def parse(files: options.Files, out: options.Out = None, manifest: options.Manifest = None) -> None:
+def parse(
+    files: options.Files,
+    out: options.Out = None,
+    manifest: options.Manifest = None,
+    column: tables.Columns = None,
+    constant: tables.Constants = None,
+    source: tables.Format = None,
+    skip_bad_rows: tables.SkipBadRows = False,
+) -> None:
     """Find each rollout's answer and steps, and grade it if there is gold."""
     from cot_analyzer.workflows.parsing import parse_batches
 
-    ready(files, out, tables=[manifest])
+    rollouts = tables.with_options(files, column, constant, skip_bad_rows, source)
+    ready(rollouts, out, tables=[manifest])
     shown = [*_SLOT, "answer", "correct", "truncated", "n_steps", "entropy_score"]
-    deliver_batches(parse_batches(files, manifest), out, shown)
+    deliver_batches(parse_batches(rollouts, manifest), out, shown)
 
 
 def vote(
@@ -28,16 +37,21 @@ def vote(
     out: options.Out = None,
     attempts: Annotated[Path | None, Option(help="A file for the table of single attempts.")] = None,
     manifest: options.Manifest = None,
+    column: tables.Columns = None,
+    constant: tables.Constants = None,
+    source: tables.Format = None,
+    skip_bad_rows: tables.SkipBadRows = False,
 ) -> None:
     """Elect each case's answer by entropy, beside plain majority and DeepConf's votes."""
     from cot_analyzer.traces.tool_output import ToolUse
     from cot_analyzer.workflows.voting import PART_COLUMNS, vote_and_attempts
 
-    ready(files, out, attempts, tables=[manifest])
+    rollouts = tables.with_options(files, column, constant, skip_bad_rows, source)
+    ready(rollouts, out, attempts, tables=[manifest])
     if out and not attempts:
-        table = cot_analyzer.vote(files, manifest=manifest)
+        table = cot_analyzer.vote(rollouts, manifest=manifest)
     else:
-        table, single = vote_and_attempts(files, manifest)
+        table, single = vote_and_attempts(rollouts, manifest)
         short = {} if attempts else {name: name.removeprefix("entropy_") for name in PART_COLUMNS}
         shown = [
             *_KEYS,
@@ -60,10 +74,19 @@ def vote(
         say(f"Correct: {', '.join(counts)}.")
 
 
-def witnesses(files: options.Files, out: options.Out = None, manifest: options.Manifest = None) -> None:
+def witnesses(
+    files: options.Files,
+    out: options.Out = None,
+    manifest: options.Manifest = None,
+    column: tables.Columns = None,
+    constant: tables.Constants = None,
+    source: tables.Format = None,
+    skip_bad_rows: tables.SkipBadRows = False,
+) -> None:
     """Save the variants that are confirmed to break an answer, as problems for `rollout`."""
-    ready(files, out, tables=[manifest])
-    table = cot_analyzer.witnesses(files, manifest=manifest)
+    rollouts = tables.with_options(files, column, constant, skip_bad_rows, source)
+    ready(rollouts, out, tables=[manifest])
+    table = cot_analyzer.witnesses(rollouts, manifest=manifest)
     deliver(table, out, ["problem_id", "perturbation", "problem", "found_on"])
 
 
@@ -74,12 +97,17 @@ def split(
     seed: options.Seed = 0,
     originals: Annotated[int, Option(min=0, help="Probes from the original's rollouts.")] = 2,
     per_family: Annotated[int, Option(min=0, help="Probes from each family's rollouts.")] = 1,
+    column: tables.Columns = None,
+    constant: tables.Constants = None,
+    source: tables.Format = None,
+    skip_bad_rows: tables.SkipBadRows = False,
 ) -> None:
     """Set probe rollouts aside, so that features and labels share none."""
     from cot_analyzer.workflows.splitting import split_batches
 
-    ready(files, out, tables=[manifest])
-    deliver_batches(split_batches(files, manifest, seed, originals, per_family), out, [*_SLOT, "role"])
+    rollouts = tables.with_options(files, column, constant, skip_bad_rows, source)
+    ready(rollouts, out, tables=[manifest])
+    deliver_batches(split_batches(rollouts, manifest, seed, originals, per_family), out, [*_SLOT, "role"])
 
 
 def label(
@@ -87,10 +115,15 @@ def label(
     out: options.Out = None,
     manifest: options.Manifest = None,
     min_base_accuracy: Annotated[float, Option(min=0, max=1, help="Below this, a problem is unsolved.")] = 0.5,
+    column: tables.Columns = None,
+    constant: tables.Constants = None,
+    source: tables.Format = None,
+    skip_bad_rows: tables.SkipBadRows = False,
 ) -> None:
     """Label each case by its worst drop in accuracy under a perturbation. Needs gold."""
-    ready(files, out, tables=[manifest])
-    table = cot_analyzer.label(files, manifest=manifest, min_base_accuracy=min_base_accuracy)
+    rollouts = tables.with_options(files, column, constant, skip_bad_rows, source)
+    ready(rollouts, out, tables=[manifest])
+    table = cot_analyzer.label(rollouts, manifest=manifest, min_base_accuracy=min_base_accuracy)
     drop = ["max_drop", "drop_low", "drop_high", "could_be_noise"]
     deliver(table, out, [*_KEYS, "is_robust", *drop, "base_accuracy", "worst_family", "why_unlabelled"])
 
@@ -103,11 +136,21 @@ def features(
     embedder: Annotated[str, Option(help="A sentence-transformers model or folder.")] = DEFAULT_EMBEDDER,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
+    column: tables.Columns = None,
+    constant: tables.Constants = None,
+    source: tables.Format = None,
+    skip_bad_rows: tables.SkipBadRows = False,
 ) -> None:
     """Compute each case's features from its probe rollouts."""
-    ready(files, out, tables=[manifest])
+    rollouts = tables.with_options(files, column, constant, skip_bad_rows, source)
+    ready(rollouts, out, tables=[manifest])
     table = cot_analyzer.features(
-        files, groups=options.comma_list(groups), manifest=manifest, embedder=embedder, jobs=jobs, scheduler=scheduler
+        rollouts,
+        groups=options.comma_list(groups),
+        manifest=manifest,
+        embedder=embedder,
+        jobs=jobs,
+        scheduler=scheduler,
     )
     sample = [
         "majority_share",
@@ -131,14 +174,19 @@ def score(
     embedder: Annotated[str | None, Option(help="A local copy of the classifier's embedder.")] = None,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
+    column: tables.Columns = None,
+    constant: tables.Constants = None,
+    source: tables.Format = None,
+    skip_bad_rows: tables.SkipBadRows = False,
 ) -> None:
     """Give each case a verdict, with its reasons."""
     from cot_analyzer.learning.classifier import SHIPPED
     from cot_analyzer.learning.verdict import tally_of
 
-    ready(files, out, tables=[manifest], settings=[model or SHIPPED])
+    rollouts = tables.with_options(files, column, constant, skip_bad_rows, source)
+    ready(rollouts, out, tables=[manifest], settings=[model or SHIPPED])
     table = cot_analyzer.score(
-        files, model=model, manifest=manifest, prior=prior, embedder=embedder, jobs=jobs, scheduler=scheduler
+        rollouts, model=model, manifest=manifest, prior=prior, embedder=embedder, jobs=jobs, scheduler=scheduler
     )
     deliver(table, out, [*_KEYS, "verdict", "p_robust", "reasons", "evidence"])
     if not out:

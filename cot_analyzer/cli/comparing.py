@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import cot_analyzer
-from cot_analyzer.cli import options
+from cot_analyzer.cli import options, tables
 from cot_analyzer.cli.printing import deliver, print_table, say
 
 if TYPE_CHECKING:
@@ -30,19 +30,24 @@ def compare(
     measure: Annotated[str | None, Option(help="accuracy or agreement. Default: accuracy where there is gold.")] = None,
     manifest: options.Manifest = None,
     jobs: options.Jobs = None,
+    column: tables.Columns = None,
+    constant: tables.Constants = None,
+    source: tables.Format = None,
+    skip_bad_rows: tables.SkipBadRows = False,
 ) -> None:
     """Measure how much each family of perturbations costs each LLM, with intervals."""
     from cot_analyzer.api.comparing import FIGURE_ENDINGS
     from cot_analyzer.storage.outputs import check_outputs
     from cot_analyzer.tables.writing import WRITABLE, check_output
 
+    rollouts = tables.with_options(files, column, constant, skip_bad_rows, source)
     saved = [*(out or ()), *filter(None, [figure])]
     for path in saved:
         check_output(path, FIGURE_ENDINGS if path is figure else (*WRITABLE, ".md", ".tex"))
     for path in filter(None, (pairs, reading)):
         check_output(path)
-    check_outputs([*saved, pairs, reading], files, [manifest])
-    table = cot_analyzer.compare(files, by_variant=by_variant, measure=measure, manifest=manifest, jobs=jobs)
+    check_outputs([*saved, pairs, reading], rollouts, [manifest])
+    table = cot_analyzer.compare(rollouts, by_variant=by_variant, measure=measure, manifest=manifest, jobs=jobs)
     for path in saved:
         table.save(path)
         log.info("Wrote %s.", path)

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import cot_analyzer
-from cot_analyzer.cli import options
+from cot_analyzer.cli import options, tables
 from cot_analyzer.cli.printing import print_table, say
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from cot_analyzer.tables.files import Sources
 
 Features = Annotated[
     list[str], Argument(metavar="FEATURES_OR_POOLS...", help="Tables written by `features`, or rollouts with gold.")
@@ -31,10 +33,14 @@ def train(
     unfinished: Annotated[
         Path | None, Option(help="A classifier that is to judge the cases that a token cap cut off.")
     ] = None,
+    column: tables.Columns = None,
+    constant: tables.Constants = None,
+    skip_bad_rows: tables.SkipBadRows = False,
 ) -> None:
     """Train a classifier, and print its cross-validated result beside the baselines."""
+    cases, labelled = _inputs(features, labels, column, constant, skip_bad_rows)
     result = cot_analyzer.train(
-        features, labels or None, out, for_bundle=for_bundle, recipe=recipe, seed=seed, unfinished=unfinished
+        cases, labelled, out, for_bundle=for_bundle, recipe=recipe, seed=seed, unfinished=unfinished
     )
     print_results(result)
 
@@ -49,12 +55,14 @@ def evaluate(
     ] = None,
     cut_at: Annotated[list[int] | None, Option(min=1, help="Where to cut, in tokens. Default: 2048 and 512.")] = None,
     seed: options.Seed = 0,
+    column: tables.Columns = None,
+    constant: tables.Constants = None,
+    skip_bad_rows: tables.SkipBadRows = False,
 ) -> None:
     """Judge the learner and a saved model: baselines, ablations, left-out corpora and LLMs, shuffled labels."""
+    cases, labelled = _inputs(features, labels, column, constant, skip_bad_rows)
     cuts: dict[str, Any] = {"cut_at": cut_at} if cut_at else {}
-    print_results(
-        cot_analyzer.evaluate(features, labels or None, model=model, out=out, rollouts=rollouts, seed=seed, **cuts)
-    )
+    print_results(cot_analyzer.evaluate(cases, labelled, model=model, out=out, rollouts=rollouts, seed=seed, **cuts))
 
 
 def calibrate(
@@ -64,9 +72,23 @@ def calibrate(
     manifest: options.Manifest = None,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
+    column: tables.Columns = None,
+    constant: tables.Constants = None,
+    source: tables.Format = None,
+    skip_bad_rows: tables.SkipBadRows = False,
 ) -> None:
     """Teach a classifier the usual values of a new LLM, from unlabelled rollouts."""
-    print_table(cot_analyzer.calibrate(files, out, model=model, manifest=manifest, jobs=jobs, scheduler=scheduler))
+    rollouts = tables.with_options(files, column, constant, skip_bad_rows, source)
+    print_table(cot_analyzer.calibrate(rollouts, out, model=model, manifest=manifest, jobs=jobs, scheduler=scheduler))
+
+
+def _inputs(
+    features: list[str], labels: Labels, column: tables.Columns, constant: tables.Constants, skip_bad_rows: bool
+) -> "tuple[Sources, Sources | None]":
+    """The options apply to the labels or, without any, to the pool."""
+    if labels:
+        return features, tables.with_options(labels, column, constant, skip_bad_rows)
+    return tables.with_options(features, column, constant, skip_bad_rows), None
 
 
 def print_results(results: "pl.DataFrame") -> None:

@@ -9,7 +9,6 @@ from typing import Annotated, Any
 import typer
 
 from cot_analyzer.cli import analysis, bundling, comparing, learning, reporting, rescoring, sampling
-from cot_analyzer.cli.tables import with_table_options
 from cot_analyzer.errors import UserError
 from cot_analyzer.terminal import printable
 from cot_analyzer.version import __version__
@@ -40,7 +39,7 @@ _PANELS: dict[str, list[Any]] = {
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
-        app.command(rich_help_panel=_panel)(with_table_options(_command))
+        app.command(rich_help_panel=_panel)(_command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import cot_analyzer
-from cot_analyzer.cli import options
+from cot_analyzer.cli import options, tables
 
 
 def report(
@@ -23,10 +23,15 @@ def report(
     prior: Annotated[float, Option(help="The share of robust cases that you expect.")] = 0.5,
     embedder: Annotated[str | None, Option(help="A local copy of the classifier's embedder, if it uses one.")] = None,
     jobs: options.Jobs = None,
+    column: tables.Columns = None,
+    constant: tables.Constants = None,
+    source: tables.Format = None,
+    skip_bad_rows: tables.SkipBadRows = False,
 ) -> None:
     """Write one self-contained page that shows why each case got its verdict."""
+    rollouts = tables.with_options(files, column, constant, skip_bad_rows, source)
     cot_analyzer.report(
-        files,
+        rollouts,
         out,
         model=model,
         manifest=manifest,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from cot_analyzer.cli import options
+from cot_analyzer.cli import options, tables
 from cot_analyzer.engines.server_options import ServerOptions
 
 
@@ -27,11 +27,16 @@ def rescore(
     replay: Annotated[
         bool, Option("--replay", help="Also read one trace of each original under its variants.")
     ] = False,
+    column: tables.Columns = None,
+    constant: tables.Constants = None,
+    source: tables.Format = None,
+    skip_bad_rows: tables.SkipBadRows = False,
 ) -> None:
     """Add logprobs to text-only traces, or replays to cases, by a forward pass."""
     from cot_analyzer.tables.writing import write_batches
     from cot_analyzer.workflows.rescoring import rescoring
 
+    rollouts = tables.with_options(files, column, constant, skip_bad_rows, source)
     servers = ServerOptions(tuple(url or ()), concurrency, timeout, retries, patience)
-    with rescoring(files, out, llm, engine, servers, recipe, manifest, replay) as batches:
+    with rescoring(rollouts, out, llm, engine, servers, recipe, manifest, replay) as batches:
         write_batches(batches, out)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import cot_analyzer
-from cot_analyzer.cli import options
+from cot_analyzer.cli import options, tables
 from cot_analyzer.cli.printing import deliver, print_verdict, ready, say
 from cot_analyzer.engines.server_options import ServerOptions
 
@@ -25,11 +25,15 @@ def perturb(
     timeout: options.Timeout = ServerOptions.timeout,
     retries: options.Retries = ServerOptions.retries,
     patience: options.Patience = None,
+    column: tables.Columns = None,
+    constant: tables.Constants = None,
+    skip_bad_rows: tables.SkipBadRows = False,
 ) -> None:
     """Write variants of each problem that a robust solver would answer just as well."""
-    ready(None, out, tables=[problems], settings=[recipe])
+    given = tables.with_options(problems, column, constant, skip_bad_rows)
+    ready(None, out, tables=[given], settings=[recipe])
     table = cot_analyzer.perturb(
-        Path(problems) if isinstance(problems, str) else problems,
+        Path(given) if isinstance(given, str) else given,
         seed=seed,
         families=options.comma_list(families),
         variants=variants,
@@ -62,15 +66,19 @@ def rollout(
     dtype: options.Dtype = None,
     until_sure: options.UntilSure = None,
     no_sandbox: options.NoSandbox = False,
+    column: tables.Columns = None,
+    constant: tables.Constants = None,
+    skip_bad_rows: tables.SkipBadRows = False,
 ) -> None:
     """Sample an LLM on each problem and its variants, with logprobs."""
     from cot_analyzer.workflows.running import sample_into
     from cot_analyzer.workflows.settings import flag_settings
 
+    given = tables.with_options(problems, column, constant, skip_bad_rows)
     servers = ServerOptions(tuple(url or ()), concurrency, timeout, retries, patience)
     flags = flag_settings(max_tokens, dtype, until_sure)
     sample_into(
-        problems,
+        given,
         out,
         llm,
         engine,

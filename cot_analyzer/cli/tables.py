@@ -1,75 +1,47 @@
-"""The options that say how to read a user's table, added to every command that reads one."""
+"""The options that say how to read a user's table."""
 
-import inspect
-from collections.abc import Callable
-from functools import wraps
-from typing import Annotated, Any
+from typing import Annotated, TypeVar
 
 from typer import Option
 
 import cot_analyzer
 from cot_analyzer.errors import UserError
 
-# The arguments that hold a user's own table. A command has at most one that the options apply to.
-_TABLES = ("files", "problems", "labels")
+Paths = TypeVar("Paths", str, list[str])
+
 _PANEL = "Reading your table"
-_PAIRS = list[str] | None
-_OPTIONS = {
-    "column": Annotated[
-        _PAIRS,
-        Option(metavar="OURS=YOURS", help="Read a column of yours as one of ours; repeatable.", rich_help_panel=_PANEL),
-    ],
-    "constant": Annotated[
-        _PAIRS,
-        Option("--set", metavar="OURS=VALUE", help="Give every row this value; repeatable.", rich_help_panel=_PANEL),
-    ],
-    "source": Annotated[
-        str | None,
-        Option(
-            "--format",
-            help="rollouts, api, inspect, lm-eval or predictions. Default: what the first row shows.",
-            rich_help_panel=_PANEL,
-        ),
-    ],
-    "skip_bad_rows": Annotated[
-        bool, Option("--skip-bad-rows", help="List rows that cannot be read, and go on.", rich_help_panel=_PANEL)
-    ],
-}
+Columns = Annotated[
+    list[str] | None,
+    Option(metavar="OURS=YOURS", help="Read a column of yours as one of ours; repeatable.", rich_help_panel=_PANEL),
+]
+Constants = Annotated[
+    list[str] | None,
+    Option("--set", metavar="OURS=VALUE", help="Give every row this value; repeatable.", rich_help_panel=_PANEL),
+]
+SkipBadRows = Annotated[
+    bool, Option("--skip-bad-rows", help="List rows that cannot be read, and go on.", rich_help_panel=_PANEL)
+]
+Format = Annotated[
+    str | None,
+    Option(
+        "--format",
+        help="rollouts, api, inspect, lm-eval or predictions. Default: what the first row shows.",
+        rich_help_panel=_PANEL,
+    ),
+]
 
 
-def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The command then gets a `Table` where it would get paths."""
-    signature = inspect.signature(command)
-    argument = next((name for name in _TABLES if name in signature.parameters), None)
-    if argument is None:
-        return command
-
-    @wraps(command)
-    def extended(
-        *, column: _PAIRS, constant: _PAIRS, source: str | None = None, skip_bad_rows: bool, **given: Any
-    ) -> None:
-        if column or constant or source or skip_bad_rows:
-            columns, values = _pairs("--column", column), _pairs("--set", constant)
-            # Without labels, the user's own table is the pool.
-            name = argument if given[argument] else "features"
-            given[name] = cot_analyzer.Table(
-                given[name], columns=columns, values=values, skip_bad_rows=skip_bad_rows, format=source
-            )
-        command(**given)
-
-    added = [
-        inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=False if name == "skip_bad_rows" else None
-        )
-        for name, kind in _OPTIONS.items()
-        if name != "source" or argument == "files"
-    ]
-    extended.__signature__ = signature.replace(parameters=[*signature.parameters.values(), *added])  # type: ignore[attr-defined]
-    extended.__annotations__ = command.__annotations__ | _OPTIONS
-    return extended
+def with_options(
+    paths: Paths, column: Columns, constant: Constants, skip_bad_rows: bool, source: Format = None
+) -> "Paths | cot_analyzer.Table":
+    """The paths as a `Table`, if any option says how to read them."""
+    if not (column or constant or skip_bad_rows or source):
+        return paths
+    columns, values = _pairs("--column", column), _pairs("--set", constant)
+    return cot_analyzer.Table(paths, columns=columns, values=values, skip_bad_rows=skip_bad_rows, format=source)
 
 
-def _pairs(flag: str, given: _PAIRS) -> dict[str, str]:
+def _pairs(flag: str, given: list[str] | None) -> dict[str, str]:
     pairs: dict[str, str] = {}
     for text in given or ():
         name, _, value = (part.strip() for part in text.partition("="))

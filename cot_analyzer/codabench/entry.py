@@ -148,7 +148,8 @@ class Entry:
     def _recipe(self, model_id: str) -> Recipe:
         """The classifier's own. If that is silent on a challenge LLM, how to run it comes from the preset."""
         recipe = self._classifier.recipe
-        if model_id not in recipe.llm and (known := load_recipe("challenge").llm.get(model_id)):
+        known = load_recipe("challenge").llm.get(model_id)
+        if known and model_id not in recipe.llm:
             how = {name: known[name] for name in ("batch_size", "template_kwargs") if name in known}
             recipe = recipe.override(how, model_id)
         return recipe.for_llm(model_id)

@@ -57,7 +57,8 @@ def decode(model: Any, rows: list[BatchRow], stop_ids: set[int], cuda_graphs: bo
     A row leaves the batch once it has a finish reason, and one that has tokens already goes on from them. Each
     row draws from its own generator, so its text does not depend on what it is batched with.
     """
-    if cuda_graphs and (obstacle := graphs.obstacle(model)):
+    obstacle = graphs.obstacle(model) if cuda_graphs else None
+    if obstacle:
         log.warning("Decoding without CUDA graphs: %s.", obstacle)
         cuda_graphs = False
     batch = _Batch(model, rows, stop_ids)

@@ -102,7 +102,8 @@ def read_logprobs(logprobs: Mapping[str, Any]) -> TokenColumns:
             ]
             sampled = [_log(entry) for entry in entries]
             rows = [[_log(each) for each in entry.get("top_probs") or entry.get("probs") or ()] for entry in entries]
-    elif sampled := logprobs.get("token_logprobs") or []:
+    elif logprobs.get("token_logprobs"):
+        sampled = logprobs["token_logprobs"]
         tokens = logprobs.get("tokens") or []
         rows = [candidate_logprobs(row) for row in logprobs.get("top_logprobs") or ()]
     else:

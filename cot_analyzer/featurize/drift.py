@@ -228,7 +228,8 @@ def _along(path: dict[int, str], vectors: Mapping[str, Floats], problem: Floats 
 
 
 def _lexical(trace: Trace, problem: str | None) -> dict[str, float]:
-    steps = [words for step in trace.steps if (words := set(_TERM.findall(trace.step_text(step).lower())))]
+    words_per_step = (set(_TERM.findall(trace.step_text(step).lower())) for step in trace.steps)
+    steps = [words for words in words_per_step if words]
     asked = set(_TERM.findall(problem.lower())) if problem else None
     seen: set[str] = set()
     stale = 0

@@ -115,7 +115,7 @@ def _within(trace: Trace, outline: Outline) -> dict[str, float]:
 
 def _numbers(trace: Trace) -> tuple[set[str], set[str]]:
     """The quantities in the trace, and the numerals in its equations."""
-    equations = [text for step in trace.steps if "=" in (text := trace.step_text(step)) or step.values]
+    equations = [trace.step_text(step) for step in trace.steps if step.values or "=" in trace.step_text(step)]
     return set(quantities_in(trace.text)), set(numerals_in("\n".join(equations)))
 
 

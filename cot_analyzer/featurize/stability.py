@@ -171,7 +171,8 @@ def compute(case: Case) -> dict[str, float]:
     if len(originals) > 1:
         values["majority_share"], values["pair_agreement"] = _majority_share(originals), _pairs(originals)
         values["answer_entropy"], values["vote_margin"] = _entropy(originals), _margin(case.originals)
-    if variants and len(pooled := originals + variants) > 1:
+    pooled = originals + variants
+    if variants and len(pooled) > 1:
         values["probe_majority_share"], values["probe_pair_agreement"] = (
             _majority_share(pooled),
             _pairs(pooled),

@@ -132,7 +132,8 @@ def match_labels(features: Sequence[FeatureRow], labels: Sequence[LabelRow]) -> 
         row = by_key.get(label.key) or by_text.get(label.key._replace(problem_id=label.problem_hash or ""))
         if row:
             pairs[row.key] = row, label
-        elif row := by_number.get(_as_whole(label.key)):
+        elif _as_whole(label.key) in by_number:
+            row = by_number[_as_whole(label.key)]
             pairs.setdefault(row.key, (row, label))
     unlabelled = {_unpadded(key): key for key in by_key if key not in pairs}
     strays = (label.key for label in labels if label.key not in by_key)
@@ -147,7 +148,8 @@ def match_labels(features: Sequence[FeatureRow], labels: Sequence[LabelRow]) -> 
 
 
 def _as_whole(key: CaseKey) -> CaseKey:
-    return key._replace(problem_id=whole) if (whole := key.problem_id.removesuffix(".0")).isdigit() else key
+    whole = key.problem_id.removesuffix(".0")
+    return key._replace(problem_id=whole) if whole.isdigit() else key
 
 
 def _unpadded(key: CaseKey) -> CaseKey:

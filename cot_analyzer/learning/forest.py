@@ -88,7 +88,8 @@ def walk(trees: Sequence[Tree], inputs: Floats) -> tuple[Floats, Floats]:
         feature, missing_left, left, right = map(np.array, (tree.feature, tree.missing_left, tree.left, tree.right))
         threshold, value = np.array([tree.threshold, tree.value], dtype=np.float64)
         at = np.zeros(len(inputs), dtype=np.int64)
-        while len(rows := np.flatnonzero(feature[at] != LEAF)):
+        while (feature[at] != LEAF).any():
+            rows = np.flatnonzero(feature[at] != LEAF)
             node = at[rows]
             seen = inputs[rows, feature[node]]
             goes_left = np.where(np.isnan(seen), missing_left[node], seen <= threshold[node])

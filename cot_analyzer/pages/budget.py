@@ -33,7 +33,8 @@ def allowances(needs: Sequence[int], page_bytes: int) -> list[int]:
 def fair_shares(needs: Sequence[int], total: int) -> list[int]:
     """Each gets its need, up to the highest cap that `total` allows."""
     for served, each in enumerate(sorted(needs)):
-        if each > (cap := total // (len(needs) - served)):
+        cap = total // (len(needs) - served)
+        if each > cap:
             return [min(own, cap) for own in needs]
         total -= each
     return list(needs)

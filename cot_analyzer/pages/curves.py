@@ -22,8 +22,9 @@ class Curve(NamedTuple):
 
 def profile(bits: Floats | None) -> Curve | None:
     """Means over equal stretches of the tokens."""
-    if bits is None or not len(known := bits[np.isfinite(bits)]):
+    if bits is None or not np.isfinite(bits).any():
         return None
+    known = bits[np.isfinite(bits)]
     return _curve(known, len(known) // MIN_TOKENS_PER_POINT)
 
 

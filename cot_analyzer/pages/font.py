@@ -21,7 +21,8 @@ def maths_font() -> bytes:
     """The common symbols as WOFF, a tenth of the whole font's size."""
     package, cache = distribution(_PACKAGE), DiskCache("fonts-v1")
     key = digest(package.version, _CHARACTERS)
-    if key in (known := cache.get([key])):
+    known = cache.get([key])
+    if known:
         return known[key]
     from fontTools import subset
 

@@ -29,7 +29,8 @@ def gaps(case_view: CaseView) -> list[Gap]:
         found.append(Gap("No logprobs", "There is no entropy profile, and tokens are not shaded."))
     elif case_view.measure == "surprisal":
         found.append(Gap("No top logprobs", "Entropy needs them, so the sampled token's surprisal is shown instead."))
-    if case_view.measure and (bare := sum(entry.bits is None for entry in entries)):
+    bare = sum(entry.bits is None for entry in entries)
+    if case_view.measure and bare:
         found.append(Gap("Some logprobs missing", f"{bare} of {len(entries)} rollouts have no profile or shading."))
     if case_view.answer is None:
         found.append(Gap("No answer", "No rollout gave one, so agreement cannot be measured."))

@@ -76,7 +76,8 @@ def _lines(elements: list[Element], display: bool, wrap: bool) -> str:
 def _write(element: Element) -> str:
     tag, children, text = element.tag, list(element), _text(element)
     style = _CLASSES.get(element.get("columnalign") or element.get("notation") or "")
-    if len(children) == 2 and (bar := _BARS.get((tag, _text(children[1])))):
+    bar = _BARS.get((tag, _text(children[1]))) if len(children) == 2 else None
+    if bar:
         tag, children, style = "mrow", children[:1], bar
     elif tag not in _LEAVES | _BRANCHES:
         tag = "mrow"

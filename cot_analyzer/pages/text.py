@@ -73,7 +73,8 @@ def _formula(text: str, span: Span, source: Markup, shading: Shading | None, off
     if maths is None:
         return f'<code class="{span.kind}">{source}</code>'
     peak = ""
-    if shading and (shades := list(shading.within(offset + start, offset + end))):
+    shades = list(shading.within(offset + start, offset + end)) if shading else []
+    if shading and shades:
         maths = _shade_numbers(maths, text[start:end], shading, offset + start)
         highest = max(shades, key=lambda shade: shade.bits)
         peak = f' peak{highest.level}" title="up to {highest.bits:.1f} bits'

@@ -22,7 +22,7 @@ def distract(problem: ProblemText, rng: Random) -> str | None:
     """Draws a kind of aside that suits the problem, and a place at which it parts no word from what it refers to."""
     if not problem.is_english or problem.is_about_spelling:
         return None
-    offers = [asides for kind in KINDS if (asides := kind(problem, rng))]
+    offers = list(filter(None, (kind(problem, rng) for kind in KINDS)))
     asides = rng.choice(offers) if offers else unused_number(problem, rng)
     if not asides:
         return None

@@ -28,7 +28,8 @@ def notation(problem: ProblemText, rng: Random) -> str | None:
         for part in _PART.finditer(problem.text, span.inner_start, span.inner_end):
             if commands and part["command"] in _SYNONYMS:
                 edits.append((*part.span("command"), _SYNONYMS[part["command"]]))
-            elif spacing and (sign := part["sign"]):
+            elif spacing and part["sign"]:
+                sign = part["sign"]
                 edits.append((*part.span("sign"), sign.strip() if " " in sign else f" {sign} "))
     return apply_edits(problem.text, edits)
 

@@ -100,7 +100,8 @@ class ProblemText:
         after_maths = regex.compile(r"\s++(?=\p{Lu})")
         for span in self.spans:
             closed = span.kind == "diagram" or self.text[span.inner_start : span.inner_end].rstrip()[-1:] == "."
-            if closed and (gap := after_maths.match(self.prose, span.end)):
+            gap = after_maths.match(self.prose, span.end)
+            if closed and gap:
                 ends.add(gap.end())
         starts, depth, position = [0], 0, 0
         for end in sorted(ends):

@@ -2,19 +2,20 @@
 
 import json
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from string import ascii_uppercase
 from textwrap import shorten
 from typing import Any
 
 from cot_analyzer.errors import UserError
+from cot_analyzer.sources.file import Entry, File
+from cot_analyzer.sources.providers import Json
 from cot_analyzer.sources.rollout_rows import variant_cells
 from cot_analyzer.tables.limits import check_record, check_unpacked
 from cot_analyzer.tables.rows import Row
 from cot_analyzer.tables.streams import ZstdError, zipfile
 
-Json = Mapping[str, Any]
 ENDING = ".eval"
 # A log that is still being written, or was killed, has only the second.
 _HEADERS = ("header.json", "_journal/start.json")
@@ -22,7 +23,8 @@ _ATTACHMENT = "attachment://"
 
 
 def is_log(row: Row) -> bool:
-    return isinstance(header := row.cells.get("eval"), Mapping) and "task" in header and "model" in header
+    header = row.cells.get("eval")
+    return isinstance(header, Mapping) and "task" in header and "model" in header
 
 
 def is_sample(row: Row) -> bool:
@@ -44,7 +46,8 @@ def archive_samples(path: Path) -> Iterator[Row | UserError]:
             check_unpacked(str(path), sum(member.file_size for member in archive.infolist()), path.stat().st_size)
 
             def load(name: str) -> Any:
-                check_record(f"{path}, {name}", size := archive.getinfo(name).file_size)
+                size = archive.getinfo(name).file_size
+                check_record(f"{path}, {name}", size)
                 with archive.open(name) as member:
                     return json.loads(member.read(size))
 
@@ -67,6 +70,11 @@ def _sample_row(where: str, header: Json, sample: object) -> Row | UserError:
     if not isinstance(sample, dict):
         return UserError(f"{where}: expected an Inspect sample, found {type(sample).__name__}.")
     return Row(where, {"epoch": 1} | sample | {"eval": header["eval"], "plan": header.get("plan")})
+
+
+def read(file: File, row: Row) -> Sequence[Entry]:
+    records = records_of(row)
+    return [records] if isinstance(records, str) else file.rollouts(row, records)
 
 
 def records_of(row: Row) -> list[dict[str, Any]] | str:

@@ -1,6 +1,7 @@
 """Reads the files that lm-evaluation-harness writes with `--log_samples`."""
 
 import json
+import logging
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -8,8 +9,12 @@ from typing import Any
 
 import regex
 
+from cot_analyzer.records import Rollout
+from cot_analyzer.sources.file import File
 from cot_analyzer.sources.rollout_rows import variant_cells
 from cot_analyzer.tables.rows import Row
+
+log = logging.getLogger(__name__)
 
 UNKNOWN_MODEL = "unknown"
 _FILE_NAME = regex.compile(r"samples_(?<task>.+)_(?<date>\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl(?:\.gz)?")
@@ -18,6 +23,16 @@ _QUESTIONS = ("problem", "question", "Problem", "Question")
 
 def is_sample(row: Row) -> bool:
     return "resps" in row.cells and "doc_id" in row.cells
+
+
+def read(file: File, row: Row) -> list[Rollout]:
+    is_first = file.state is None
+    if is_first:
+        file.state = SampleLog(file.item.path)
+    rollouts = file.rollouts(row, file.state.records_of(row))
+    if is_first and any(rollout.key.model_id == UNKNOWN_MODEL for rollout in rollouts):
+        log.warning("%s does not name its LLM, so model_id is `unknown`. Use --set model_id=NAME.", file.item)
+    return rollouts
 
 
 class SampleLog:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cot_analyzer.records import ORIGINAL, Rollout
+from cot_analyzer.sources.file import File
 from cot_analyzer.sources.rollout_rows import rollout_from_row
 from cot_analyzer.tables.rows import Row
 
@@ -25,6 +26,10 @@ _COLUMNS = {
 
 def is_prediction(row: Row) -> bool:
     return "prediction_api_model" in row.cells
+
+
+def read(file: File, row: Row) -> list[Rollout]:
+    return [rollout_from_prediction(file.mapping.apply(row), file.item.path, file.mapping.cells(row))]
 
 
 def rollout_from_prediction(row: Row, path: Path | None, mapped: Mapping[str, Any] | None = None) -> Rollout:

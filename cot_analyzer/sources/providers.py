@@ -115,7 +115,8 @@ PROVIDERS: tuple[Callable[[Json], Choices], ...] = (
 
 def choices_of(body: Json) -> Choices:
     """Raises LookupError, TypeError, ValueError or AttributeError on a provider's reply that is not whole."""
-    return next((choices for provider in PROVIDERS if (choices := provider(body)) is not None), None)
+    found = (provider(body) for provider in PROVIDERS)
+    return next((choices for choices in found if choices is not None), None)
 
 
 def is_question(turn: Json) -> bool:

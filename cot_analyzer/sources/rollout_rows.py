@@ -80,7 +80,7 @@ def keeps_answer(row: Row, default: bool = True) -> bool:
 def gold_of(row: Row, *names: str) -> str | None:
     """A NaN that is a number, not text, is a missing cell, unless the row is a variant with an answer of its own."""
     unsolvable = "no_solution" in perturbation_of(row) or not keeps_answer(row)
-    is_nan = any(isinstance(cell := row.cells.get(name), float) and np.isnan(cell) for name in names)
+    is_nan = any(isinstance(cell, float) and np.isnan(cell) for cell in map(row.cells.get, names))
     gold = "NaN" if unsolvable and is_nan else row.word(*names)
     return None if gold is None or gold.lower() in ("n/a", "#n/a", "na", "null", "-") else gold
 

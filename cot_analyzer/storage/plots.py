@@ -42,7 +42,8 @@ def draw_plots(
     figures: dict[str, Figure] = {}
     for name, draw in plots.items():
         figures[name] = Picture(figsize=(6.4, 4.8), layout="constrained")
-        draw(axes := figures[name].subplots())
+        axes = figures[name].subplots()
+        draw(axes)
         axes.spines[["top", "right"]].set_visible(False)
     return figures
 

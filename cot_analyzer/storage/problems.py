@@ -78,7 +78,8 @@ def _rows(item: Input, bad: BadRows) -> Iterator[Row]:
         raise UserError(f"{item} has no [[problems]] tables. Put each problem or template in one.")
     for index, table in enumerate(tables, 1):
         row = ColumnMap(item.table, _COLUMNS).apply(Row(f"{item}, problem {index}", table))
-        if "template" in table and (unknown := sorted(table.keys() - {*_TEMPLATE_KEYS, "group"})):
+        unknown = sorted(table.keys() - {*_TEMPLATE_KEYS, "group"})
+        if "template" in table and unknown:
             raise row.error(f"a template has no `{unknown[0]}`. Its keys are {', '.join(_TEMPLATE_KEYS)}.")
         yield row
 

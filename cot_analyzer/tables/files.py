@@ -28,19 +28,8 @@ class ArrowTable(Protocol):
 
 Source = PathLike | pl.DataFrame | ArrowTable | Records | Sequence[Mapping[str, Any]]
 
-TABLE_ENDINGS = (
-    ".jsonl",
-    ".ndjson",
-    ".json",
-    ".csv",
-    ".tsv",
-    ".parquet",
-    ".arrow",
-    ".feather",
-    ".xlsx",
-    ".xls",
-    ".ods",
-)
+_TEXT_ENDINGS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
+TABLE_ENDINGS = (*_TEXT_ENDINGS, ".parquet", ".arrow", ".feather", ".xlsx", ".xls", ".ods")
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 STDIN = Path("-")
 
@@ -131,9 +120,10 @@ def expand_by_folder(sources: Sources) -> list[list[Input]]:
 
 
 def _flat(sources: Any, table: Table) -> Iterator[tuple[PathLike | pl.DataFrame | Records | Input, Table]]:
+    in_memory = as_table(sources)
     if isinstance(sources, str | os.PathLike | Input):
         yield sources, table
-    elif (in_memory := as_table(sources)) is not None:
+    elif in_memory is not None:
         yield in_memory, table
     elif isinstance(sources, Table):
         yield from _flat(sources.source, sources)

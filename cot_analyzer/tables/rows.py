@@ -96,8 +96,8 @@ class Row:
     def word(self, *names: str) -> str | None:
         """An id or a keyword, as written but for the space around it."""
         for name in names:
-            text = self.text(name)
-            if text and (word := text.strip()):
+            word = (self.text(name) or "").strip()
+            if word:
                 return word
         return None
 

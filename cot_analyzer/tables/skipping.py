@@ -34,12 +34,10 @@ class BadRows:
         """The well-formed rows of a plain table, with its columns mapped."""
         mapping = ColumnMap(item.table, ours)
         for row in scan_rows(item.source, mapping.known):
-            mapped = None
             with self.guard(item):
                 if isinstance(row, UserError):
                     raise row
-                mapped = mapping.apply(row)
-            yield from [mapped] if mapped else []
+                yield mapping.apply(row)
         mapping.check_met()
 
     def report(self, anything_read: bool) -> None:

@@ -167,7 +167,8 @@ class _Reader:
                 return None if is_guess else answer
         if self._cut_off:
             return None
-        if replies and (answer := self._conclusion(replies[-1])):
+        answer = self._conclusion(replies[-1]) if replies else None
+        if answer:
             return answer
         ends_in_call = not replies and any(s.kind == "tool call" for s in sections[-2:])
         return self._end_of_thinking(thoughts[-1], replies) if thoughts and not ends_in_call else None

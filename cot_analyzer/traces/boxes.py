@@ -75,7 +75,8 @@ def _boxes(text: str, start: int, end: int) -> Iterator[tuple[Answer, int]]:
         value = canonical(written)
         # Tags may hold a whole sentence.
         is_sentence = box["tag"] and value and WORDS.search(value) and NUMBER.search(written)
-        if is_sentence and (said := value_in(written, inner[0])):
+        said = value_in(written, inner[0]) if is_sentence else None
+        if said:
             yield said._replace(direct=True), box.start()
         elif value:
             yield Answer(value, written, *inner), box.start()

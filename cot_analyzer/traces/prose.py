@@ -208,8 +208,9 @@ def _choose(
     copula = None if leads else _COPULA.search(mask(sentence, spans))
     # The result of the last equation, the value in bold, or the one after "is".
     mark = sentence.rfind("=") + 1 or (bold.start() if bold else copula.end() if copula else None)
-    if mark is not None and (marked := next((mention for mention in mentions if mention.end > mark), None)):
-        return marked
+    marked = [mention for mention in mentions if mark is not None and mention.end > mark]
+    if marked:
+        return marked[0]
     # The one that the sentence opens with, unless the problem gave that.
     new = [mention for mention in mentions if mention.value not in around.given]
     if leads and new[:1] == mentions[:1]:

@@ -89,7 +89,8 @@ def _listed(text: str, depth: int) -> Meaning | None:
     """`2, 5`, `5 or 2` and `\\{2, 5\\}` are one answer, as are `1 \\pm x` and `1 + x, 1 - x`."""
     pieces = _split(text, (*_LISTS, "\\cup") if text.startswith(_OPENERS) else _LISTS)
     items = [item for item in pieces[::2] if item.strip()]
-    if len(items) == 2 and "and" in pieces[1::2] and (both := _between(items, depth)):
+    both = _between(items, depth) if len(items) == 2 and "and" in pieces[1::2] else None
+    if both:
         return both
     if len(items) == 1 and text.startswith("\\{") and _inside(text) is not None:
         return _meaning(text[2:-2], depth) if not set(":|") & set(text) and "\\mid" not in text else None
@@ -148,7 +149,8 @@ def _equation(sides: list[str], depth: int) -> Meaning | None:
     if len(keys) == 1 and (is_named or keys == {_key(sides[0], depth)}):
         return Meaning("relation", keys.pop())
     difference = parse(f"{sides[0]}-({sides[1]})") if len(sides) == 2 else None
-    if difference is None or not (one := fingerprint(difference)):
+    one = None if difference is None else fingerprint(difference)
+    if difference is None or not one:
         return None
     return Meaning("relation", f"0 = {min(one, fingerprint(Node('negative', (difference,))) or one)}")
 

@@ -33,6 +33,7 @@ def matches_at(pattern: regex.Pattern[str], text: str, places: Iterable[int], en
     """The matches that start at one of the rising `places`, without overlap."""
     reached = 0
     for place in places:
-        if place >= reached and (match := pattern.match(text, place, end)):
+        match = pattern.match(text, place, end) if place >= reached else None
+        if match:
             reached = match.end()
             yield match

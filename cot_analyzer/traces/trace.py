@@ -64,7 +64,9 @@ class Trace:
     @property
     def outcome(self) -> Answer | None:
         """The answer or, for a truncated trace without one, its last forced answer."""
-        if self.answer is None and self.truncated and self._forced_values and (last := self._forced_values[-1]):
+        is_open = self.answer is None and self.truncated
+        last = self._forced_values[-1] if is_open and self._forced_values else None
+        if last:
             return Answer(last, last, len(self.text), len(self.text), problem=self.rollout.problem)
         return self.answer
 

@@ -70,7 +70,8 @@ def check_families(families: Sequence[str], recipe: Recipe) -> None:
     for family in families:
         if family in REWRITES and family not in RULES and not recipe.writer:
             raise UserError(f"An LLM must write the family {family}. Name one with --llm, or `writer` in the recipe.")
-        if family not in (known := dict.fromkeys([*RULES, *REWRITES, TEMPLATE])):
+        known = dict.fromkeys([*RULES, *REWRITES, TEMPLATE])
+        if family not in known:
             raise UserError(f"There is no family {family}. Choose from {', '.join(known)}.")
 
 

@@ -54,9 +54,10 @@ _ATTEMPT_SCHEMA = (
 def vote_and_attempts(rollouts: Sources, manifest: Source | None) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Both tables from one reading."""
     votes, single, cases = [], [], each_case(rollouts, manifest)
-    while batch := [(key._asdict() | _elect(case), [*map(_attempt, case)]) for key, case in islice(cases, BATCH_CASES)]:
+    rows = ((key._asdict() | _elect(case), [*map(_attempt, case)]) for key, case in cases)
+    while batch := list(islice(rows, BATCH_CASES)):
         votes.append(pl.DataFrame([row for row, _ in batch], schema=_VOTE_SCHEMA))
-        single.append(pl.DataFrame([row for _, rows in batch for row in rows], schema=_ATTEMPT_SCHEMA))
+        single.append(pl.DataFrame([row for _, attempts in batch for row in attempts], schema=_ATTEMPT_SCHEMA))
     return pl.concat(votes), pl.concat(single)
 
 
