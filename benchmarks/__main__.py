@@ -23,7 +23,6 @@ MODULES = (
     "scale",
     "storage",
     "probing",
-    "kernels",
 )
 _HEADER = ("Work", "Beside", "Ours", "Theirs", "Ratio", "Target", "Met", "Results", "Note")
 _MET = {True: "yes", False: "NO", None: "unmeasured"}

@@ -1,37 +1,28 @@
 """A loopback server that gives every request the same reply at once, in a process of its own."""
 
 import multiprocessing
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from multiprocessing.connection import Connection
-from typing import Any, NamedTuple
-
-
-class Canned(NamedTuple):
-    """`requests` gets the time of the first request for a completion."""
-
-    url: str
-    requests: Connection
+from typing import Any
 
 
 @contextmanager
-def canned_server(reply: bytes) -> Iterator[Canned]:
+def canned_server(reply: bytes) -> Iterator[str]:
+    """Gives its URL."""
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
     process = context.Process(target=_serve, args=(reply, theirs), daemon=True)
     process.start()
     try:
-        yield Canned(f"http://127.0.0.1:{ours.recv()}/v1", ours)
+        yield f"http://127.0.0.1:{ours.recv()}/v1"
     finally:
         process.kill()
         process.join()
 
 
 def _serve(reply: bytes, pipe: Connection) -> None:
-    asked = False
-
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
 
@@ -39,10 +30,6 @@ def _serve(reply: bytes, pipe: Connection) -> None:
             self._send(b'{"data": []}')
 
         def do_POST(self) -> None:
-            nonlocal asked
-            if not asked:
-                asked = True
-                pipe.send(time.time())
             self.rfile.read(int(self.headers["Content-Length"]))
             self._send(reply)
 

@@ -1,0 +1,29 @@
+"""What the reader of a source is given with each row, and what it gives back."""
+
+from typing import Any
+
+from cot_analyzer.records import Rollout
+from cot_analyzer.sources.api_replies import Reply
+from cot_analyzer.sources.joining import Joiner
+from cot_analyzer.sources.rollout_rows import COLUMNS, rollout_from_row
+from cot_analyzer.tables.files import Input
+from cot_analyzer.tables.mapping import ColumnMap
+from cot_analyzer.tables.rows import Row
+
+Entry = Rollout | Reply | str | None
+"""A rollout, a reply that waits for its request, the reason why a request failed, or None for a request."""
+
+
+class File:
+    """One input while it is read. A source keeps in `state` what it must remember from row to row."""
+
+    def __init__(self, item: Input, joiner: Joiner) -> None:
+        self.item, self.joiner = item, joiner
+        self.mapping = ColumnMap(item.table, (*COLUMNS, "custom_id", "options"))
+        self.state: Any = None
+
+    def rollouts(self, row: Row, records: list[dict[str, Any]]) -> list[Rollout]:
+        """From the cells of our record that a source found in `row`. The manifest and the mapping overrule them."""
+        listed = [record | self.joiner.cells_for(self.item.path) for record in records]
+        mapped = [self.mapping.cells(Row(row.where, row.cells | record)) for record in records]
+        return [rollout_from_row(Row(row.where, cells | own)) for cells, own in zip(listed, mapped, strict=True)]
