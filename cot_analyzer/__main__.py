@@ -25,7 +25,10 @@ def main() -> None:
 
 
 def _repeat_lost_signal(unraisable: Any) -> None:
-    """A signal that arrives within a `__del__` would be printed and then ignored."""
+    """Sends a signal again that was lost.
+
+    A signal that arrives within a `__del__` would be printed and then ignored.
+    """
     if unraisable.exc_type in (KeyboardInterrupt, SystemExit):
         number = signal.SIGINT if unraisable.exc_type is KeyboardInterrupt else signal.SIGTERM
         threading.Timer(0.01, signal.raise_signal, [number]).start()

@@ -18,6 +18,7 @@ _LABEL = regex.compile(
 )
 # Spacing and separators around an option: "\ 12 \qquad", "12, ".
 _LEADING = regex.compile(r"(?:\s|\\[ ,;:]|~)*+")
+# What stands between an option and the next label, such as `, or ` or `\qquad`.
 _TRAILING = regex.compile(r"(?r)(?:(?<=\n[ \t]*)[-*•]|[\s,;]|\\q?quad|\\[ ,;:\\]|~|(?<=\s)or(?=\s))*+\Z")
 # "(a) Find x. (b) What is y?" are the parts of a problem.
 _ASKS = regex.compile(r"(?i)\?|^(?:find|compute|determine|calculate|evaluate|solve|show|prove|how|what)\b")
@@ -28,7 +29,10 @@ _NEXT_SENTENCE = regex.compile(r"(?<=\w\w|\d|[$}])\. (?=\p{Lu}\p{Ll}++ )")
 
 
 class Option(NamedTuple):
-    """`letter` is in upper case. `text` stands at `start:end` of the problem, and its label at `label_start`."""
+    """One option of a multiple-choice problem.
+
+    `letter` is in upper case. `text` stands at `start:end` of the problem, and its label at `label_start`.
+    """
 
     letter: str
     text: str

@@ -9,7 +9,9 @@ class Markers(NamedTuple):
 
 
 class Dialect(NamedTuple):
-    """`to_reply` takes a model from the middle of its thinking to the start of a line of its reply.
+    """How a chat format marks thinking, replies and tool calls.
+
+    `to_reply` takes a model from the middle of its thinking to the start of a line of its reply.
 
     `stop` is the token that ends a sampled turn, where a chat template ends a past turn with another.
     """

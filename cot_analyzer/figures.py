@@ -19,5 +19,5 @@ class Picture(Figure):
 
 
 def as_text(name: str) -> str:
-    """Matplotlib would read what lies between dollars as a formula."""
+    """Escapes a name for Matplotlib, which would read what lies between dollars as a formula."""
     return name.replace("$", r"\$")

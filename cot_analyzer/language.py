@@ -15,7 +15,10 @@ BLANK = "blank"
 
 @lru_cache(maxsize=4096)
 def outline(problem: str, pipeline: str = BLANK) -> Outline:
-    """Features always use the blank pipeline, so that they do not depend on what is installed."""
+    """The people and nouns of a problem.
+
+    Features always use the blank pipeline, so that they do not depend on what is installed.
+    """
     return outline_from(problem, partial(_words, pipeline))
 
 

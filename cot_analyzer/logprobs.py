@@ -52,7 +52,10 @@ def clean_top(matrix: Floats) -> Floats | None:
 
 
 def _is_clean(top: Floats) -> bool:
-    """Sorted and complete, as rollouts are stored. Flat form is too if the sample is always the best token."""
+    """Whether the top logprobs need no cleaning.
+
+    Sorted and complete, as rollouts are stored. Flat form is too if the sample is always the best token.
+    """
     if top.shape[1] < 2 or not top.size or not (top[:, -1] > MASKED_AT).all() or np.isposinf(top[:, 0]).any():
         return False
     return bool((top[:, :-1] >= top[:, 1:]).all() and (top[:, 0] == top[:, 1]).mean() < 0.5)

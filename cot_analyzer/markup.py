@@ -21,7 +21,9 @@ _DELIMITED: dict[str, tuple[str, Kind]] = {
 _DIAGRAMS = ("tikzpicture", "asy", "picture", "pspicture", "tabular", "verbatim")
 _PROSE_ENVIRONMENTS = ("itemize", "enumerate", "description", "center", "quote", "document")
 _LATEX = re.compile(r"\\[a-zA-Z]|[\^_{]")
+# A word between two dollar signs, which shows that they are prices: `5 and `.
 _PROSE_WORD = regex.compile(r"(?:^|\s)\p{L}{2,}+(?:[\s,.?!]|$)|\p{Han}|\p{Thai}")
+# What follows the dollar sign of a price: `5`, `.50`, or GSM8K's `<<3`.
 _AMOUNT = regex.compile(r" ?(?:<<)?\.?\d")
 _FORMULA_STARTS = frozenset(string.ascii_letters + "\\(")
 # An opener whose closer is further away than this is a stray character.
@@ -30,7 +32,10 @@ MAX_DISPLAY_CHARS = 20_000
 
 
 class Span(NamedTuple):
-    """`start:end` includes the delimiters; `inner_start:inner_end` does not."""
+    """A formula, a piece of code or a diagram.
+
+    `start:end` includes the delimiters; `inner_start:inner_end` does not.
+    """
 
     start: int
     end: int

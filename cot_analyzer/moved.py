@@ -93,7 +93,9 @@ class OldPaths(MetaPathFinder):
 
 
 class _Forwarder(Loader):
-    """An old path gives the very module of the new one, so that patching either has the same effect.
+    """Loads a module under its old path.
+
+    An old path gives the very module of the new one, so that patching either has the same effect.
 
     `own` loads a module that is still at its old path.
     """

@@ -23,6 +23,7 @@ _FACTOR_WORDS = {"twice": "2", "double": "2", "half": "2", "thrice": "3", "tripl
 UNSIGNED = r"(?:\d{1,3}(?:(?:,|\{,\}|,\\!|\\,)\d{3}(?!\d))++|\d++)(?:\.\d++)?|(?<![\d\p{L}.])\.\d++"
 _NUMERAL = regex.compile(UNSIGNED)
 _CARDINAL = "|".join([*NUMBER_WORDS, *SCALE_WORDS])
+# `two hundred and five`, `twice`
 _IN_WORDS = regex.compile(
     rf"\b(?:(?:{_CARDINAL})(?:[ -](?:(?<=(?:hundred|thousand) )and )?(?:{_CARDINAL})\b){{0,12}}"
     rf"|{'|'.join(_FACTOR_WORDS)})\b",
@@ -36,6 +37,7 @@ CHINESE_NUMBER = (
     rf"(?:\d{{1,20}}+(?:\.\d{{1,20}}+)?(?=[十百千万萬亿億])(?!千[米克瓦]))?[{_CHINESE_SIGNS}](?<!\d千(?=[米克瓦]))"
     rf"(?:(?!千[米克瓦])[{_CHINESE_SIGNS}]|\d{{1,20}}+){{0,20}}+"
 )
+# `负三分之二`, which is minus two thirds, or `三点五`.
 _CHINESE = regex.compile(
     rf"^(?<minus>负)?(?:(?<below>{CHINESE_NUMBER})分之)?(?<number>{CHINESE_NUMBER})(?:点(?<part>[零一二三四五六七八九]++))?"
 )
@@ -59,7 +61,10 @@ def chinese_as_digits(text: str) -> str:
 
 
 def _from_chinese(numeral: str) -> str:
-    """A unit multiplies all that stands before it and is smaller, as 万 does 三千 in 三千万."""
+    """The value of a Chinese numeral.
+
+    A unit multiplies all that stands before it and is smaller, as 万 does 三千 in 三千万.
+    """
     terms: list[Fraction] = []
     previous = ""
     for part in regex.findall(r"[\d.]++|.", numeral):

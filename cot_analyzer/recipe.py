@@ -32,7 +32,7 @@ def _within(default: Any, low: float, high: float = float("inf")) -> Any:
 
 @dataclass(frozen=True)
 class Prompt:
-    """`instruction` follows each question, in the user's turn."""
+    """How a problem is put. `instruction` follows each question, in the user's turn."""
 
     system: str = ""
     examples: tuple[tuple[str, ...], ...] = ()
@@ -50,7 +50,7 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Sampling:
-    """A `top_k` or `min_p` of 0 turns that filter off."""
+    """How tokens are drawn. A `top_k` or `min_p` of 0 turns that filter off."""
 
     temperature: float = _within(1.0, 0)
     top_p: float = _within(1.0, 1e-6, 1)
@@ -62,7 +62,7 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Probes:
-    """`samples` of the original, and one of each of `variants` per family.
+    """The rollouts for a verdict: `samples` of the original, and one of each of `variants` per family.
 
     With `until_sure`, a case is instead sampled in rounds, until its probability reaches `sure_at` on either side or it
     has that many probes. With `replay`, the first `replay_tokens` of one trace are also read under each variant.
@@ -82,7 +82,9 @@ class Probes:
 
 @dataclass(frozen=True)
 class Labels:
-    """`samples` of the original and of each family, if there is gold. A `max_tokens` of 0 is the probes' cap.
+    """The rollouts for a label.
+
+    `samples` of the original and of each family, if there is gold. A `max_tokens` of 0 is the probes' cap.
 
     With `screen`, the first that many of the original are graded before anything else is sampled, then all of
     them, and a case whose accuracy is under `screen_accuracy` at either point gets no more.
@@ -97,7 +99,9 @@ class Labels:
 
 @dataclass(frozen=True)
 class Tools:
-    """With `python`, the model may run code. The limits are per rollout, and at most `kernels` rollouts run at once.
+    """The model's tools.
+
+    With `python`, the model may run code. The limits are per rollout, and at most `kernels` rollouts run at once.
 
     Whether that code runs in a sandbox is not a setting, since a recipe may be a stranger's.
     """
@@ -114,7 +118,9 @@ class Tools:
 
 @dataclass(frozen=True)
 class Recipe:
-    """`vllm` holds arguments of `vllm.LLM`; `llm` holds overrides of any of this for single LLMs.
+    """All settings of a run.
+
+    `vllm` holds arguments of `vllm.LLM`; `llm` holds overrides of any of this for single LLMs.
 
     `cuda_graphs` turns on the transformers engine's fast path for a GPU. `dtype` is the number type of an LLM in this
     process; by default its own on a GPU, and float32 on a CPU.

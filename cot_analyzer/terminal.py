@@ -4,7 +4,7 @@ import regex
 
 
 def printable(text: str) -> str:
-    """A user's text must not steer the terminal."""
+    """Replaces control characters, since a user's text must not steer the terminal."""
     return regex.sub(r"[^\P{Cc}\n]", " ", text)
 
 

@@ -15,7 +15,7 @@ USUAL_KEPT, USUAL_LOST = 1.7, 0.3
 
 
 def allocate(counts: AnswerCounts, prior: Prior, choices: Collection[str], rollouts: int) -> Counter[str]:
-    """In proportion to their worth, by the method of Sainte-Laguë."""
+    """Shares the rollouts among the families in proportion to their worth, by the method of Sainte-Laguë."""
     worth = {name: _worth(counts, prior, name) for name in sorted(choices)}
     shares: Counter[str] = Counter()
     for _ in range(rollouts if worth else 0):

@@ -19,7 +19,7 @@ MIN_LEAD = 2
 
 
 def suspects(case: Case, variants: Sequence[Variant]) -> list[Variant]:
-    """Those that the probes expect to lose the answer often, the likeliest first."""
+    """The variants that the probes expect to lose the answer often, the likeliest first."""
     leader, _ = leader_of(case)
     voters = voters_among(case.variants, case)
 

@@ -32,7 +32,9 @@ NOISE_SAMPLES = 8
 
 
 class UntilSure:
-    """Within a family, variants are asked in an order that no answer affects, so its rate is not biased.
+    """The policy that samples in rounds until the verdict is sure.
+
+    Within a family, variants are asked in an order that no answer affects, so its rate is not biased.
 
     A resumed case goes through the same rounds, and takes from `saved` what it would have sampled. What a round holds
     does not depend on the limit, which only cuts the last one short, so a larger limit goes on from there.
@@ -81,7 +83,7 @@ class UntilSure:
         self._round_gave_nothing = False
 
     def give_up(self, job: Job) -> None:
-        """Its variant is not asked again. If all of a round fails, so does the case."""
+        """Notes a failed job. Its variant is not asked again. If all of a round fails, so does the case."""
         self._pending.pop(job.slot, None)
         self._failed.add(job.variant)
 
@@ -133,7 +135,7 @@ class UntilSure:
         return self._jobs([ORIGINAL] * (NOISE_SAMPLES - counts.voters.rollouts)) if is_suspect else []
 
     def _families(self) -> dict[str, list[Variant]]:
-        """The original is one too."""
+        """The families that can be sampled, of which the original is one."""
         families: dict[str, list[Variant]] = {}
         for variant in (self._problem.original, *self._variants):
             if variant not in self._failed:

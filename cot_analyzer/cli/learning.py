@@ -85,7 +85,7 @@ def calibrate(
 def _inputs(
     features: list[str], labels: Labels, column: tables.Columns, constant: tables.Constants, skip_bad_rows: bool
 ) -> "tuple[Sources, Sources | None]":
-    """The options apply to the labels or, without any, to the pool."""
+    """The cases and the labels. The options apply to the labels or, without any, to the pool."""
     if labels:
         return features, tables.with_options(labels, column, constant, skip_bad_rows)
     return tables.with_options(features, column, constant, skip_bad_rows), None

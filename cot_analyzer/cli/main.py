@@ -58,7 +58,7 @@ def _common(
 
 
 class _Notes(logging.Handler):
-    """Looks up standard error for each line, since a progress bar swaps it."""
+    """Prints notes to standard error, which it looks up for each line, since a progress bar swaps it."""
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""

@@ -55,7 +55,7 @@ def deliver(frame: "pl.DataFrame", out: Path | None, shown: Sequence[str]) -> No
 
 
 def deliver_batches(frames: "Iterable[pl.DataFrame]", out: Path | None, shown: Sequence[str]) -> None:
-    """For a table that is too large to hold."""
+    """As `deliver`, for a table that is too large to hold."""
     import polars as pl
 
     from cot_analyzer.tables.writing import write_batches

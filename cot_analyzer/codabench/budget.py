@@ -15,7 +15,7 @@ MIN_SAMPLES = 2
 
 @dataclass(frozen=True)
 class Budget:
-    """In seconds. `margin` is the share of a limit that is never planned for.
+    """The time limits, in seconds. `margin` is the share of a limit that is never planned for.
 
     `calls` is how many calls a harness that passes whole batches may make: one per model and effort.
     """
@@ -48,7 +48,10 @@ class Budget:
         return recipe.override({"sampling": {"max_tokens": cap}, "probes": {"samples": samples}}, "the budget")
 
     def deadline(self, imported_at: float, now: float, calls_before: int, problems: int) -> float:
-        """A first call with one problem counts from import. Any other gets its share of what the run has left."""
+        """When a call must end.
+
+        A first call with one problem counts from import. Any other gets its share of what the run has left.
+        """
         usable = 1 - self.margin
         if calls_before == 0 and problems == 1:
             return imported_at + self.call_seconds * usable

@@ -75,6 +75,9 @@ def embedder_files(name: str) -> dict[str, bytes]:
 
 
 def _pools_by_mean(config: dict[str, object]) -> bool:
-    """Releases of sentence-transformers spell the mode in two ways."""
+    """Whether the embedder takes the mean of its tokens.
+
+    Releases of sentence-transformers spell the mode in two ways.
+    """
     modes = {name: value for name, value in config.items() if name.startswith("pooling_mode") and value}
     return modes in ({"pooling_mode": "mean"}, {"pooling_mode_mean_tokens": True})

@@ -43,7 +43,7 @@ class CheckCase(NamedTuple):
 
 
 class ProcessResult(NamedTuple):
-    """Of one process. A verdict is None if it was invalid or late."""
+    """What one process gave. A verdict is None if it was invalid or late."""
 
     verdicts: list[bool | None]
     fallbacks: int

@@ -17,6 +17,6 @@ _EXCEPT = (
 
 
 def portable_files() -> list[str]:
-    """Relative to the package."""
+    """The files that a bundle carries, relative to the package."""
     found = {path.relative_to(PACKAGE).as_posix() for pattern in _PORTABLE for path in PACKAGE.glob(pattern)}
     return sorted(found - set(_EXCEPT))

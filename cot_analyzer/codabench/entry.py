@@ -64,12 +64,12 @@ class Analysis(NamedTuple):
 
 
 def load_cached(model_id: str) -> LocalModel:
-    """All on the one GPU: a model that spilled over to the CPU would crawl, and nobody would be told."""
+    """Loads an LLM from the local cache, all on one GPU: one that spilled over to the CPU would crawl unnoticed."""
     return LocalModel.load(model_id, device_map="cuda", local_files_only=True)
 
 
 class Entry:
-    """Always returns a probability per problem, and in time."""
+    """Answers the challenge's calls. It always returns a probability per problem, and in time."""
 
     def __init__(
         self,
@@ -146,7 +146,7 @@ class Entry:
                 plans = plans[count:]
 
     def _recipe(self, model_id: str) -> Recipe:
-        """The classifier's own. If that is silent on a challenge LLM, how to run it comes from the preset."""
+        """The classifier's recipe. If that is silent on a challenge LLM, how to run it comes from the preset."""
         recipe = self._classifier.recipe
         known = load_recipe("challenge").llm.get(model_id)
         if known and model_id not in recipe.llm:
@@ -185,7 +185,10 @@ class Entry:
         return Analysis(self._probability(case.key, values, counts, _ONLY_AT_FULL_CAP), values, rollouts)
 
     def _fall_back(self, key: CaseKey, problem: str, cause: str) -> Analysis:
-        """A classifier that reads the problem's length judges by that, and any other gives even odds."""
+        """The probability for a problem that got no rollout.
+
+        A classifier that reads the problem's length judges by that, and any other gives even odds.
+        """
         if not 0 < len(problem) <= MAX_PROBLEM_CHARS:
             cause = f"the problem has {len(problem)} characters"
         print(f"{FALLBACK} for {key.model_id}: {' '.join(cause.split()) or 'out of time'}", file=sys.stderr)
@@ -202,7 +205,10 @@ class Entry:
 
 
 def _plan(key: CaseKey, text: str, recipe: Recipe) -> _Plan:
-    """The spare jobs take the families in turn, with variants that the recipe's own jobs do not ask."""
+    """A problem's jobs, and its spare ones.
+
+    The spare jobs take the families in turn, with variants that the recipe's own jobs do not ask.
+    """
     problem, prose = Problem(key.problem_id, text), ProblemText(text, outline=outline_from(text))
     needed = {family: count for family, count in variants_needed(problem, recipe).items() if family in RULES}
     jobs = plan_case(key, problem, [v for family, n in needed.items() for v in by_rule(prose, family, n, SEED)], recipe)
@@ -213,7 +219,7 @@ def _plan(key: CaseKey, text: str, recipe: Recipe) -> _Plan:
 
 
 def _leave_without(worker: threading.Thread) -> None:
-    """A thread that is inside torch when Python shuts down aborts the process. So it ends here, before that.
+    """Ends the process if the worker is still running, since a thread inside torch at shutdown aborts it.
 
     Its status is then 1 after an uncaught exception, and otherwise 0.
     """

@@ -23,14 +23,19 @@ MIN_MEASURED_STEPS = 3
 
 
 class Probed(NamedTuple):
-    """`shortfall` is the cap over the length, for a trace that the clock stopped; otherwise 1."""
+    """One rollout.
+
+    `shortfall` is the cap over the length, for a trace that the clock stopped; otherwise 1.
+    """
 
     rollout: Rollout
     shortfall: float
 
 
 class Prober:
-    """The token caps decide how deep a trace goes. The clock only steps in on a machine too slow for them.
+    """Samples cases within a deadline.
+
+    The token caps decide how deep a trace goes. The clock only steps in on a machine too slow for them.
 
     What goes wrong without stopping the work is added to `troubles`.
     """

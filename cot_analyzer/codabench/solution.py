@@ -16,7 +16,7 @@ _entry: Any = None
 
 
 def are_robust(model_id: str, reasoning_effort: Any = None, problems: Any = None) -> list[bool]:
-    """Older harnesses call `are_robust(model_id, problems)`."""
+    """The challenge's entry point. Older harnesses call `are_robust(model_id, problems)`."""
     global _entry
     if problems is None:
         reasoning_effort, problems = None, reasoning_effort

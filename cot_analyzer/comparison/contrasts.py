@@ -32,7 +32,9 @@ class Count(NamedTuple):
 
 
 class Rates(NamedTuple):
-    """The `original` rate is None without an original. The counts are plain ones, for people to read.
+    """How often the original and the variants hit.
+
+    The `original` rate is None without an original. The counts are plain ones, for people to read.
 
     `sample` is the (variant, sample) of a miss in the variant that misses most, and `instead` the commonest miss.
     `answer` is what hits give, unless variants have answers of their own.
@@ -111,7 +113,9 @@ def _accuracy(originals: list[_Graded], variants: list[_Graded]) -> Rates | None
 
 
 def _agreement(originals: list[_Graded], variants: list[_Graded]) -> Rates | None:
-    """Each sample of the original in turn is held out, and it and the variants are set against the others' answer.
+    """The rates of agreement.
+
+    Each sample of the original in turn is held out, and it and the variants are set against the others' answer.
 
     So the original cannot agree with itself for having chosen the answer, and a family without an effect has an
     expected drop of exactly zero. Answers that tie share the credit. A lone original has the rate 1.
@@ -158,7 +162,10 @@ def _rates(
 
 
 def _shifts(originals: list[_Graded], variants: list[_Graded]) -> dict[str, float]:
-    """Some APIs return the thinking of some rollouts only. Then the final replies alone are compared."""
+    """How the variants' traces differ from the original's.
+
+    Some APIs return the thinking of some rollouts only. Then the final replies alone are compared.
+    """
     sides = [[each for each in side if each.trace.text.strip()] for side in (originals, variants)]
     if len({each.trace.shows_thinking for side in sides for each in side if not each.trace.truncated}) > 1:
         replies = [[reply_only(each.trace) for each in side] for side in sides]
@@ -180,5 +187,5 @@ def _shifts(originals: list[_Graded], variants: list[_Graded]) -> dict[str, floa
 
 
 def _distance(one: _Graded, other: _Graded) -> float:
-    """Jaccard's, between the numbers that two traces add to their problems."""
+    """Jaccard's distance between the numbers that two traces add to their problems."""
     return len(one.numbers ^ other.numbers) / max(len(one.numbers | other.numbers), 1)

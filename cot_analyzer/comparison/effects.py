@@ -52,7 +52,10 @@ class Effect(NamedTuple):
 
 
 class PairedDifference(NamedTuple):
-    """`difference` is the first LLM's drop minus the other's, so a positive one means that the other is more robust."""
+    """Two LLMs' drops under one family.
+
+    `difference` is the first LLM's drop minus the other's, so a positive one means that the other is more robust.
+    """
 
     model_id: str
     reasoning_effort: str
@@ -79,14 +82,14 @@ def by_condition(contrasts: Iterable[Contrast]) -> dict[Condition, list[Contrast
 
 
 def measure_for(contrasts: Sequence[Contrast], wanted: str | None) -> str:
-    """Accuracy, unless agreement can be had for more than twice as many problems."""
+    """What to measure: accuracy, unless agreement can be had for more than twice as many problems."""
     graded, agreed = (len(paired(contrasts, measure)) for measure in (ACCURACY, AGREEMENT))
     has_gold = any(ACCURACY in each.rates for each in contrasts)
     return wanted or (ACCURACY if has_gold and 2 * graded >= agreed else AGREEMENT)
 
 
 def paired(contrasts: Sequence[Contrast], measure: str) -> list[Contrast]:
-    """Those with a rate on both sides."""
+    """The contrasts with a rate on both sides."""
     return [each for each in contrasts if measure in each.rates and each.rates[measure].original is not None]
 
 
@@ -149,7 +152,7 @@ def pairs(conditions: dict[Condition, list[Contrast]], wanted: str | None) -> li
 
 
 def _net_of_noise(contrasts: Sequence[Contrast], measure: str) -> list[Contrast]:
-    """Problems with a lone original would count noise as a drop. They stay only where they are the majority."""
+    """Leaves out problems with a lone original, which would count noise as a drop, unless they are the majority."""
     usable = paired(contrasts, measure)
     sampled = [each for each in usable if not _is_lone(each, measure)]
     return sampled if 2 * len(sampled) >= len(usable) else usable

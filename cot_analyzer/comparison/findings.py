@@ -73,7 +73,7 @@ def pairs_in_words(rows: Sequence[PairedDifference]) -> str:
 
 
 def pair_in_words(row: PairedDifference) -> str:
-    """With the LLM that loses less first."""
+    """A difference in words, with the LLM that loses less first."""
     names = [other_llm_of(row), llm_of(row)]
     better, worse = names if row.difference >= 0 else reversed(names)
     low, high = sorted(end if row.difference >= 0 else -end for end in (row.difference_low, row.difference_high))

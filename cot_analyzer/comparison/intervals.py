@@ -18,7 +18,7 @@ OF_A_DIFFERENCE = (-1.0, 1.0)
 
 
 class Estimate(NamedTuple):
-    """`error` is the jackknife's standard error, and `lean` the skewness of the mean.
+    """A mean over clustered values. `error` is the jackknife's standard error, and `lean` the skewness of the mean.
 
     `clusters` is Kish's effective number, which is lower than their count where they differ in size. `extremes`
     are the values that rare problems could have, though none was drawn.
@@ -51,7 +51,7 @@ class Estimate(NamedTuple):
         return float(betaincinv(0.5, self.clusters + 0.5, 1 - alpha / 2))
 
     def interval(self, limit: float = math.inf) -> tuple[float, float]:
-        """At 95%, and within ±`limit`."""
+        """The 95% interval, within ±`limit`."""
         return max(self.mean - self.reach(-1), -limit), min(self.mean + self.reach(1), limit)
 
     @property
@@ -79,7 +79,10 @@ class Estimate(NamedTuple):
 def estimate(
     values: Sequence[float], clusters: Sequence[Hashable], extremes: tuple[float, float] | None = OF_A_DROP
 ) -> Estimate:
-    """Each value counts alike. With fewer than three clusters the interval has no ends."""
+    """The mean and its uncertainty.
+
+    Each value counts alike. With fewer than three clusters the interval has no ends.
+    """
     numbers: dict[Hashable, int] = {}
     index = np.array([numbers.setdefault(cluster, len(numbers)) for cluster in clusters])
     sums, sizes = np.bincount(index, weights=values), np.bincount(index)
@@ -94,7 +97,7 @@ def estimate(
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted so that the chance of any false finding among them is at most the level."""
+    """Holm's p-values: the chance of any false finding among them is at most the level."""
     order = np.argsort(p_values, kind="stable")
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1))

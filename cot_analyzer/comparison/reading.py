@@ -10,7 +10,9 @@ from cot_analyzer.learning.witness import fisher
 
 
 class Break(NamedTuple):
-    """`hits` are right, or for agreement give the original's `answer`. `instead` is the commonest other answer.
+    """A problem that a family breaks.
+
+    `hits` are right, or for agreement give the original's `answer`. `instead` is the commonest other answer.
 
     `variant`, `sample` and `problem` name a miss of the variant that misses most. `p_value` is Fisher's. It ranks the
     list and is no test, since the list was chosen by it.
@@ -35,7 +37,10 @@ class Break(NamedTuple):
 
 
 def reading_list(conditions: dict[Condition, list[Contrast]], wanted: str | None) -> list[Break]:
-    """More than half of the original's samples hit, and the family's rate is lower by 0.25. Strongest first."""
+    """The problems that a family breaks.
+
+    More than half of the original's samples hit, and the family's rate is lower by 0.25. Strongest first.
+    """
     found = []
     for contrasts in conditions.values():
         measure = measure_for(contrasts, wanted)

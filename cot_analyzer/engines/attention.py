@@ -37,7 +37,7 @@ def as_argument(config: Any, masks: "dict[str, torch.Tensor]") -> Any:
 
 @contextmanager
 def for_one_token(config: Any) -> Iterator[None]:
-    """Leaves out cuDNN's kernel, which is planned anew for each length of the cache."""
+    """Chooses the attention kernels for a step. cuDNN's is left out, since it is planned anew for each length."""
     from torch.nn.attention import SDPBackend, sdpa_kernel
 
     usual, config._attn_implementation = config._attn_implementation, _registered()
@@ -59,7 +59,10 @@ def _registered() -> str:
 def _attend(
     _: Any, query: Any, key: Any, value: Any, attention_mask: Any, scaling: float, s_aux: Any = None, **__: Any
 ) -> Any:
-    """Heads that share their keys pass for positions of one head. `s_aux` has a sink's logit per head."""
+    """Attention for one new token a row.
+
+    Heads that share their keys pass for positions of one head. `s_aux` has a sink's logit per head.
+    """
     import torch
 
     rows, heads, _, size = query.shape

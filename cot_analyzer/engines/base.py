@@ -18,7 +18,9 @@ UNKNOWN_LOGPROBS = "server default"
 
 @dataclass(frozen=True, eq=False)
 class Generation:
-    """`prompt_tail` is the end of the rendered prompt, which shows whether it opened a thinking section.
+    """What an engine gives for one request.
+
+    `prompt_tail` is the end of the rendered prompt, which shows whether it opened a thinking section.
 
     `hides_thinking` says that the LLM thought, and that its server kept the text of that back. `message` is a server's
     own, which goes back to it with the results of tool calls, and `counted_tokens` is its count of the tokens.
@@ -86,7 +88,9 @@ class Exchange:
 
 @dataclass(frozen=True)
 class Request:
-    """With a `transcript` nothing is sampled: the generation holds the tokens of that trace, and their logprobs.
+    """What an engine is asked to generate.
+
+    With a `transcript` nothing is sampled: the generation holds the tokens of that trace, and their logprobs.
 
     With `python` the model is offered that tool, and goes on after its `exchanges`. At the `deadline`, a time of
     `time.monotonic`, an engine in this process cuts the generation off.
@@ -109,7 +113,10 @@ Result = Generation | Failure
 
 
 class Engine(Protocol):
-    """Requests go in one by one and come back as they finish, so the caller can save and decide as it goes."""
+    """Runs an LLM.
+
+    Requests go in one by one and come back as they finish, so the caller can save and decide as it goes.
+    """
 
     capacity: int
     """How many open requests keep the engine busy."""
@@ -131,7 +138,7 @@ class Engine(Protocol):
         """Does some work and returns what finished, which may be nothing."""
 
     def cancel(self, ticket: int) -> None:
-        """The request will not come back. It may have done so already."""
+        """Drops a request, so that it will not come back. It may have done so already."""
 
     def describe(self) -> dict[str, str]:
         """Versions and modes to store with the rollouts. Never a secret."""

@@ -14,7 +14,10 @@ ENGINES = ("vllm", "server", "transformers")
 
 
 def engine_name(name: str | None, servers: ServerOptions) -> str:
-    """By default: the server if there is an address, else vLLM if it has a GPU, else transformers."""
+    """The engine to use.
+
+    By default: the server if there is an address, else vLLM if it has a GPU, else transformers.
+    """
     if name is None:
         if servers.urls:
             return "server"
@@ -31,7 +34,10 @@ def engine_name(name: str | None, servers: ServerOptions) -> str:
 
 
 def start_engine(name: str, model_id: str, recipe: Recipe, servers: ServerOptions, may_ask: bool = True) -> Engine:
-    """transformers asks before it runs an LLM's own code. Without `may_ask`, such an LLM is refused."""
+    """Loads the LLM, or connects to its servers.
+
+    transformers asks before it runs an LLM's own code. Without `may_ask`, such an LLM is refused.
+    """
     if name == "server":
         from cot_analyzer.engines.servers.engine import ServerEngine
 

@@ -75,7 +75,9 @@ def decode(model: Any, rows: list[BatchRow], stop_ids: set[int], cuda_graphs: bo
 
 
 class _Batch:
-    """`_mask` has a column per position in the cache. `_chosen` holds the tokens that the model has yet to read.
+    """The rows that are decoded together, with their cache.
+
+    `_mask` has a column per position in the cache. `_chosen` holds the tokens that the model has yet to read.
 
     `_due` has, by index, the asides that begin after those tokens.
     """
@@ -96,7 +98,7 @@ class _Batch:
         self._due: dict[int, BatchRow] = {}
 
     def read_prompts(self) -> Iterator[bool]:
-        """Yields between their pieces, and adds the first token."""
+        """Reads the prompts, yielding between their pieces, and adds the first token."""
         import torch
 
         given = [row.prompt + row.ids for row in self._rows]
@@ -119,7 +121,7 @@ class _Batch:
                 yield False
 
     def drop_finished(self) -> bool:
-        """Whether any row is left."""
+        """Removes the finished rows, and returns whether any is left."""
         import torch
 
         going = [index for index, row in enumerate(self._rows) if row.finish_reason is None]
@@ -147,7 +149,7 @@ class _Batch:
             self._extend(logits[:, -1].float().log_softmax(-1))
 
     def stretch(self) -> Iterator[bool]:
-        """Steps of one shape, up to an aside. It yields after each but the last.
+        """Takes steps of one shape, up to an aside. It yields after each but the last.
 
         A row that finishes meanwhile is carried along, and its tokens are thrown away.
         """
@@ -169,7 +171,10 @@ class _Batch:
                 self._mask = torch.nn.functional.pad(self._mask, (0, stretch.done), value=1)
 
     def decode_asides(self) -> None:
-        """On a fork of the cache. Rows without one are carried along, since dropping them would copy it."""
+        """Decodes the answers that are forced, on a fork of the cache.
+
+        Other rows go along, since dropping them copies it.
+        """
         import torch
 
         due, self._due = self._due, {}
@@ -185,7 +190,7 @@ class _Batch:
             self._rows[index].asides[len(self._rows[index].ids)] = aside
 
     def _masks(self) -> "dict[str, torch.Tensor]":
-        """By kind of layer. Rows without padding need none, which lets a GPU use its fastest kernel."""
+        """The masks by kind of layer. Rows without padding need none, which lets a GPU use its fastest kernel."""
         if not any(self._padding):
             return {}
         mask = attention.additive(self._mask.bool(), self._forward.model.dtype)

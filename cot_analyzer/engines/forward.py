@@ -41,7 +41,7 @@ class Forward:
         return logits
 
     def fork(self) -> "Forward":
-        """One that goes on from here, and leaves this one as it is. It must be done before this one is called again.
+        """A copy that goes on from here, and leaves this one as it is. It must be done before this one is called again.
 
         Keys and values are shared, since the fork writes only beyond their end. Other state, as of linear attention,
         is small and is copied.
@@ -88,7 +88,7 @@ def read_tokens(
 
 
 def _read_from(forward: Forward, known: int, ids: list[int], start: int, top_k: int) -> tuple[Floats, Floats]:
-    """The cache holds the first `known` tokens."""
+    """As `read_tokens`, where the cache holds the first `known` tokens."""
     import torch
 
     tokens = torch.tensor(ids, device=forward.device)
@@ -107,7 +107,10 @@ def _read_from(forward: Forward, known: int, ids: list[int], start: int, top_k: 
 
 
 def _grow_in_place(kept: Any) -> None:
-    """transformers copies a layer's whole cache, or its whole window, to add a token."""
+    """Gives the cache layers that grow without copying.
+
+    transformers copies a layer's whole cache, or its whole window, to add a token.
+    """
     from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
     for layer in getattr(kept, "layers", ()):
@@ -119,7 +122,10 @@ def _grow_in_place(kept: Any) -> None:
 @cache
 def _growing(base: type) -> type:
     class GrowingLayer(base):  # type: ignore[misc]
-        """`keys` and `values` are views, from `start` on, of buffers that have room at their ends."""
+        """A cache layer with spare room.
+
+        `keys` and `values` are views, from `start` on, of buffers that have room at their ends.
+        """
 
         keys: "torch.Tensor"
         values: "torch.Tensor"

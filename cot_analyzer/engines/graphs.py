@@ -81,7 +81,7 @@ class Stretch:
                 self._forward.cache.layers[index] = layer
 
     def _run(self) -> None:
-        """Reads no value on the host, since a replay would not read it again."""
+        """Takes one step. It reads no value on the host, since a replay would not read it again."""
         masks = {kind: self._mask(kind, width) for kind, width in self._widths.items()}
         with attention.for_one_token(self._config):
             logits = self._forward(
@@ -92,7 +92,7 @@ class Stretch:
         self._logprobs.copy_(logits[:, -1].float().log_softmax(-1))
 
     def _mask(self, kind: str, width: int) -> "torch.Tensor":
-        """For layers that hold the last `width` positions."""
+        """The mask for layers that hold the last `width` positions."""
         import torch
 
         end, now = self._start + self.steps, self._start + self._step

@@ -28,7 +28,10 @@ class LocalModel:
 
     @classmethod
     def load(cls, model_id: str, device_map: str = "auto", dtype: str = "", **options: Any) -> "LocalModel":
-        """Without a `dtype`: the LLM's own on a GPU, and float32 on a CPU, which may be slow at any other."""
+        """Loads an LLM and its tokenizer.
+
+        Without a `dtype`: the LLM's own on a GPU, and float32 on a CPU, which may be slow at any other.
+        """
         import torch
         from transformers import AutoModelForCausalLM
         from transformers.utils.logging import disable_progress_bar
@@ -46,7 +49,7 @@ class LocalModel:
         return cls(model.eval(), tokenizer)
 
     def row(self, request: Request, spare: int = 0) -> BatchRow | Failure:
-        """`spare` tokens of the context are left free."""
+        """The request as a row of a batch, with `spare` tokens of the context left free."""
         ids = prompt_ids(self.tokenizer, request, self.context - spare)
         if isinstance(ids, Failure):
             return ids

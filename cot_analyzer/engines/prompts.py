@@ -24,7 +24,10 @@ _ROUND_TRIP = "Let x be 12, and y = 3 x."
 
 
 def load_tokenizer(model_id: str, **options: Any) -> Any:
-    """Some releases of transformers give DeepSeek's tokenizer a class that drops the spaces from prompts."""
+    """Loads an LLM's tokenizer.
+
+    Some releases of transformers give DeepSeek's tokenizer a class that drops the spaces from prompts.
+    """
     from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
     for loader in (AutoTokenizer, PreTrainedTokenizerFast):
@@ -62,7 +65,10 @@ def prompt_ids(tokenizer: Any, request: Request, context: int) -> list[int] | Fa
 
 
 def call_stop_ids(tokenizer: Any) -> list[int]:
-    """gpt-oss ends a call with a token of its own, which early copies of its config do not list as a stop."""
+    """The tokens that end a tool call.
+
+    gpt-oss ends a call with a token of its own, which early copies of its config do not list as a stop.
+    """
     return [index for token, index in tokenizer.get_added_vocab().items() if token == HARMONY_CALL]
 
 
@@ -113,7 +119,10 @@ class Reading(NamedTuple):
 
 
 def reading_ids(tokenizer: Any, request: Request, context: int) -> Reading | Failure:
-    """The prompt and the trace are encoded apart, since no sampled token reaches across their joint."""
+    """The token ids to score.
+
+    The prompt and the trace are encoded apart, since no sampled token reaches across their joint.
+    """
     assert request.transcript is not None
     prompt = prompt_ids(tokenizer, request, context)
     if isinstance(prompt, Failure):

@@ -31,7 +31,7 @@ GIVEN_UP = (
 
 
 def read_choice(choice: Mapping[str, Any], keep: int | None = None) -> Generation:
-    """`keep` is how many candidates to keep per position.
+    """One choice of a reply as a generation, with `keep` candidates per position.
 
     Raises KeyError, TypeError, ValueError or AttributeError on something that is not a choice.
     """
@@ -64,7 +64,7 @@ def finish_reason_of(word: str | None) -> str | None:
 
 
 def thinking_of(message: Mapping[str, Any]) -> str:
-    """From a field of its own, from MiniMax's and OpenRouter's details, or from blocks of the content."""
+    """A message's thinking, from its own field, from MiniMax's and OpenRouter's details, or from content blocks."""
     for name in ("reasoning", "reasoning_content", "thinking"):
         if message.get(name):
             return message_text(message[name])
@@ -76,7 +76,7 @@ def thinking_of(message: Mapping[str, Any]) -> str:
 
 
 def message_text(content: object) -> str:
-    """Content is text, null, or a list of parts. Those that hold thinking are left out."""
+    """The text of content that is text, null, or a list of parts. Parts that hold thinking are left out."""
     if isinstance(content, list):
         content = "".join(part.get("text") or "" for part in content if part.get("type") not in _THINKING_BLOCKS)
     if content is not None and not isinstance(content, str):
@@ -85,7 +85,7 @@ def message_text(content: object) -> str:
 
 
 def well_formed(text: str) -> str:
-    """JSON can hold half of a surrogate pair, which no file format that we write can."""
+    """Replaces half of a surrogate pair, which JSON can hold and no file format that we write can."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
@@ -133,7 +133,7 @@ def candidate_logprobs(candidates: Mapping[str, Any] | Sequence[Any] | None) -> 
 
 
 def token_text(token: str | None, spelling: Sequence[int] | None) -> str:
-    """A server may name a token by its id, and then only its bytes spell it."""
+    """A token's text. A server may name a token by its id, and then only its bytes spell it."""
     if token and spelling is not None and token.startswith(("token_id:", "bytes:")):
         return bytes(spelling).decode(errors="ignore")
     return well_formed(token or "")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class ServerOptions:
-    """`concurrency` is per server; `timeout` is in seconds per try.
+    """The servers, and how to ask them. `concurrency` is per server; `timeout` is in seconds per try.
 
     `patience` is how many seconds a run waits while no server works. By default that is 30 for each retry.
     """

@@ -27,6 +27,7 @@ PYTHON_TOOL = {
 
 assert THINK.tool_call is not None
 _OPENS, _CLOSES = THINK.tool_call
+# `<tool_call>{"name": "python"}</tool_call>`, which may lack its end.
 _TAGGED_CALL = regex.compile(rf"(?s){_OPENS}(.*?)(?:{_CLOSES}|\Z)")
 # Qwen3.5 and Qwen3-Coder: <function=python>\n<parameter=code>\nprint(1)\n</parameter>\n</function>
 _XML_CALL = regex.compile(r"(?s)\s*+<function=(?<name>[^>]*+)>\s*+<parameter=[^>]*+>\n?(?<code>.*?)\n?</parameter>")
@@ -37,7 +38,10 @@ _MESSAGE = "<|message|>"
 
 
 class ToolCall(NamedTuple):
-    """`fault` says why it cannot be run. `channel` is that of a call in gpt-oss's format, and otherwise None."""
+    """One call of a tool in a model's turn.
+
+    `fault` says why it cannot be run. `channel` is that of a call in gpt-oss's format, and otherwise None.
+    """
 
     name: str
     code: str
@@ -55,7 +59,7 @@ def read_calls(turn: str) -> list[ToolCall]:
 
 
 def harmony_result(call: ToolCall, output: str) -> str:
-    """From after the token that ends the call, to where the model speaks again."""
+    """A tool's result in gpt-oss's format, from after the token that ends the call to where the model speaks again."""
     return f"<|start|>{call.name} to=assistant<|channel|>{call.channel}{_MESSAGE}{output}{HARMONY_END}{HARMONY_TURN}"
 
 
@@ -84,7 +88,10 @@ def _tagged_call(body: str) -> ToolCall:
 
 
 def _checked(name: str, arguments: object, written: str) -> ToolCall:
-    """`arguments` is the code, or a table that holds it. A lone parameter counts whatever its name."""
+    """A call, with its fault if it has one.
+
+    `arguments` is the code, or a table that holds it. A lone parameter counts whatever its name.
+    """
     if isinstance(arguments, dict):
         arguments = next(iter(arguments.values())) if len(arguments) == 1 else arguments.get(PARAMETER)
     if name.removeprefix("functions.") != NAME:

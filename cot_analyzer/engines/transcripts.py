@@ -8,6 +8,7 @@ import regex
 
 from cot_analyzer.dialects import HARMONY, HARMONY_FINAL, HARMONY_TURN, THINK, opened_by
 
+# gpt-oss's channel without its markers: `analysisWe need`.
 _STRIPPED_ANALYSIS = regex.compile(r"\s{0,9}analysis(?=[\p{L}\d\\$])")
 _MARK = "MARK7"
 # Rendered through a chat template, this shows what ends the assistant's turn.
@@ -15,7 +16,10 @@ SAMPLE_CHAT = [{"role": "user", "content": "?"}, {"role": "assistant", "content"
 
 
 class TextToRead(NamedTuple):
-    """`lead` is read but not scored. `skipped` is the start of the trace that the prompt already holds."""
+    """A trace as it is read after its prompt.
+
+    `lead` is read but not scored. `skipped` is the start of the trace that the prompt already holds.
+    """
 
     lead: str
     scored: str
@@ -24,7 +28,9 @@ class TextToRead(NamedTuple):
 
 @dataclass(frozen=True)
 class Transcript:
-    """`stopped` says that the LLM ended its turn, so that its stop token is scored too, as it is in sampling.
+    """A saved trace that is to be scored.
+
+    `stopped` says that the LLM ended its turn, so that its stop token is scored too, as it is in sampling.
 
     With `max_tokens`, only the first so many are read.
     """
@@ -73,7 +79,7 @@ def _on_new_line(text: str, gap: str) -> str:
 
 
 def end_of_turn(rendered_sample_chat: str) -> str:
-    """Text that starts with the stop token; empty if the template shows none."""
+    """What the chat template puts after a reply. It starts with the stop token, and is empty if none shows."""
     if HARMONY.stop and HARMONY_TURN in rendered_sample_chat:
         return HARMONY.stop
     return after_sample_reply(rendered_sample_chat).strip()
@@ -85,7 +91,7 @@ def after_sample_reply(rendered: str) -> str:
 
 
 def with_stop(ids: list[int], end_of_turn_ids: list[int]) -> list[int]:
-    """A text that was saved with its stop token does not get another."""
+    """The ids with the stop token added, unless the text was saved with it."""
     stop = end_of_turn_ids[:1]
     return ids if ids[-1:] == stop else ids + stop
 
@@ -95,5 +101,8 @@ def too_long(prompt: int, trace: int, context: int) -> str:
 
 
 def spelled_from(skipped: str, tokens: Sequence[str]) -> tuple[str, ...]:
-    """The first token takes in what was skipped, so that the tokens spell the trace from its start."""
+    """The tokens with the skipped text put back.
+
+    The first token takes in what was skipped, so that the tokens spell the trace from its start.
+    """
     return (skipped + tokens[0], *tokens[1:])

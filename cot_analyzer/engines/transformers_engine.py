@@ -113,7 +113,9 @@ class TransformersEngine:
         self._steps = decode(self._local.model, list(self._running.values()), self._local.stop_ids, self._cuda_graphs)
 
     def _retry_in_halves(self, error: BaseException) -> None:
-        """Smaller batches get past a lack of memory, and single out a bad row, which says nothing about their size.
+        """Splits a batch that failed.
+
+        Smaller batches get past a lack of memory, and single out a bad row, which says nothing about their size.
 
         Each row goes on from the tokens that it has.
         """

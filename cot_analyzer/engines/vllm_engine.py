@@ -27,7 +27,7 @@ READ_STEP_TOKENS = 1024
 
 
 def reading_options(options: dict[str, Any]) -> dict[str, Any]:
-    """For an engine that only scores transcripts, which never use the prefix cache.
+    """vLLM's options for an engine that only scores transcripts, which never use the prefix cache.
 
     vLLM holds the logits of all the tokens of a step, and leaves them out when it plans its memory.
     """

@@ -11,7 +11,9 @@ from cot_analyzer.traces.trace import Trace
 
 
 class Case:
-    """Gold is removed here, so that no feature can read it, and the order of the rollouts does not matter.
+    """The parsed rollouts of one case.
+
+    Gold is removed here, so that no feature can read it, and the order of the rollouts does not matter.
 
     A variant with another answer is left out. In a case without an original, the variants stand in for
     its samples, and nothing is computed across perturbations.
@@ -56,7 +58,7 @@ class Case:
         return (sides[0], sides[1]) if all(sides) else ([], [])
 
     def new_numbers(self, trace: Trace) -> set[str]:
-        """Those that the trace writes and the original problem does not give."""
+        """The numbers that the trace writes and the original problem does not give."""
         return set(trace.numerals) - self._given_numbers
 
     @cached_property

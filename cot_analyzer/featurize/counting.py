@@ -15,7 +15,9 @@ MAX_VOTES = 1000
 
 
 class FamilyCount(NamedTuple):
-    """`changed` rollouts give another answer, and `unanswered` ones finish without any.
+    """How one family's rollouts answered.
+
+    `changed` rollouts give another answer, and `unanswered` ones finish without any.
 
     `silent` ones were cut off before an answer, or are empty, and so say nothing either way. `guessed` of those were
     forced to answer, and guessed. `samples` is the independent evidence: per variant, how many samples keep the answer
@@ -46,7 +48,10 @@ class FamilyCount(NamedTuple):
 
 
 class AnswerCounts(NamedTuple):
-    """`answer` is the original's most common one, or the variants' in a case without an original."""
+    """How a case's rollouts answered, by family.
+
+    `answer` is the original's most common one, or the variants' in a case without an original.
+    """
 
     answer: str | None = None
     tied: bool = False
@@ -74,7 +79,10 @@ class AnswerCounts(NamedTuple):
 
     @property
     def losing(self) -> list[FamilyCount]:
-        """The worst first. Each counts as having kept the answer once more, so that 18 of 20 outranks 1 of 1."""
+        """The families that lose the answer.
+
+        The worst first. Each counts as having kept the answer once more, so that 18 of 20 outranks 1 of 1.
+        """
         losing = [family for family in self.families if family.lost]
         return sorted(losing, key=lambda family: (-family.lost / (family.votes + 1), -family.lost))
 
@@ -104,7 +112,10 @@ def total(families: Sequence[FamilyCount]) -> FamilyCount:
 
 
 def casts_vote(trace: Trace) -> bool:
-    """One that finishes without an answer votes against any. One that is cut off before, or empty, says nothing."""
+    """Whether a trace counts for agreement.
+
+    One that finishes without an answer votes against any. One that is cut off before, or empty, says nothing.
+    """
     return bool(trace.vote or (trace.text.strip() and not trace.truncated))
 
 
@@ -194,7 +205,7 @@ def _count(name: str, traces: Sequence[Trace], leader: str | None, greedy: bool,
 
 
 def _restored(saved: Sequence[Any]) -> FamilyCount:
-    """Counts may have been saved without the last three."""
+    """A family's counts from JSON. They may have been saved without the last three."""
     name, kept, changed, unanswered, silent, samples, *of_forced = saved
     numbers = [kept, changed, unanswered, silent, *of_forced, *(number for pair in samples for number in pair)]
     if not all(type(number) is int and 0 <= number < 2**31 for number in numbers):

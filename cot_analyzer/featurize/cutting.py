@@ -8,7 +8,10 @@ from cot_analyzer.traces.trace import Trace
 
 
 def cut_short(rollout: Rollout, tokens: int) -> Rollout:
-    """Only the answers forced up to that point remain. None can be forced at the cut after the event."""
+    """The rollout as a cap of so many tokens would have left it.
+
+    Only the answers forced up to that point remain. None can be forced at the cut after the event.
+    """
     trace = Trace(rollout)
     if trace.offsets is None:
         end = tokens * CHARS_PER_TOKEN

@@ -19,7 +19,9 @@ ROBUST, SPURIOUS, UNKNOWN = 1, -1, 0
 
 @dataclass(frozen=True)
 class Feature:
-    """Once released, a feature keeps its definition; a better one gets a new name.
+    """One feature: its meaning, its direction and its uses.
+
+    Once released, a feature keeps its definition; a better one gets a new name.
 
     `direction` is what a higher value points to. `says` words a value for a user: it may use `{value}`, `{exp}` and
     `{expm1}` (of the value), and `{samples}` for what stands for the original. Where the number would mean nothing
@@ -48,7 +50,7 @@ class Feature:
 
 
 def mean(values: Iterable[float]) -> float:
-    """Of the values that are not missing; missing if none is."""
+    """The mean of the values that are not missing; missing if none is."""
     known = [value for value in values if not math.isnan(value)]
     return math.fsum(known) / len(known) if known else MISSING
 

@@ -36,6 +36,7 @@ MAX_VARIANTS = 8
 RETURN_DISTANCE = 0.2
 # Added to both path distances, so that identical samples give a finite ratio.
 RATIO_FLOOR = 0.05
+# A word, a number, or a sign of a script without spaces: `apples`, `12`, `三`.
 _TERM = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|\p{Thai}{1,3}|\p{L}++|\d++")
 
 FEATURES = (
@@ -150,12 +151,12 @@ def paths_of(case: Case) -> Paths:
 
 
 def texts_to_embed(case: Case) -> list[str]:
-    """Known in advance, so that many cases can be embedded in one batch."""
+    """All texts of a case that need a vector, so that many cases can be embedded in one batch."""
     return paths_of(case).texts
 
 
 def compute(case: Case, vectors: Mapping[str, Floats] | None) -> dict[str, float]:
-    """Without `vectors`, only the lexical features."""
+    """The drift features. Without `vectors`, only the lexical ones."""
     values = column_means(_lexical(trace, case.problem) for trace in case.readable)
     values["sample_value_overlap"] = _value_overlap(list(combinations(case.readable[:MAX_ORIGINALS], 2)))
     values["value_overlap"] = _value_overlap(list(product(*_compared(case))))

@@ -44,7 +44,10 @@ class Guesses:
 
 
 def _was_asked_early(trace: Trace) -> bool:
-    """An answer that is forced only at the cut is the trace's best, however early that is."""
+    """Whether an answer was forced near the trace's start.
+
+    An answer that is forced only at the cut is the trace's best, however early that is.
+    """
     positions = sorted(forced.position for forced in trace.rollout.forced_answers)
     at_checkpoints = positions[:-1] if trace.truncated else positions
     return bool(at_checkpoints) and at_checkpoints[0] <= EARLY_TOKENS

@@ -65,7 +65,7 @@ class _Route(NamedTuple):
 def compute(
     case: Case, samples: Sequence[Trace], originals: Sequence[Trace], variants: Sequence[Trace]
 ) -> dict[str, float]:
-    """`samples` are compared with each other, and `originals` with `variants`."""
+    """The features of computed values. `samples` are compared with each other, and `originals` with `variants`."""
     routes = {trace: _route(case, trace) for trace in {*samples, *originals, *variants}}
     own = [(routes[one], routes[other]) for one, other in combinations(samples, 2)]
     within = [(routes[one], routes[other]) for one, other in combinations(originals, 2)]
@@ -86,7 +86,7 @@ def _route(case: Case, trace: Trace) -> _Route:
 
 
 def _order(one: _Route, other: _Route) -> float:
-    """Ratcliff and Obershelp's similarity."""
+    """How alike two orders are, by Ratcliff and Obershelp's similarity."""
     if not one.values and not other.values:
         return MISSING
     return SequenceMatcher(None, one.values, other.values, autojunk=False).ratio()

@@ -205,7 +205,7 @@ def _leaders(cast: Sequence[Vote]) -> list[str]:
 
 
 def _agreement(cast: Sequence[Vote], leaders: list[str]) -> float:
-    """Tied leaders count in equal parts."""
+    """The share of the votes that go to the leader. Tied leaders count in equal parts."""
     return share(sum(vote in leaders for vote in cast), len(cast) * len(leaders))
 
 

@@ -40,6 +40,7 @@ _AMBIGUITY = re.compile(
     r"|(?:might|could) mean|intended"
 )
 _PLAIN = r"\d{1,15}+(?:\.\d{1,15}+)?+"
+# A whole sum of plain numbers with its result: `3 + 4 * 2 = 11`.
 _SUM = regex.compile(
     rf"(?=\d)(?<!(?:[-+*/×÷^=\d)}}%!−·]|\bx)[ $]{{0,3}})(?<![\p{{L}}_.,])(?<!(?:\\\w{{1,6}}|of|plus|minus|times) )"
     rf"({_PLAIN}(?: ?[-+*/×÷] ?{_PLAIN}){{1,9}}+) ?= ?(-?{_PLAIN})(?![\p{{L}}%^(]|,\d| ?[-+*/×÷\\]| \d)"

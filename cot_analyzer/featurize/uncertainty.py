@@ -67,7 +67,10 @@ class Confidence(NamedTuple):
 
 
 def window_confidence(top: Floats) -> Confidence:
-    """A token's confidence is minus the mean of its candidates' logprobs, masked ones left out."""
+    """The confidences of a trace.
+
+    A token's confidence is minus the mean of its candidates' logprobs, masked ones left out.
+    """
     tokens = -np.einsum("ij->i", top) / top.shape[1]
     if not np.isfinite(tokens).all():
         known = np.isfinite(top)

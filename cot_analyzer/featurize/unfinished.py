@@ -89,7 +89,7 @@ def of_texts(case: Case) -> dict[str, float]:
 
 
 def _settles_at(trace: Trace, guesses: Guesses) -> float:
-    """Missing for a trace that was asked only once, at its end."""
+    """Where in the trace its answer stops changing. Missing for a trace that was asked only once, at its end."""
     if len(trace.forced) < (2 if trace.truncated else 1):
         return MISSING
     if trace.vote is None or guesses.is_guessing(trace):

@@ -17,7 +17,10 @@ _HEDGE = re.compile(r"maybe|perhaps|might")
 
 
 class Cues(NamedTuple):
-    """Each is a rate or a share, so that it means the same at any cap. The last two read the last third."""
+    """The signs of how far a trace has come.
+
+    Each is a rate or a share, so that it means the same at any cap. The last two read the last third.
+    """
 
     anchor: float
     hedges: float
@@ -33,14 +36,14 @@ SLOPES = Cues(anchor=-0.154, hedges=0.056, answer_mentions=-0.176, doubt=0.588)
 
 
 def tokens_seen(trace: Trace) -> float:
-    """Counted, or else told by the answer that was forced at the cut, or else estimated from the characters."""
+    """The trace's tokens: counted, or told by the answer forced at the cut, or estimated from the characters."""
     last_forced = max((forced.position for forced in trace.rollout.forced_answers), default=0)
     estimate = max(trace.length / CHARS_PER_TOKEN, last_forced)
     return trace.rollout.n_tokens or (last_forced if trace.truncated else 0) or estimate
 
 
 def log_whole_tokens(trace: Trace) -> float:
-    """A trace that was saved without its text has the usual cues."""
+    """The log of the estimated length without a cap. A trace that was saved without its text has the usual cues."""
     seen = max(tokens_seen(trace), 1)
     if not trace.truncated:
         return math.log(seen)
@@ -69,5 +72,5 @@ def cues_of(trace: Trace) -> Cues:
 
 
 def _log_rate(count: int, text: str) -> float:
-    """Of one plus the count per 3,000 characters, which are about 1,000 tokens."""
+    """The log of one plus the count per 3,000 characters, which are about 1,000 tokens."""
     return math.log1p(3000 * count / len(text))

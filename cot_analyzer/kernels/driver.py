@@ -113,7 +113,7 @@ def _text_of(kind: str, content: dict[str, Any]) -> str:
 
 
 def _without_paths(text: str) -> str:
-    """Errors and warnings name where Python is installed, which may hold the user's name."""
+    """Removes where Python is installed, which errors name and which may hold the user's name."""
     for folder in sorted(filter(os.path.isabs, sys.path), key=len, reverse=True):
         text = text.replace(f"{folder}/", "")
     return text
@@ -130,7 +130,10 @@ def _be_kernel(connection: str) -> None:
 
 
 def _limit(memory: int, processes: int) -> None:
-    """Each process fails by itself at these limits. `Kernel.enforce_limits` watches what they use together."""
+    """Limits memory and processes.
+
+    Each process fails by itself at these limits. `Kernel.enforce_limits` watches what they use together.
+    """
     limits = {resource.RLIMIT_DATA: memory, resource.RLIMIT_FSIZE: memory, resource.RLIMIT_CORE: 0}
     # Before Linux 5.14 this would count the user's processes outside the sandbox too.
     if processes and [int(part) for part in re.findall(r"\d+", platform.release())[:2]] >= [5, 14]:

@@ -28,7 +28,10 @@ class _Reply(NamedTuple):
 
 
 class Kernel:
-    """Starts in the background. The sandbox ends with the thread that made it, so that thread must outlive it."""
+    """One Python process for a rollout's code.
+
+    Starts in the background. The sandbox ends with the thread that made it, so that thread must outlive it.
+    """
 
     def __init__(self, limits: Tools, sandboxed: bool) -> None:
         self._limits, self._sandboxed = limits, sandboxed
@@ -51,7 +54,7 @@ class Kernel:
             os.close(info_end)
 
     def wait_until_ready(self) -> None:
-        """Raises a `UserError` if it cannot start, which no model's code can have caused."""
+        """Waits for the start. A failure is a `UserError`, since no model's code can have caused it."""
         if self._is_ready:
             return
         reply = self._reply()
@@ -101,7 +104,7 @@ class Kernel:
             self.kill(f"it used more than {self._limits.memory_mb:,} MB of memory and files")
 
     def kill(self, reason: str) -> None:
-        """Any thread may call this. A call that is running then returns."""
+        """Ends the kernel. Any thread may call this, and a call that is running then returns."""
         self._fate = self._fate or reason
         if not self._sandboxed:
             # The driver removes its scratch folder when its input ends.
@@ -120,7 +123,10 @@ class Kernel:
             pass
 
     def _reply(self) -> _Reply:
-        """The code can write to the driver's output, so a reply is trusted neither in size nor in shape."""
+        """Reads the driver's next reply.
+
+        The code can write to the driver's output, so a reply is trusted neither in size nor in shape.
+        """
         assert self._process.stdout is not None
         try:
             said = json.loads(self._process.stdout.readline(BYTES_PER_CHAR * self._limits.output_chars + 1024))

@@ -13,7 +13,9 @@ WATCH_SECONDS = 0.05
 
 
 class KernelPool:
-    """Use it from one thread. Calls run on others, so that the engine goes on meanwhile.
+    """The kernels of the running rollouts.
+
+    Use it from one thread. Calls run on others, so that the engine goes on meanwhile.
 
     Raises a `UserError` unless a first kernel starts.
     """
@@ -35,7 +37,7 @@ class KernelPool:
             raise
 
     def run(self, rollout: object, code: str, seconds: float) -> "Future[str]":
-        """A rollout gets its kernel with its first call, and a new one after that has died."""
+        """Runs code for a rollout. A rollout gets its kernel with its first call, and a new one after that has died."""
         if rollout in self._owned and self._owned[rollout].has_reported_death:
             self.release(rollout)
         if rollout not in self._owned:
@@ -64,7 +66,7 @@ class KernelPool:
             self._spare.append(Kernel(self._limits, self._sandboxed))
 
     def _watch(self) -> None:
-        """Between calls too, since code may leave processes behind."""
+        """Enforces the limits, between calls too, since code may leave processes behind."""
         while not self._closed.wait(WATCH_SECONDS):
             for kernel in self._owned.copy().values():
                 kernel.enforce_limits()

@@ -27,7 +27,10 @@ _PACKAGES = ("jupyter_client", "ipykernel", "sympy", "numpy")
 
 
 class Usage(NamedTuple):
-    """`tasks` are processes and their threads. `memory` is in bytes, and includes the scratch folders."""
+    """What a sandbox uses.
+
+    `tasks` are processes and their threads. `memory` is in bytes, and includes the scratch folders.
+    """
 
     tasks: int
     memory: int
@@ -48,7 +51,10 @@ def check_installed(sandboxed: bool) -> None:
 
 
 def environment() -> dict[str, str]:
-    """All that the code sees. bubblewrap gets no more, since the code can read the environment of its process too."""
+    """The environment variables of a kernel.
+
+    All that the code sees. bubblewrap gets no more, since the code can read the environment of its process too.
+    """
     return {
         "PATH": "/usr/bin:/bin",
         "LANG": "C.UTF-8",
@@ -62,12 +68,15 @@ def environment() -> dict[str, str]:
 
 
 def bare_command(limits: Tools) -> list[str]:
-    """Without a sandbox the limit on processes would count all of the user's, so there is none."""
+    """The command that starts a kernel without a sandbox.
+
+    Without a sandbox the limit on processes would count all of the user's, so there is none.
+    """
     return _python(str(DRIVER), limits, processes=0)
 
 
 def sandboxed_command(limits: Tools, info_fd: int) -> list[str]:
-    """bubblewrap writes the id of the sandbox's first process to `info_fd`."""
+    """The command that starts a kernel in bubblewrap, which writes the id of its first process to `info_fd`."""
     libraries = [f"{prefix}/{name}" for prefix in (sys.base_prefix, sys.base_exec_prefix) for name in ("lib", "lib64")]
     readable = [*_SYSTEM, _interpreter(), *libraries, sysconfig.get_path("stdlib"), *_package_folders()]
     command = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--die-with-parent", "--new-session"]
@@ -84,7 +93,10 @@ def sandboxed_command(limits: Tools, info_fd: int) -> list[str]:
 
 
 def usage(first_pid: int) -> Usage:
-    """Read from the sandbox's own /proc, which lists exactly its processes. Raises OSError once it has ended."""
+    """What a sandbox uses.
+
+    Read from the sandbox's own /proc, which lists exactly its processes. Raises OSError once it has ended.
+    """
     root = Path(f"/proc/{first_pid}/root")
     tasks = memory = 0
     for process in (root / "proc").iterdir():
@@ -103,7 +115,7 @@ def _python(driver: str, limits: Tools, processes: int) -> list[str]:
 
 
 def _interpreter() -> str:
-    """The one behind a virtual environment, whose own folder may hold the user's files."""
+    """The Python behind a virtual environment, whose own folder may hold the user's files."""
     return os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 
 

@@ -110,7 +110,7 @@ class Classifier:
 
     @property
     def features(self) -> list[str]:
-        """Those of its inputs, and of the classifier for unfinished cases."""
+        """The features of its inputs, and of the classifier for unfinished cases."""
         own = [spec.feature for spec in self.inputs]
         return own + self.for_unfinished.features if self.for_unfinished else own
 
@@ -185,7 +185,7 @@ class Classifier:
         return _assessment(log_odds, self.slope * (parts + linear), reliance, deviations)
 
     def with_references(self, references: References) -> "Classifier":
-        """Replaces what it knew of those LLMs."""
+        """A copy with these usual values, in place of what it knew of those LLMs."""
         used = {spec.feature for spec in self.inputs} | ({THINKING_SHARE} if self.prior else set())
         new = {llm: {name: v for name, v in usual.items() if name in used} for llm, usual in references.items()}
         merged = {**self.references, **{llm: usual for llm, usual in new.items() if usual}}
@@ -194,7 +194,7 @@ class Classifier:
         return replace(self, references=merged, assumed=assumed, for_unfinished=for_unfinished)
 
     def to_json(self) -> str:
-        """A line per top-level key. One of format 1 is saved as that again."""
+        """The saved form, with a line per top-level key. One of format 1 is saved as that again."""
         content = self._content()
         lines = [f"{json.dumps(name)}: {json.dumps(value, allow_nan=False)}" for name, value in content.items()]
         return "{\n" + ",\n".join(lines) + "\n}\n"
@@ -214,7 +214,7 @@ def _assessment(log_odds: Floats, contributions: Floats, reliance: Floats, devia
 
 
 def load_classifier(folder: Path | None = None) -> Classifier:
-    """The shipped one by default. A model is plain JSON, so loading one runs no code."""
+    """Loads a classifier, by default the shipped one. It is plain JSON, so loading one runs no code."""
     path = SHIPPED if folder is None else folder
     path = path if path.is_file() else path / MODEL_FILE
     if not path.is_file():

@@ -34,7 +34,7 @@ _BROKEN = np.outer(RATES - SPURIOUS_DROP, _STEPS)
 
 @dataclass(frozen=True)
 class Prior:
-    """The defaults come from `make prior`.
+    """How often robust and spurious cases lose their answer. The defaults come from `make prior`.
 
     `noise_if_robust` and `noise_if_spurious`: the original loses its own answer at a rate of 0.5 × u^(1 / noise),
     for a uniform u. `slack`: how far an intact family's rate usually lies from the original's. `mildness`: a broken
@@ -54,7 +54,7 @@ class Prior:
         return all(1e-3 <= value <= 20 for value in positive) and 0 <= self.likeness <= 1
 
     def log_odds(self, counts: AnswerCounts) -> float:
-        """At even odds. One rollout gives 0, since it only says which answer is to be kept."""
+        """The log odds of robust, at even odds. One rollout gives 0, since it only says which answer is to be kept."""
         kept = lost = 0.0
         families = [self._effective(family) for family in counts.families if family.samples]
         if counts.original:
@@ -121,7 +121,7 @@ def _evidence(prior: Floats, rates: Floats, kept: float, lost: float) -> Floats:
 
 
 def _log_sum(logs: Floats) -> Floats:
-    """Along the last axis."""
+    """The log of the sum of exponentials, along the last axis."""
     top = logs.max(axis=-1, keepdims=True)
     summed: Floats = np.log(np.exp(logs - top).sum(axis=-1)) + top[..., 0]
     return summed

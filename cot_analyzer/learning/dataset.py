@@ -97,7 +97,7 @@ class Dataset:
         )
 
     def known_solved(self) -> "Dataset":
-        """As a classifier with `knows_solved` sees it."""
+        """The data as a classifier with `knows_solved` sees it."""
         return replace(self, unsolved=self.unsolved & ~is_cut_off(self.values))
 
     def without_counts(self) -> "Dataset":
@@ -109,7 +109,7 @@ class Dataset:
 
 
 def llm_name(key: CaseKey) -> str:
-    """An LLM at another effort behaves as another LLM."""
+    """The LLM with its effort, since at another effort it behaves as another LLM."""
     return f"{key.model_id} ({key.reasoning_effort})"
 
 
@@ -123,7 +123,7 @@ def feature_matrix(rows: Sequence[dict[str, float]]) -> Floats:
 
 
 def match_labels(features: Sequence[FeatureRow], labels: Sequence[LabelRow]) -> dict[CaseKey, Pair]:
-    """By id, then by the problem's text, then by an id that differs only as 12.0 does from 12."""
+    """Pairs labels with cases: by id, then by the problem's text, then by an id that differs as 12.0 does from 12."""
     by_key = {row.key: row for row in features}
     by_text = {row.key._replace(problem_id=row.problem_hash): row for row in features if row.problem_hash}
     by_number = {_as_whole(row.key): row for row in features}
@@ -157,7 +157,10 @@ def _unpadded(key: CaseKey) -> CaseKey:
 
 
 def share_rollouts(one: frozenset[str], other: frozenset[str]) -> bool:
-    """By their fingerprints. Equal texts are two samples only if both sides had numbers of their own for them."""
+    """Whether two sets of fingerprints have a rollout in common.
+
+    By their fingerprints. Equal texts are two samples only if both sides had numbers of their own for them.
+    """
 
     def texts(marks: frozenset[str], *kinds: str) -> set[str]:
         return {mark[1:] for mark in marks if mark.startswith(kinds)}

@@ -16,7 +16,10 @@ ALL_FAMILIES_CHANCE = 0.7
 
 
 class Draw(NamedTuple):
-    """`probes` are positions among the case's rollouts. `marks` are the grades of the rest, by family."""
+    """One way to split a pooled case into probes and label rollouts.
+
+    `probes` are positions among the case's rollouts. `marks` are the grades of the rest, by family.
+    """
 
     probes: list[int]
     label: Label
@@ -24,7 +27,9 @@ class Draw(NamedTuple):
 
 
 def draws(rollouts: Sequence[Rollout], grades: Sequence[bool | None], seed: int) -> Iterator[Draw]:
-    """At most one per size, whatever the order of the rollouts. A grade is None for a rollout without gold.
+    """Training cases from one case of a pool.
+
+    At most one per size, whatever the order of the rollouts. A grade is None for a rollout without gold.
 
     No rollout is on both sides. A lone original is a probe, and the case counts only if that one is right.
     """
@@ -77,5 +82,5 @@ def _in_turn(queues: list[list[int]]) -> list[int]:
 
 
 def _shuffled(rollouts: Sequence[Rollout], members: list[int], rng: random.Random) -> list[int]:
-    """Those sampled as probes come first, since only they have logprobs and forced answers."""
+    """The members in random order. Those sampled as probes come first: only they have logprobs and forced answers."""
     return sorted(rng.sample(members, len(members)), key=lambda index: rollouts[index].role != PROBE)

@@ -22,7 +22,7 @@ Mask = NDArray[np.bool_]
 
 
 def experiments(data: Dataset, learner: Learner, splits: Splits) -> Iterator[Callable[[], Outcomes]]:
-    """Each is a piece of work that gives named predictions. Those that the data cannot support are left out."""
+    """The evaluation's tasks, each giving named predictions. Those that the data cannot support are left out."""
     yield partial(_trees_alone, data, learner, splits)
     present = {GROUP_OF[name] for name in FEATURES if not np.isnan(data.column(name)).all()}
     if len(present) > 1:
@@ -33,7 +33,7 @@ def experiments(data: Dataset, learner: Learner, splits: Splits) -> Iterator[Cal
 
 
 def _trees_alone(data: Dataset, learner: Learner, splits: Splits) -> Outcomes:
-    """In place of the counts, the trees get the features of agreement."""
+    """Predictions without the counts, in whose place the trees get the features of agreement."""
     features = [name for name, feature in FEATURES.items() if feature.counted or name in learner.features]
     return {TREES_ALONE: cross_validate(data.without_counts(), replace(learner, features=features), splits)}
 
@@ -45,7 +45,7 @@ def _without(group: str, data: Dataset, learner: Learner, splits: Splits) -> Out
 
 
 def _corpora(data: Dataset) -> list[Mask]:
-    """A pool goes with any table that has its LLMs, since it may be that table's own source."""
+    """A mask per corpus. A pool goes with any table that has its LLMs, since it may be that table's own source."""
     tables = [data.sources == source for source in np.unique(data.sources[~data.drawn])]
     units = [table | (data.drawn & np.isin(data.llms, data.llms[table])) for table in tables]
     rest = ~np.any(units, axis=0) if units else data.drawn
@@ -58,7 +58,10 @@ def _llm_sets(data: Dataset) -> list[Mask]:
 
 
 def _left_out(word: str, units: list[Mask], data: Dataset, learner: Learner, splits: Splits) -> Outcomes:
-    """With and without `calibrate`, which sees the left-out LLMs' other problems but none of their labels."""
+    """Predictions for each corpus or LLM by a classifier that was trained without it.
+
+    With and without `calibrate`, which sees the left-out LLMs' other problems but none of their labels.
+    """
     plain, calibrated = np.full((2, len(data)), np.nan)
     for unit in units:
         for train, test in splits:

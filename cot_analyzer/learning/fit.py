@@ -42,7 +42,9 @@ MIN_GAIN_SHARE_IF_COSTLY = 0.1
 
 @dataclass(frozen=True)
 class Learner:
-    """By default the trees are offered every feature of whole traces that the counts do not cover.
+    """The settings of training.
+
+    By default the trees are offered every feature of whole traces that the counts do not cover.
 
     `references` are usual values that were measured elsewhere, and replace those of the training cases.
     """
@@ -78,7 +80,9 @@ def folds(data: Dataset, count: int, seed: int) -> Iterator[tuple[Rows, Rows]]:
 
 
 def balanced_weights(data: Dataset) -> Floats:
-    """Within a corpus, each LLM's two classes weigh the same, so knowing which LLM is stronger earns nothing.
+    """A weight per case.
+
+    Within a corpus, each LLM's two classes weigh the same, so knowing which LLM is stronger earns nothing.
 
     LLMs with one class only are balanced among themselves, and weigh nothing if they all have the same.
     """
@@ -134,7 +138,10 @@ def fit(data: Dataset, learner: Learner) -> Classifier:
 
 
 def _evened(weights: Floats, sources: NDArray[np.str_]) -> Floats:
-    """A corpus weighs as the root of its size, so that the largest one's perturbations do not decide alone."""
+    """Rescales the weights by corpus.
+
+    A corpus weighs as the root of its size, so that the largest one's perturbations do not decide alone.
+    """
     _, source = np.unique(sources, return_inverse=True)
     totals = np.bincount(source, weights)
     evened: Floats = weights / np.sqrt(np.maximum(totals, 1))[source]
@@ -142,7 +149,10 @@ def _evened(weights: Floats, sources: NDArray[np.str_]) -> Floats:
 
 
 def _forest(examples: _Examples, columns: list[int], learner: Learner) -> list[Tree]:
-    """Grown twice: what earns too little the first time is dropped, so that scoring does not pay for it."""
+    """Grows a forest on the inputs that earn their place.
+
+    Grown twice: what earns too little the first time is dropped, so that scoring does not pay for it.
+    """
     if not columns or not examples.weights.any():
         return []
     gains = _boost(examples, columns, learner).feature_importance("gain")

@@ -18,7 +18,10 @@ _ZERO = float(np.float32(1e-35))
 
 @dataclass(frozen=True)
 class Tree:
-    """A list entry per node, parents before children. `value` of an inner node is the mean below it."""
+    """One decision tree.
+
+    A list entry per node, parents before children. `value` of an inner node is the mean below it.
+    """
 
     feature: list[int]
     threshold: list[float]
@@ -29,7 +32,7 @@ class Tree:
 
     @classmethod
     def from_lightgbm(cls, root: Mapping[str, Any], scale: float = 1.0) -> "Tree":
-        """From a `tree_structure` of `Booster.dump_model()`."""
+        """A tree from a `tree_structure` of `Booster.dump_model()`."""
         tree = cls([], [], [], [], [], [])
         nodes = [root]
         for node in nodes:
@@ -58,7 +61,7 @@ class Tree:
         return set(self.feature) - {LEAF}
 
     def renumbered(self, places: Mapping[int, int]) -> "Tree":
-        """For inputs that have moved to other columns. Values are rounded, which halves the saved file."""
+        """The tree for inputs that have moved to other columns. Values are rounded, which halves the saved file."""
         feature = [LEAF if index == LEAF else places[index] for index in self.feature]
         return replace(self, feature=feature, value=[round(value, 7) for value in self.value])
 

@@ -11,7 +11,10 @@ from cot_analyzer.records import Floats
 
 
 def standardise(inputs: Sequence[TreeInput], values: Floats, references: Sequence[Mapping[str, float]]) -> Standardised:
-    """For an LLM without a reference, only the share `trust` of a deviation from `centre` is put down to the case."""
+    """The inputs of a classifier of format 1.
+
+    For an LLM without a reference, only the share `trust` of a deviation from `centre` is put down to the case.
+    """
     deviations, reliance = np.empty((2, len(values), len(inputs)))
     names = {spec.feature for spec in inputs}
     for index, spec in enumerate(inputs):

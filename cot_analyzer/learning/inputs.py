@@ -48,7 +48,10 @@ class TreeInput:
 
 
 class Standardised(NamedTuple):
-    """`deviations` has a column per input. `reliance` falls from 1 towards 0 outside the training range."""
+    """The cases' inputs, as the trees see them.
+
+    `deviations` has a column per input. `reliance` falls from 1 towards 0 outside the training range.
+    """
 
     deviations: Floats
     reliance: Floats
@@ -77,7 +80,9 @@ def kinds_of(values: Floats) -> list[str]:
 
 
 def deviations_from(inputs: Sequence[TreeInput], values: Floats, usual: Sequence[Mapping[str, float]]) -> Standardised:
-    """`values` has a column per declared feature, and `usual` an entry per row.
+    """How far each input lies from its usual value.
+
+    `values` has a column per declared feature, and `usual` an entry per row.
 
     A feature that differs between LLMs is missing where its usual value is unknown.
     """
@@ -130,7 +135,7 @@ def _medians(references: Sequence[Mapping[str, float]]) -> dict[str, float]:
 
 
 def fit_input(feature: str, values: Floats, references: Sequence[Mapping[str, float]]) -> TreeInput | None:
-    """None for a feature that hardly ever differs from one value."""
+    """How a feature is distributed; None for one that hardly ever differs from one value."""
     raw = column_of(values, feature)
     present = ~np.isnan(raw)
     seen = raw[present]

@@ -20,7 +20,10 @@ CONFIDENCE = 0.95
 
 
 class Label(NamedTuple):
-    """`drop_low` and `drop_high` bound `max_drop`. It `could_be_noise` if they allow for no drop at all."""
+    """One case's label, with the drop that it rests on.
+
+    `drop_low` and `drop_high` bound `max_drop`. It `could_be_noise` if they allow for no drop at all.
+    """
 
     is_robust: bool | None = None
     max_drop: float | None = None
@@ -58,7 +61,7 @@ def grades(rollouts: Sequence[Rollout], symbolic: SymbolicComparer | None) -> li
 
 
 def decide(marks: dict[str, list[bool]], min_base_accuracy: float = MIN_BASE_ACCURACY) -> Label:
-    """`max_drop` is the largest fall in accuracy from the original to one family."""
+    """Labels a case from its grades. `max_drop` is the largest fall in accuracy from the original to one family."""
     accuracy = {family: Fraction(sum(each), len(each)) for family, each in sorted(marks.items())}
     base = accuracy.pop(ORIGINAL, None)
     if base is None:

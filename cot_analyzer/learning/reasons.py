@@ -64,7 +64,7 @@ class Influence(NamedTuple):
 
 
 def from_counts(counts: AnswerCounts) -> list[Reason]:
-    """The family that matters most comes first, then the original.
+    """The reasons that the counts give. The family that matters most comes first, then the original.
 
     A family that mostly loses the answer, or that never gives one, is not counted among those that keep it.
     """

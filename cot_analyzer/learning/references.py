@@ -28,6 +28,6 @@ def measured_references() -> References:
 
 
 def with_measured_references(model: Classifier) -> Classifier:
-    """Keeps what else the classifier knows of those LLMs."""
+    """The classifier with the measured lengths. It keeps what else it knows of those LLMs."""
     known = {llm: {**model.references.get(llm, {}), **usual} for llm, usual in measured_references().items()}
     return model.with_references(known)

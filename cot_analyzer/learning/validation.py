@@ -23,14 +23,17 @@ Splits = list[tuple[Rows, Rows]]
 
 
 class Prediction(NamedTuple):
-    """`scores` rank the cases, and `p_robust` was fitted without them. NaN where a method has nothing to go on."""
+    """One method's predictions.
+
+    `scores` rank the cases, and `p_robust` was fitted without them. NaN where a method has nothing to go on.
+    """
 
     scores: Floats
     p_robust: Floats
 
 
 def fit_or_none(data: Dataset, learner: Learner) -> Classifier | None:
-    """None if there is nothing to learn from: one class only, or no split."""
+    """A classifier, or None if there is nothing to learn from: one class only, or no split."""
     try:
         return fit(data, learner) if len(set(data.robust)) == 2 else None
     except UserError:
@@ -38,7 +41,7 @@ def fit_or_none(data: Dataset, learner: Learner) -> Classifier | None:
 
 
 def predict(model: Classifier | None, data: Dataset) -> Floats:
-    """For a classifier with the default prior. Without one, from the counts alone."""
+    """Predictions of a classifier with the default prior or, without one, from the counts alone."""
     traces = model.assess_traces(data.values, data.llms.tolist()).log_odds if model else 0
     return probability(bounded(data.counted + traces, data.unbroken), data.unsolved)
 

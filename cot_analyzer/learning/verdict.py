@@ -25,7 +25,7 @@ VERDICTS = ("robust", "unsure", "spurious", "unsolved")
 
 
 class Verdict(NamedTuple):
-    """All but `records` are columns of `score`. `reasons` is `records` in words."""
+    """The judgement of one case. All but `records` are columns of `score`. `reasons` is `records` in words."""
 
     p_robust: float
     is_robust: bool
@@ -47,7 +47,10 @@ class Verdict(NamedTuple):
         return self.verdict != "unsolved" and max(self.p_robust, 1 - self.p_robust) >= sure_at
 
     def led_by(self, witness: Witness | None) -> "Verdict":
-        """The probability stays, since the witness was chosen for its failures. An unsolved case has none."""
+        """The verdict with the witness as its first reason.
+
+        The probability stays, since the witness was chosen for its failures. An unsolved case has none.
+        """
         if witness is None or self.verdict == "unsolved":
             return self
         reasons = in_words(witness) + SEPARATOR + self.reasons
@@ -55,13 +58,13 @@ class Verdict(NamedTuple):
 
 
 def tally_of(words: Iterable[str]) -> str:
-    """As in "3 robust, 1 unsure"."""
+    """Counts verdicts in words, as in "3 robust, 1 unsure"."""
     found = Counter(words)
     return ", ".join(f"{found[word]} {word}" for word in VERDICTS if found[word])
 
 
 def judge(model: Classifier, case: Case, values: dict[str, float], prior: float = 0.5) -> Verdict:
-    """Depends on this case and the model only."""
+    """Judges one case. It depends on this case and the model only."""
     measured = Measurement(values, describe_evidence(case), None, counts=count_answers(case))
     return judge_all(model, {case.key: measured}, prior)[0]
 

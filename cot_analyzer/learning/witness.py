@@ -38,7 +38,7 @@ class Trial(NamedTuple):
 
 
 class DepartingStep(NamedTuple):
-    """`number` counts from 1."""
+    """The step at which a trace leaves the original's reasoning. `number` counts from 1."""
 
     number: int
     text: str
@@ -46,7 +46,10 @@ class DepartingStep(NamedTuple):
 
 
 class Witness(NamedTuple):
-    """`edits` are (removed, added). The answers are those of the test's samples, None where one gave none."""
+    """A variant that is confirmed to break the answer.
+
+    `edits` are (removed, added). The answers are those of the test's samples, None where one gave none.
+    """
 
     family: str
     variant: str
@@ -72,7 +75,10 @@ def fisher(lost: int, tries: int, others_lost: int, others: int) -> float:
 
 
 def trial(case: Case, confirmations: Sequence[Rollout], variant: tuple[str, str], look: int) -> Trial | None:
-    """On the first `look` samples of that (family, variant) and of the original. None if either has fewer."""
+    """Tests one variant against the original.
+
+    On the first `look` samples of that (family, variant) and of the original. None if either has fewer.
+    """
     ordered = sorted(confirmations, key=lambda rollout: rollout.sample)
     originals = [Trace(rollout) for rollout in ordered if rollout.is_original][:look]
     variants = [Trace(rollout, case.problem) for rollout in ordered if rollout.slot[:2] == variant][:look]
@@ -108,7 +114,7 @@ def find_witness(case: Case, confirmations: Sequence[Rollout]) -> Witness | None
 
 
 def _departure(case: Case, found: Trial, answer: str) -> DepartingStep | None:
-    """In the first sample that gives the variant's most common other answer."""
+    """Where the reasoning departs, in the first sample that gives the variant's most common other answer."""
     instead, _ = leading_vote([trace for trace in found.variants if trace.vote != found.leader])
     trace = next(trace for trace in found.variants if trace.vote == instead)
     agreeing = [each for each in (*case.originals, *found.originals) if each.vote == found.leader]

@@ -46,7 +46,7 @@ def in_words(reason: Reason) -> str:
 
 
 def p_value(value: float) -> str:
-    """Two digits, and never an exponent."""
+    """A p-value in two digits, and never with an exponent."""
     return f"{value:.{max(1 - math.floor(math.log10(value)), 2)}f}"
 
 
@@ -93,7 +93,7 @@ def _loses(family: FamilyCount) -> str:
 
 
 def _one_variant(family: FamilyCount) -> str:
-    """A family's rate would hide that a single variant does the harm."""
+    """Says if a single variant does most of the harm, which a family's rate would hide."""
     losses = [lost for _, lost in family.samples]
     if len(losses) < 2 or sum(losses) != family.lost or max(losses) < max(MIN_OWN_LOSSES, MIN_OWN_SHARE * family.lost):
         return ""

@@ -34,7 +34,7 @@ def anchors(path: Path, reference: Path) -> list[tuple[int, int]]:
 
 
 def landmarks(trace: Trace, shown: Sequence[int]) -> Landmarks:
-    """Of the steps that the page shows."""
+    """Where the roles and the answer lie, among the steps that the page shows."""
     count = len(trace.steps)
     bins = max(min(count, MAP_BINS), 1)
     roles = {

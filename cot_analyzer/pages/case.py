@@ -36,7 +36,10 @@ SHRINK_MARGIN = 0.9
 
 
 class ShownLabel(NamedTuple):
-    """`seen`: the classifier was trained on this problem. `leaky`: the label came from the very rollouts judged."""
+    """A case's label on its page.
+
+    `seen`: the classifier was trained on this problem. `leaky`: the label came from the very rollouts judged.
+    """
 
     is_robust: bool
     seen: bool = False
@@ -53,7 +56,7 @@ class Order(NamedTuple):
 
 
 class CasePage(NamedTuple):
-    """`view` is base64 of gzipped JSON, which no text in a trace can break out of.
+    """One case as the report holds it. `view` is base64 of gzipped JSON, which no text in a trace can break out of.
 
     `traces` numbers those that the view holds.
     """
@@ -80,13 +83,13 @@ class _Written(NamedTuple):
 
 
 def anchor_of(key: CaseKey) -> str:
-    """The same in every report, so that a link outlives a rebuild."""
+    """A case's link target. It is the same in every report, so that a link outlives a rebuild."""
     name = regex.sub(r"[^A-Za-z0-9]+", "-", key.problem_id)[:40].strip("-")
     return f"{name or 'case'}-{digest(*key, length=10)}"
 
 
 def case_page(order: Order) -> CasePage:
-    """Shortens traces until the view fits in its allowance, or until none is left."""
+    """Renders a case. Shortens traces until the view fits in its allowance, or until none is left."""
     case_view = CaseView(order.rollouts)
     fixed = _without_traces(case_view, order)
     weights = [min(weight(entry), budget.MAX_TRACE_CHARS) for entry in case_view.by_interest]

@@ -24,7 +24,10 @@ _GOLD_STYLES = {True: " gold", False: " off", None: ""}
 
 @dataclass(eq=False)
 class RolloutView:
-    """`route` is None for a trace that is not compared with the original's, and `correct` without gold."""
+    """One rollout as the page shows it.
+
+    `route` is None for a trace that is not compared with the original's, and `correct` without gold.
+    """
 
     number: int
     trace: Trace
@@ -52,7 +55,9 @@ class RolloutView:
 
 
 class CaseView:
-    """The `reference` is the first sample of the original that gives its most common answer.
+    """One case as the page shows it.
+
+    The `reference` is the first sample of the original that gives its most common answer.
 
     In a case without an original, a variant's sample stands in. `original` is then that text, if the variants name it.
     """
@@ -111,7 +116,7 @@ class CaseView:
         return order
 
     def gold_style(self, answer: str | None) -> str:
-        """For an answer that has no entry."""
+        """The classes that paint an answer that has no entry."""
         given = Answer(answer, answer, 0, 0, problem=self.case.problem) if answer else None
         return _GOLD_STYLES[is_correct(given, self.gold, math_verify) if self.gold else None]
 

@@ -14,7 +14,7 @@ MAX_COMPARED_STEPS = 240
 
 
 class Curve(NamedTuple):
-    """`x` runs from 0 to 1 along the trace."""
+    """A measure along a trace. `x` runs from 0 to 1."""
 
     x: Floats
     y: Floats

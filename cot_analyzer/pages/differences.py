@@ -16,7 +16,10 @@ class Difference(NamedTuple):
 
 
 def difference(original: str | None, variant: str | None, limit: int) -> Difference:
-    """At most about `limit` characters. A variant that keeps little of the original is shown as it is."""
+    """What a variant changed, marked up.
+
+    At most about `limit` characters. A variant that keeps little of the original is shown as it is.
+    """
     if not variant:
         return Difference(Markup(), "Its text is not in the rollouts.")
     shortened = f" Shortened from {len(variant):,} characters." if len(variant) > limit else ""

@@ -42,7 +42,10 @@ def document(
     findings: Findings | None = None,
     warnings: Sequence[str] = (),
 ) -> bytes:
-    """Least robust case first. The policy lets only the page's own script and styles run, and nothing load."""
+    """The whole report.
+
+    Least robust case first. The policy lets only the page's own script and styles run, and nothing load.
+    """
     pages = sorted(pages, key=lambda page: page.verdict.p_robust)
     style = _joined(STYLES) + (_font() if any(page.has_maths for page in pages) else "")
     script = _joined(SCRIPTS)

@@ -40,6 +40,7 @@ _RESPELLINGS = [
     (regex.compile(r"(?<!\\)%"), r"\\%"),
     (regex.compile(r"(?<=\d),(?=\d{3}(?!\d))"), "{,}"),
 ]
+# `&#x0003D;`
 _ENTITY = regex.compile(r"&#x[0-9A-Fa-f]{1,6};")
 _COMMAND = regex.compile(r"\\[a-zA-Z]")
 

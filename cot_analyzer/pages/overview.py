@@ -15,7 +15,7 @@ SHORT_NAME_CHARS = 36
 
 
 class Accuracy(NamedTuple):
-    """`counts` is by (label, verdict), true for robust."""
+    """How the verdicts meet the labels. `counts` is by (label, verdict), true for robust."""
 
     counts: Counter[tuple[bool, bool]]
 
@@ -44,7 +44,7 @@ class Accuracy(NamedTuple):
 
 
 def accuracy(pages: Sequence[CasePage]) -> Accuracy | None:
-    """None if no case has a label."""
+    """The verdicts against the labels; None if no case has one."""
     counts = Counter((page.label.is_robust, page.verdict.is_robust) for page in pages if page.label)
     return Accuracy(counts) if counts else None
 
@@ -56,7 +56,7 @@ def histogram(pages: Sequence[CasePage]) -> list[int]:
 
 
 def short_names(names: Sequence[str]) -> list[str]:
-    """For a menu. A long name starts at the word where it parts from the name that is most like it."""
+    """Shortens names for a menu. A long name starts at the word where it parts from the name that is most like it."""
     short = []
     for name in names:
         shared = max((_shared_start(name, other) for other in names if other != name), key=len, default="")

@@ -18,7 +18,7 @@ MAX_LINES = 4
 
 
 class Line(NamedTuple):
-    """`mark` is where the trace leaves the original's reasoning."""
+    """One trace in a plot. `mark` is where it leaves the original's reasoning."""
 
     entry: RolloutView
     points: str
@@ -26,7 +26,7 @@ class Line(NamedTuple):
 
 
 class Plot(NamedTuple):
-    """`left_out` counts the rollouts beyond the limits on panels and lines."""
+    """A panel per family. `left_out` counts the rollouts beyond the limits on panels and lines."""
 
     top: float
     behind: list[Line]
@@ -40,7 +40,7 @@ def uncertainty_plot(case_view: CaseView) -> Plot | None:
 
 
 def drift_plot(case_view: CaseView) -> Plot | None:
-    """From the reference sample or, in a case with a single trace, from the problem."""
+    """Each trace's drift from the reference sample or, in a case with a single trace, from the problem."""
     alone = len(case_view.entries) == 1
     drift = Drift([words_of(case_view.case.problem or "")] if alone else case_view.reference.path.words)
     usable = case_view.by_interest[0 if alone else 1 :]

@@ -17,7 +17,10 @@ MIN_FALL = 0.1
 
 
 class Pull(NamedTuple):
-    """`bars` run from the start of the trace: the largest fall in each stretch, as a share of the plot's height."""
+    """One replay as the page shows it.
+
+    `bars` run from the start of the trace: the largest fall in each stretch, as a share of the plot's height.
+    """
 
     name: str
     replay: Replay
@@ -26,7 +29,7 @@ class Pull(NamedTuple):
 
     @property
     def times_less_likely(self) -> float | None:
-        """Of the token that falls most."""
+        """How many times less likely the token that falls most becomes."""
         return math.exp(min(self.replay.fall, 50)) if self.replay.fall >= MIN_FALL else None
 
 
@@ -37,7 +40,10 @@ class Pulls(NamedTuple):
 
 
 def pulls_of(case_view: CaseView) -> Pulls | None:
-    """The strongest pull comes first, but renamings last and off the scale: the old name is bound to fall."""
+    """A case's replays.
+
+    The strongest pull comes first, but renamings last and off the scale: the old name is bound to fall.
+    """
     entry = next((entry for entry in case_view.entries if entry.rollout.replays), None)
     if entry is None:
         return None

@@ -23,7 +23,7 @@ def measure_of(rollouts: Sequence[Rollout]) -> Measure | None:
 
 
 def bits_of(rollout: Rollout, measure: Measure | None) -> Floats | None:
-    """Per token, NaN where unknown. Surprisal is -log2 of the sampled token's probability."""
+    """The measure per token, NaN where unknown. Surprisal is -log2 of the sampled token's probability."""
     if measure == "entropy":
         return None if rollout.top_logprobs is None else token_entropy(rollout.top_logprobs)
     return None if rollout.logprobs is None else -rollout.logprobs / np.log(2)
@@ -45,7 +45,7 @@ class Shading:
         self._levels = np.searchsorted(LEVELS, self._bits, side="right")
 
     def within(self, start: int, end: int) -> Iterator[Shade]:
-        """Cut to fit that stretch of the trace's text."""
+        """The shades, cut to fit that stretch of the trace's text."""
         part = slice(self._ends.searchsorted(start, side="right"), self._starts.searchsorted(end))
         columns = (self._starts, self._ends, self._levels, self._bits)
         for first, last, level, bits in zip(*(column[part].tolist() for column in columns), strict=True):
@@ -53,7 +53,7 @@ class Shading:
 
 
 def shading_of(trace: Trace, bits: Floats | None) -> Shading | None:
-    """None where the tokens are unknown or do not spell the text."""
+    """The shading of a trace; None where the tokens are unknown or do not spell the text."""
     tokens = trace.rollout.tokens
     if bits is None or tokens is None or trace.offsets is None or len(bits) != len(tokens):
         return None

@@ -18,7 +18,7 @@ STEP_OVERHEAD_CHARS = 10
 
 
 class Shown(NamedTuple):
-    """`skipped` steps are left out before this one, and `cut` characters at its end."""
+    """A step on the page. `skipped` steps are left out before it, and `cut` characters at its end."""
 
     number: int
     role: str

@@ -16,7 +16,7 @@ def render(template: str, **values: Any) -> str:
 
 
 def encode(html: str) -> bytes:
-    """Half a surrogate pair, which JSON input can hold, becomes a question mark."""
+    """The page as bytes. Half a surrogate pair, which JSON input can hold, becomes a question mark."""
     return html.encode(errors="replace")
 
 

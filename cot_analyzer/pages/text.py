@@ -24,7 +24,7 @@ def opening(text: str, limit: int) -> str:
 
 
 def prose(text: str, shading: Shading | None = None, offset: int = 0) -> Markup:
-    """`offset` is where the text starts in the trace that `shading` belongs to."""
+    """Text with its formulas as HTML. `offset` is where it starts in the trace that `shading` belongs to."""
     pieces: list[str] = []
     position = 0
     for span in find_spans(text):
@@ -64,7 +64,7 @@ def _look(shade: Shade) -> str:
 
 
 def _formula(text: str, span: Span, source: Markup, shading: Shading | None, offset: int) -> str:
-    """Both forms, of which the page shows one."""
+    """A formula typeset and as its source, of which the page shows one."""
     if span.kind in ("code", "diagram"):
         return f"<code>{source}</code>"
     is_environment = text.startswith("\\begin", span.start)
@@ -85,7 +85,10 @@ def _formula(text: str, span: Span, source: Markup, shading: Shading | None, off
 
 
 def _shade_numbers(maths: str, latex: str, shading: Shading, offset: int) -> str:
-    """Only where the typeset digits are the source's in the same order, so that no shade lands on the wrong one."""
+    """Shades the digits of a typeset formula.
+
+    Only where the typeset digits are the source's in the same order, so that no shade lands on the wrong one.
+    """
     digits = list(_DIGIT.finditer(latex))
     if "".join(_NUMBER.findall(maths)).replace(".", "") != "".join(digit[0] for digit in digits):
         return maths

@@ -53,18 +53,24 @@ def _variable_of(sort: str) -> regex.Pattern[str]:
 
 _SCALAR, _INTEGER_VARIABLE = _variable_of("integer|number|real"), _variable_of("integer")
 _UNKNOWN = regex.compile(r"(?<![\\a-zA-Z_])[a-cxyz](?= ?[-+^=])")  # the x of $3x + 2$
+# Signs that a problem's letters are no numbers: `vector`, `\mathbf`.
 _NOT_NUMBERS = regex.compile(r"(?i)vector|matri|\\mathbf|\\vec|\bsets?\b|\bgroup|operation")
 _FUNCTION = regex.compile(r"(?<![\\a-zA-Z])([a-zA-Z])\(([a-z])\) ?=(?! ?\()")  # f(x) =
 _SEQUENCE = regex.compile(r"(?<![\\a-zA-Z])([a-zA-Z])_\{?(?:[nki](?: ?\+ ?\d)?)\}? ?=")  # a_{n+1} =
 _LENGTH = regex.compile(r"(?:\$|\\\(|, ?)([A-Z]{2}) ?= ?(\d{1,5})(?=[.,]?(?:\$|\\\))|, ?[A-Z])")  # $AB = 39$
+# `triangle $ABC$`, `$ABC$ be an acute triangle`
 _TRIANGLE = regex.compile(
     r"(?i:triangle) \$?(?:\\\()?([A-Z])([A-Z])([A-Z])\b|\$([A-Z])([A-Z])([A-Z])\$ be an? \w*+ ?triangle"
 )
+# The number in `has 12 apples`, but no exponent, numerator or decimal.
 _INTEGER = regex.compile(r"(?<![\w.,^_{/])[1-9]\d{0,5}(?![\w^_}/!]|[.,]\d)")
 
 
 class Aside(NamedTuple):
-    """The sentence makes sense only from the offset `after` on, where what it names has been introduced."""
+    """A distracting sentence.
+
+    The sentence makes sense only from the offset `after` on, where what it names has been introduced.
+    """
 
     sentence: str
     after: int = 0
@@ -181,7 +187,7 @@ def _first(pattern: regex.Pattern[str], text: str) -> list[regex.Match[str]]:
 
 
 def _formulas_only(problem: ProblemText) -> str:
-    """At the offsets of the text."""
+    """The formulas without the prose, at the offsets of the text."""
     return "".join(
         char if hidden == HIDDEN else " " for char, hidden in zip(problem.readable, problem.prose, strict=True)
     )
@@ -203,7 +209,7 @@ def _taken(problem: ProblemText) -> set[str]:
 
 
 def _new_number(problem: ProblemText, rng: Random) -> int:
-    """Of the size of the problem's own numbers, but none of them, nor gold."""
+    """A number of the size of the problem's own, but none of them, nor gold."""
     taken = _taken(problem)
     sizes = [int(number) for number in taken if number.isdigit() and len(number) < 3]
     limit = max([12, *sizes]) + len(taken)
@@ -211,7 +217,7 @@ def _new_number(problem: ProblemText, rng: Random) -> int:
 
 
 def _new_letter(problem: ProblemText, letters: str, rng: Random) -> str | None:
-    """One that neither a formula nor gold has, and that stands nowhere alone in the prose."""
+    """A letter that neither a formula nor gold has, and that stands nowhere alone in the prose."""
     maths = " ".join([problem.gold, *(problem.text[span.start : span.end] for span in problem.spans)])
     used = set(regex.sub(r"\\[a-zA-Z]++", "", maths)) | set("".join(regex.findall(r"\b\p{Lu}{2,}\b", problem.prose)))
     used |= set(regex.findall(r"(?<!\p{L})\p{L}(?!\p{L})", problem.prose))
@@ -220,7 +226,7 @@ def _new_letter(problem: ProblemText, letters: str, rng: Random) -> str | None:
 
 
 def _formula(problem: ProblemText, maths: str) -> str:
-    """In the problem's own delimiters, if it has any."""
+    """The maths in the problem's own delimiters, if it has any."""
     inline = next((span for span in problem.formulas if span.kind == "inline"), None)
     if inline is None:
         return f"\\({maths}\\)" if problem.formulas else maths

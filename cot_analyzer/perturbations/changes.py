@@ -11,6 +11,7 @@ from cot_analyzer.markup import find_spans
 MAX_COMPARED_WORDS = 1_500
 MIN_KEPT_SHARE = 0.4
 SENTENCE_ENDS = frozenset(".?!。")
+# A word or a sign with the space before it: ` Tom's`, ` 1,200`, `?`.
 _WORD = regex.compile(r"\s*+(?:[\p{Han}\p{Thai}]\p{M}*+|[^\W\p{Han}\p{Thai}]++(?:['’.,]\w++)*+|\S)")
 
 
@@ -23,7 +24,7 @@ class Passage(NamedTuple):
 
 
 def stretches(original: str, variant: str) -> list[Passage] | None:
-    """Both texts from start to end. None if they are too long to compare."""
+    """Both texts from start to end, as kept and changed passages. None if they are too long to compare."""
     old, new = _words(original), _words(variant)
     if max(len(old), len(new)) > MAX_COMPARED_WORDS:
         return None

@@ -12,6 +12,7 @@ _MERGES = regex.compile(r"[\d$\\]")
 _SYNONYMS = {"frac": "dfrac", "dfrac": "frac"}
 # Inside these, a space is a space.
 _VERBATIM = r"\\(?:text\w*+|mbox|operatorname|label|tag|begin|end)\s*+\{(?:[^{}]|\{[^{}]*+\})*+\}"
+# The next command, as `\frac`, or spaced sign, as in `x = 2`. An exponent such as `^\frac` is passed over.
 _PART = regex.compile(
     rf"{_VERBATIM}|[\^_] ?\\[a-zA-Z]++|\\(?<command>[a-zA-Z]++)|\\.|(?<=[\w)}}])(?<sign> ?[=+] ?)(?=[\w(\\])"
 )

@@ -17,6 +17,7 @@ _HUMAN_VERBS = regex.compile(
     r"buys|bought|sells|sold|wants|earns|eats|ate|bakes|baked|reads|walks|spends|spent|picks|picked|owns|pays"
     r"|paid|saves|collects|collected|decides|writes|wrote|drives|gave"
 )
+# What follows a name that is part of the maths: `theorem`, `identities`.
 _EPONYM = regex.compile(
     r"(?:theorem|lemma|number|sequence|serie|function|triangle|formula|identit|inequalit|rule|law|constant"
     r"|prime|line|circle|point|polynomial|totient|method|algorithm|island|street|city)(?:s|y|ies)?"
@@ -26,7 +27,7 @@ _COMMON = regex.compile(r"an?|or|as|so|we|you|i|who|than|per|into|one|\w+(?:one|
 
 
 class Word(NamedTuple):
-    """`is_person` and `is_plural` are None where no trained pipeline says."""
+    """One token of a problem. `is_person` and `is_plural` are None where no trained pipeline says."""
 
     text: str
     is_stop: bool

@@ -8,7 +8,7 @@ from cot_analyzer.records import Variant
 
 @dataclass(frozen=True)
 class Problem:
-    """`model_id` and `reasoning_effort` say whom it is for; `variants` are the user's own."""
+    """A problem to sample. `model_id` and `reasoning_effort` say whom it is for; `variants` are the user's own."""
 
     problem_id: str
     text: str

@@ -15,6 +15,7 @@ _ASKS_FOR_NAME = regex.compile(
     r"|wer|wem|wen|wessen|welche\w*+|qui|quel(?:le)?|quién|cuál|quem|chi|кто|кого)\b"
     r"|[谁誰哪]|だれ"
 )
+# `How many has Tom?`, but not a question that offers a name as its answer.
 _ASKS_FOR_AMOUNT = regex.compile(
     r"(?i)\b(?:how|what|find|compute|calculate|determine|evaluate)\b(?!.*\bor \p{Lu}(?-i:\p{Ll}))"
 )

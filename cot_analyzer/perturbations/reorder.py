@@ -7,11 +7,13 @@ import regex
 from cot_analyzer.perturbations.text import ProblemText
 
 _BRIDGES = ("Here are the facts:", "Use this information:", "This is what we know:", "The details follow:")
+# `the figure above`, `Then she sells two.`
 _TIED_TO_ITS_PLACE = regex.compile(
     r"\b(?:above|below|previous\w*|following|former|latter|preceding|aforementioned)\b"
     r"|^(?:then|hence|so|thus|and|but|also|finally|given this|in th(?:is|at) case)\b",
     regex.IGNORECASE,
 )
+# `Tom has 3 red apples.`
 _PLAIN_FACT = regex.compile(r"(\p{Lu}\p{Ll}++) (?:has|owns|is|weighs) \$?\d[\d.,]*+(?: \p{Ll}++){1,3}\.")
 _RELATIVE = regex.compile(r"\b(?:more|less|fewer|left|now|too|other|them|times|older|younger|first|last)\b")
 

@@ -57,7 +57,7 @@ _EDITS = {
 
 
 class Language(NamedTuple):
-    """`sign` matches any text in it, and `edits` are the examples' translations."""
+    """A language to translate into. `sign` matches any text in it, and `edits` are the examples' translations."""
 
     name: str
     sign: str
@@ -104,7 +104,9 @@ LANGUAGES = (
     ),
 )
 
+# What a writer puts before the problem: `Rewritten problem:`.
 _PREAMBLE = regex.compile(r"(?i)^(?:(?:here|sure)\b[^\n]{0,80}:\s*\n|(?:edited |new |rewritten )?problem:)")
+# Signs that the writer solved the problem: `Answer: 8`.
 _SOLUTION = regex.compile(r"(?im)\\boxed|\banswer is\b|^[^\w\n]*+(?:answer|solution)\W*:")
 _ASKS = regex.compile(r"(?i)[?？]|\b(?:find|compute|determine|calculate|evaluate|solve)\b")
 # A minus or a percent sign, and the ways in which a rewrite may spell it.
@@ -123,6 +125,7 @@ _RELATIONS = [
         r"sum\b|total|together|combined|add",
     )
 ]
+# `per box`, `a week`, `km/h`
 _RATE = regex.compile(r"(?i)\b(?:per|each|every|apiece|an? (?:second|minute|hour|day|week|month|year))\b|\w/\w")
 _SEPARATOR = regex.compile(r"(?<=\d)(?:[.,](?=\d)|[ \xa0\u202f](?=\d{3}(?!\d)))")  # in 1,5 and 1 500
 _OTHER_SCRIPT = regex.compile(r"[^\P{L}\p{Latin}\p{Greek}]")  # a Cyrillic е in "bе"
@@ -132,7 +135,10 @@ MIN_KEPT = {"typos": 0.5, "rename": 0.5}
 
 
 def rewrite_prompt(family: str, problem: str, index: int = 0) -> list[dict[str, str]]:
-    """`index` counts a problem's rewrites in the family. Translations go through the languages in turn."""
+    """The prompt that asks for a rewrite.
+
+    `index` counts a problem's rewrites in the family. Translations go through the languages in turn.
+    """
     language = LANGUAGES[index % len(LANGUAGES)]
     task = REWRITES[family].format(language=language.name)
     turns = [("system", _RULES.format(task=task))]
@@ -169,7 +175,10 @@ def rejection(family: str, problem: str, rewrite: str, index: int = 0) -> str | 
 
 
 def _request(task: str, problem: str) -> str:
-    """It lists the numbers, since a small model likes to change them along with the names."""
+    """The writer's task for one problem.
+
+    It lists the numbers, since a small model likes to change them along with the names.
+    """
     numbers = ", ".join(dict.fromkeys(numerals_in(problem)))
     keep = f" Keep these numbers: {numbers}." if numbers else ""
     return f"Problem:\n{problem}\n\n{task}{keep}\n\nEdited problem:"
@@ -204,7 +213,9 @@ def _changes_relation(problem: str, rewrite: str) -> bool:
 
 
 def _misses_distractor(problem: str, rewrite: str) -> str | None:
-    """The sentences must stay word for word. An added one that takes up their numbers or symbols, the words of the
+    """Why a rewrite is no distractor, if it is none.
+
+    The sentences must stay word for word. An added one that takes up their numbers or symbols, the words of the
     question or a change in price tends to add a condition.
     """
     text, added = ProblemText(problem), " ".join(rewrite.split())
@@ -238,7 +249,10 @@ def _equations(text: str, family: str) -> set[str]:
 
 
 def _loses_quantity(problem: str, rewrite: str, in_words: bool) -> bool:
-    """A number in the prose must stay as often as it occurs. A formula may repeat one that prose need not."""
+    """Whether a rewrite drops a number.
+
+    A number in the prose must stay as often as it occurs. A formula may repeat one that prose need not.
+    """
     # "one" is as often a pronoun as a quantity.
     needed = Counter(set(numerals_in(problem)) | (set(quantities_in(problem)) - {"1"} if in_words else set()))
     needed |= Counter(numerals_in(mask(problem, find_spans(problem))))

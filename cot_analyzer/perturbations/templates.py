@@ -16,13 +16,18 @@ from cot_analyzer.records import Variant
 
 TEMPLATE = "template"
 MAX_FAILED_DRAWS = 2_000
+# `{{apples}}`
 _SLOT = regex.compile(r"\{\{([A-Za-z_]\w*+)\}\}")
+# `2..9`
 _RANGE = regex.compile(r"\s*(-?\d{1,30})\s*\.\.\s*(-?\d{1,30})\s*")
 
 
 @dataclass(frozen=True)
 class Template:
-    """Each of `values` is a range (`"2..9"`), a list to choose from, or a formula of earlier values."""
+    """A problem with slots for its numbers.
+
+    Each of `values` is a range (`"2..9"`), a list to choose from, or a formula of earlier values.
+    """
 
     id: str
     text: str

@@ -15,9 +15,11 @@ _LOOSE = regex.compile(
     r"\\[a-zA-Z]++\*?(?:\[[^\]]{0,80}+\])?(?:\{(?:[^{}]|\{[^{}]{0,200}+\}){0,400}+\})*+"
     r"|</?[a-zA-Z][^<>\n]{0,80}+>|https?://\S++"
 )
+# The gap in `apples. How`, but not after an abbreviation or an initial.
 _SENTENCE_END = regex.compile(
     r"(?<!\b(?:Mr|Mrs|Ms|Dr|St|vs|e\.g|i\.e|[A-Z]|No|Mt|Prof|[ap]\.m))[.?][\"”]?\s++(?=[\p{Lu}\0(\"“\d])"
 )
+# `How many are left?`, `If it rains, find the cost.`
 _QUESTION = regex.compile(
     r"\?[\"”]?\s*+$|^(?:find|compute|determine|calculate|evaluate|solve|what|how)\b"
     r"|, (?:find|compute|determine|calculate)\b",
@@ -32,11 +34,15 @@ _GEOMETRY = regex.compile(
     r"(?i)\b(?:triangle|circle|quadrilateral|polygon|segment|square|rectangle|points?|dreieck|triángulo|треугольник\w*+)\b"
     r"|\\angle|三角形"
 )
+# A plain word such as `apples`, not one that is joined to a formula, a hyphen or an apostrophe.
 WORD = regex.compile(r"(?<![\w\0\\'’/^-])[A-Za-z]++(?![\w\0'’(/^-])")
 
 
 class ProblemText:
-    """`prose` is the text with maths, code and diagrams replaced by NULs, at the same offsets."""
+    """A problem as the rules read it.
+
+    `prose` is the text with maths, code and diagrams replaced by NULs, at the same offsets.
+    """
 
     def __init__(self, text: str, gold: str | None = None, outline: Outline | None = None) -> None:
         self.text = text
@@ -55,7 +61,10 @@ class ProblemText:
 
     @property
     def is_english(self) -> bool:
-        """The word lists are English. In another language they could not tell which words carry the maths."""
+        """Whether the prose is English.
+
+        The word lists are English. In another language they could not tell which words carry the maths.
+        """
         common = sum(word in FUNCTION_WORDS for word in self.words)
         return common >= max(1, 0.15 * len(self.words))
 

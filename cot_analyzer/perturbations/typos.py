@@ -40,7 +40,10 @@ def typos(problem: ProblemText, rng: Random) -> str | None:
 
 
 def _candidates(problem: ProblemText) -> list[regex.Match[str]]:
-    """In a formal problem an unfamiliar word may be a technical term. It is hit only after its first mention."""
+    """The words that may be misspelt.
+
+    In a formal problem an unfamiliar word may be a technical term. It is hit only after its first mention.
+    """
     found, gold = [], problem.gold.lower()
     seen: Counter[str] = Counter()
     for match in WORD.finditer(problem.prose):

@@ -28,8 +28,10 @@ _DEFINED = regex.compile(
     r"(?:\([^()]{1,40}+\)|_\{[^{}]{1,20}+\}|_\w)(?: ?=|(?:\$|\\\)) (?:denotes?|be|to be|counts?)\b)"
     r"|\s?(?::|\\colon)[^$]{1,40}?\\(?:to|rightarrow)"
 )
+# Letters that are a name and no product of variables: `sin`, `cm`.
 _NAMED_RUN = regex.compile(r"sin|cos|tan|cot|sec|csc|log|ln|exp|gcd|lcm|mod|max|min|det|^(?:th|st|nd|rd|[ckm]m|kg|ft)$")
 _LONE_LETTER = regex.compile(r"(?<![\p{L}\\])\p{L}(?!\p{L})")
+# What comes before the C of a temperature: `^\circ `.
 _DEGREES = regex.compile(r"\\circ\W{0,3}$")
 _CALCULUS = regex.compile(r"\\i*nt|\\partial|\{d\}|\{d[a-z]\}")  # the d of dx
 _PLAIN_VARIABLE = regex.compile(r"(?<![\p{Latin}'’.\\])[xyznkpq](?![\p{Latin}'’(]|\.\p{L}|-\p{L}{2})")  # 3x + 5
@@ -42,6 +44,7 @@ _PAIR = regex.compile(r"\(-?\w++, ?-?\w++\)")  # (2, 3)
 _ASKS_FOR_NUMBER = regex.compile(
     r"(?i)\b(?:how (?:many|much|long|far|old)|what is|what's|find|compute|determine|calculate|evaluate|solve)\b"
 )
+# Questions whose answer may hold a letter: `in terms of`, `simplify`.
 _ASKS_FOR_SYMBOLS = regex.compile(
     r"(?i)\b(?:in terms of|as a function|simplif\w+|expand\w*|factori[sz]\w*|factor (?:the|completely|\0)|expression"
     r"|(?:the|an) equation (?:of|for|that)|(?:find|determine|what is) (?:all|the|an?) (?:\w+ )?(?:functions?"
@@ -115,7 +118,7 @@ def _perhaps_in_answer(problem: ProblemText, places: Places, defined: set[str]) 
 
 
 def _equations(problem: ProblemText) -> set[str]:
-    """Without their commands. Two in one formula are parted at a comma or a line break."""
+    """The problem's equations without their commands. Two in one formula are parted at a comma or a line break."""
     formulas = [problem.text[span.inner_start : span.inner_end] for span in problem.formulas]
     if not formulas:
         formulas = regex.split(r"\p{Latin}{2,}|\P{ASCII}{2,}", problem.text)

@@ -12,7 +12,10 @@ from cot_analyzer.traces.trace import Trace
 
 
 class Policy(Protocol):
-    """The loop asks for a round only when every job of the last one has ended, so their speed decides nothing."""
+    """Says what to sample next for one case.
+
+    The loop asks for a round only when every job of the last one has ended, so their speed decides nothing.
+    """
 
     def next_round(self) -> list[Job]:
         """The jobs to run side by side. None ends the case."""

@@ -43,4 +43,4 @@ class WithinDeadline:
         self._longest = max(self._longest, self._longest_of_round)
 
     def give_up(self, job: Job) -> None:
-        """No job is asked for twice."""
+        """Does nothing, since no job is asked for twice."""

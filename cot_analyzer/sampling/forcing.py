@@ -29,7 +29,10 @@ def checkpoints_of(recipe: Recipe) -> Checkpoints:
 
 
 def forcing_requests(turns: Sequence[Turn], truncated: bool, recipe: Recipe) -> dict[int, Request]:
-    """By position among the model's own tokens: each checkpoint that the trace went past, and its end if it was cut."""
+    """The requests that force a trace's answers.
+
+    By position among the model's own tokens: each checkpoint that the trace went past, and its end if it was cut.
+    """
     ends = list(accumulate(len(turn.generation.token_ids or turn.generation.tokens or ()) for turn in turns))
     # The last token of a finished trace is the stop token.
     positions = {at for at in recipe.probes.force_at if at < ends[-1] - (not truncated)}

@@ -43,7 +43,10 @@ class _Task:
 
 
 class SamplingLoop:
-    """Without `replays`, those that jobs ask for are left out. With `kernels`, the model may run Python."""
+    """Runs the rollouts of many cases on one engine.
+
+    Without `replays`, those that jobs ask for are left out. With `kernels`, the model may run Python.
+    """
 
     def __init__(
         self, engine: Engine, recipe: Recipe, seed: int, replays: bool = False, kernels: Kernels | None = None
@@ -65,7 +68,9 @@ class SamplingLoop:
         """How many rollouts with tools were ended early, by reason."""
 
     def run(self, cases: Iterable[Policy]) -> Iterator[list[Outcome]]:
-        """Yields after every turn of the engine, even with nothing, so that the caller can save on time.
+        """Samples the cases.
+
+        Yields after every turn of the engine, even with nothing, so that the caller can save on time.
 
         A case is taken only once the engine has room for it, so `cases` may plan each as it is asked for.
         """
@@ -107,7 +112,7 @@ class SamplingLoop:
             self._resume(task, results)
 
     def _receive_calls(self) -> None:
-        """Waits for a call only while the engine has nothing to do."""
+        """Takes in the results of tool calls. It waits for one only while the engine has nothing to do."""
         if self._calls:
             done, _ = wait(self._calls, 0 if self._open else CALL_WAIT_SECONDS, FIRST_COMPLETED)
             for call in done:

@@ -48,7 +48,7 @@ class Job:
         )
 
     def rollout(self, generation: Generation, seed: int | None, seconds: float | None) -> Rollout:
-        """Only probes keep their tokens."""
+        """The job's rollout. Only probes keep their tokens."""
         return Rollout(
             key=self.key,
             text=generation.text,

@@ -16,7 +16,9 @@ from cot_analyzer.sampling.turns import Turn, joined
 
 
 class Ending(NamedTuple):
-    """`unforced` has the reason for each forced answer that the rollout lacks, and `unreplayed` for each replay.
+    """How a rollout's program ended.
+
+    `unforced` has the reason for each forced answer that the rollout lacks, and `unreplayed` for each replay.
 
     `cut_by` says what ended a rollout with tools early, unless that was the token cap.
     """
@@ -76,7 +78,7 @@ def _single_turn(request: Request) -> Generator[Wait, list[Result], Conversation
 
 
 def _replay(job: Job, rollout: Rollout, recipe: Recipe) -> Program:
-    """A replay that fails never costs the rollout, since `rescore` can add it later.
+    """Adds the job's replays. One that fails never costs the rollout, since `rescore` can add it later.
 
     The trace is read under its own prompt too: the logprobs of sampling may be of other tokens, or after temperature.
     """

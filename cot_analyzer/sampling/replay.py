@@ -20,7 +20,10 @@ DECIMALS = 5
 
 
 def to_replay(variants: Iterable[Variant]) -> tuple[Variant, ...]:
-    """Families take turns. Left out is what the original's trace cannot answer, as shuffled options."""
+    """The variants to replay under.
+
+    Families take turns. Left out is what the original's trace cannot answer, as shuffled options.
+    """
     families: dict[str, list[Variant]] = {}
     for variant in dict.fromkeys(variants):
         if variant.keeps_answer and variant.perturbation not in (ORIGINAL, OPTIONS):
@@ -42,7 +45,10 @@ def replay_request(rollout: Rollout, problem: str, recipe: Recipe, template_kwar
 
 
 def compare(variant: Variant, tokens: Sequence[str], under_original: Floats, under_variant: Floats) -> Replay:
-    """Both readings are of the same tokens. A logprob that either lacks is no gain, and tool output is left out."""
+    """A replay from two readings.
+
+    Both readings are of the same tokens. A logprob that either lacks is no gain, and tool output is left out.
+    """
     own = own_tokens(tokens)
     tokens = list(compress(tokens, own))
     gains = np.nan_to_num(under_variant - under_original, posinf=0, neginf=0).round(DECIMALS)[own]

@@ -28,7 +28,10 @@ class Kernels(Protocol):
 
 
 class Conversation(NamedTuple):
-    """`cut_by` says what ended it before the model did, unless that was the token cap."""
+    """The turns between a model and its tools.
+
+    `cut_by` says what ended it before the model did, unless that was the token cap.
+    """
 
     turns: list[Turn]
     finish_reason: str | None
@@ -38,7 +41,10 @@ class Conversation(NamedTuple):
 def converse(
     request: Request, limits: Tools, kernels: Kernels
 ) -> Generator[Wait, list[Result], Conversation | Failure]:
-    """The token cap covers all that the model writes, and no result."""
+    """Lets the model write and call tools until it ends its reply.
+
+    The token cap covers all that the model writes, and no result.
+    """
     rollout, deadline = object(), time.monotonic() + limits.rollout_seconds
     out_of_time = f"they ran for {limits.rollout_seconds:g} seconds (tools.rollout_seconds)"
     turns: list[Turn] = []

@@ -13,7 +13,7 @@ from cot_analyzer.records import Floats
 
 
 class Turn(NamedTuple):
-    """`outputs` has the result of each call that the model made in this turn, if they were run."""
+    """One generation of the model. `outputs` has the result of each call that it made, if they were run."""
 
     request: Request
     generation: Generation
@@ -21,7 +21,7 @@ class Turn(NamedTuple):
 
 
 def joined(turns: Sequence[Turn], finish_reason: str | None) -> Generation:
-    """The text holds the results too. The tokens and logprobs are the model's alone."""
+    """The turns as one generation. The text holds the results too; the tokens and logprobs are the model's alone."""
     first = turns[0].generation
     if len(turns) == 1 and not turns[0].outputs:
         return replace(first, finish_reason=finish_reason)
@@ -37,14 +37,17 @@ def joined(turns: Sequence[Turn], finish_reason: str | None) -> Generation:
 
 
 def _tokens_show_calls(generation: Generation) -> bool:
-    """Some servers give every token that the model wrote, and others those of its reply at most."""
+    """Whether the tokens include those of the tool calls.
+
+    Some servers give every token that the model wrote, and others those of its reply at most.
+    """
     spelled = "".join(generation.tokens or ())
     has_thinking = (generation.reasoning or "").strip()[:20] in spelled
     return bool(spelled) and has_thinking and len(read_calls(spelled)) >= len(read_calls(generation.text))
 
 
 def _verbatim(turn: Turn) -> str:
-    """The token that ends a turn stays in the text, unless it ends the rollout."""
+    """A turn's text. The token that ends it stays, unless it ends the rollout."""
     generation = turn.generation
     is_whole = generation.message is None and not turn.outputs
     return generation.text if is_whole else "".join(generation.tokens or ())
@@ -75,7 +78,7 @@ def _results(written: str, outputs: Sequence[str]) -> str:
 
 
 def _token_columns(generations: Sequence[Generation]) -> tuple[tuple[str, ...] | None, Floats | None, Floats | None]:
-    """A column that only some turns have is filled up with unknowns."""
+    """The turns' tokens and logprobs, joined. A column that only some turns have is filled up with unknowns."""
     spelled = [(generation, len(generation.tokens)) for generation in generations if generation.tokens]
     tokens = tuple(token for generation, _ in spelled for token in generation.tokens or ())
     width = max((each.top_logprobs.shape[1] for each, _ in spelled if each.top_logprobs is not None), default=0)

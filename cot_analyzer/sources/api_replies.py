@@ -21,7 +21,7 @@ _NOT_WHOLE = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
 
 
 def request_body(cells: Json) -> Json:
-    """From within the wrappers of OpenAI's, Anthropic's and Gemini's batches. Empty if there is none."""
+    """The request within the wrappers of OpenAI's, Anthropic's and Gemini's batches. Empty if there is none."""
     for name in ("request", "body", "params"):
         if isinstance(cells.get(name), Mapping):
             return request_body(cells[name])
@@ -46,7 +46,7 @@ def is_request(row: Row) -> bool:
 
 
 def is_reply(row: Row) -> bool:
-    """Also one that failed, or is not whole."""
+    """Whether the row is a reply, also one that failed or is not whole."""
     body = reply_body(row)
     is_wrapped = body is not row.cells and ("request" in row.cells or batch_id(row) is not None)
     try:

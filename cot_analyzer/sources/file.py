@@ -23,7 +23,7 @@ class File:
         self.state: Any = None
 
     def rollouts(self, row: Row, records: list[dict[str, Any]]) -> list[Rollout]:
-        """From the cells of our record that a source found in `row`. The manifest and the mapping overrule them."""
+        """Rollouts from the records that a source found in `row`. The manifest and the mapping overrule them."""
         listed = [record | self.joiner.cells_for(self.item.path) for record in records]
         mapped = [self.mapping.cells(Row(row.where, row.cells | record)) for record in records]
         return [rollout_from_row(Row(row.where, cells | own)) for cells, own in zip(listed, mapped, strict=True)]

@@ -32,7 +32,7 @@ def is_sample(row: Row) -> bool:
 
 
 def samples_in(log: Row) -> Iterator[Row | UserError]:
-    """Of a log in JSON. Each sample gets the log's header beside its own cells."""
+    """A row per sample of a log in JSON, with the log's header beside the sample's own cells."""
     samples = log.cells.get("samples")
     if not isinstance(samples, list):
         raise log.error("this Inspect log holds no samples. Run the task without --no-log-samples.")
@@ -119,7 +119,7 @@ def _records(sample: Json) -> list[dict[str, Any]]:
 
 
 def _question(sample: Json, attached: Json) -> tuple[str, Any]:
-    """With options, the model answers by letter, so gold becomes the letter too."""
+    """The problem and its gold. With options, the model answers by letter, so gold becomes the letter too."""
     asked, target = sample["input"], sample.get("target")
     messages = [{"content": asked}] if isinstance(asked, str) else [m for m in asked if m["role"] == "user"]
     problem = _content(messages[-1], "text", attached) if messages else ""

@@ -125,7 +125,7 @@ class Joiner:
         return next((self._manifest[n] for n in names if self._manifest and n in self._manifest), None)
 
     def _request(self, reply: Reply) -> Json:
-        """In the reply's own row, in the file beside it, or in any given file with its custom_id."""
+        """Finds a reply's request: in its own row, in the file beside it, or in any given file with its custom_id."""
         own: Json = reply.row.cells["request"]
         if own:
             return own
@@ -184,7 +184,7 @@ def _prompt(row: Row, request: Json, index: int) -> str | None:
 
 
 def _without_echo(generation: Generation, prompt: str) -> Generation:
-    """With nothing generated, the echoed text is what the user wanted scored, and it stays."""
+    """Cuts the echoed prompt off. With nothing generated, it is what the user wanted scored, and stays."""
     if not generation.text.startswith(prompt) or generation.text == prompt:
         return generation
     tokens, start, length = generation.tokens or (), 0, 0

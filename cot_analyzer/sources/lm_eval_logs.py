@@ -17,6 +17,7 @@ from cot_analyzer.tables.rows import Row
 log = logging.getLogger(__name__)
 
 UNKNOWN_MODEL = "unknown"
+# `samples_gsm8k_2025-01-31T12-00-00.123456.jsonl`
 _FILE_NAME = regex.compile(r"samples_(?<task>.+)_(?<date>\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl(?:\.gz)?")
 _QUESTIONS = ("problem", "question", "Problem", "Question")
 
@@ -66,7 +67,7 @@ class SampleLog:
 
 
 def _model_id(path: Path, date: str) -> str:
-    """From the results of the same run, or else from the folder, which the harness names `org__model`."""
+    """The LLM, from the results of the same run, or else from the folder, which the harness names `org__model`."""
     with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
         name = json.loads(path.with_name(f"results_{date}.json").read_bytes())["model_name"]
         if name:

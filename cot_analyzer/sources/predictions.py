@@ -33,7 +33,7 @@ def read(file: File, row: Row) -> list[Rollout]:
 
 
 def rollout_from_prediction(row: Row, path: Path | None, mapped: Mapping[str, Any] | None = None) -> Rollout:
-    """The family is in the file's name: `SET___FAMILY=WRITER___eval=MODEL.jsonl`. `mapped` cells overrule."""
+    """Reads one row. The file's name gives the family: `SET___FAMILY=WRITER___eval=MODEL.jsonl`. `mapped` overrules."""
     for name in ("id", "prediction"):
         if name not in row.cells:
             raise row.missing(name, "The organisers' prediction files have it in every row.")

@@ -61,7 +61,7 @@ def gemini(body: Json) -> Choices:
 
 
 def ollama(body: Json) -> Choices:
-    """Its chat has a `message`, and its generate a `response`."""
+    """Ollama's chat, which has a `message`, and its generate, which has a `response`."""
     if not isinstance(body.get("done"), bool) or not ("message" in body or "response" in body):
         return None
     if not body["done"]:
@@ -71,7 +71,7 @@ def ollama(body: Json) -> Choices:
 
 
 def llama_cpp(body: Json) -> Choices:
-    """Its own `/completion`. `truncated` says that the context ran out."""
+    """llama.cpp's own `/completion`. `truncated` says that the context ran out."""
     if "tokens_predicted" not in body or "content" not in body:
         return None
     if body.get("stop") is False:
@@ -81,7 +81,7 @@ def llama_cpp(body: Json) -> Choices:
 
 
 def sglang(body: Json) -> Choices:
-    """Its own `/generate`. A token is a list of its logprob, its id and its text."""
+    """SGLang's own `/generate`. A token is a list of its logprob, its id and its text."""
     if not isinstance(body.get("meta_info"), Mapping) or "text" not in body:
         return None
     meta = body["meta_info"]
@@ -114,13 +114,16 @@ PROVIDERS: tuple[Callable[[Json], Choices], ...] = (
 
 
 def choices_of(body: Json) -> Choices:
-    """Raises LookupError, TypeError, ValueError or AttributeError on a provider's reply that is not whole."""
+    """Any provider's choices, or None.
+
+    Raises LookupError, TypeError, ValueError or AttributeError on a broken reply.
+    """
     found = (provider(body) for provider in PROVIDERS)
     return next((choices for choices in found if choices is not None), None)
 
 
 def is_question(turn: Json) -> bool:
-    """Anthropic gives a tool's result in a user's turn."""
+    """Whether a turn is the user's own words. Anthropic gives a tool's result in a user's turn."""
     return turn.get("role", "user") == "user" and bool(message_text(turn.get("content") or turn.get("parts")))
 
 
@@ -144,7 +147,7 @@ def _call(name: str, arguments: Any) -> Json:
 
 
 def _plain_keys(value: Any) -> Any:
-    """Gemini's REST API writes `finishReason`, and its SDK `finish_reason`."""
+    """Spells keys one way: Gemini's REST API writes `finishReason`, and its SDK `finish_reason`."""
     if isinstance(value, Mapping):
         return {name.lower().replace("_", ""): _plain_keys(inner) for name, inner in value.items()}
     return [_plain_keys(inner) for inner in value] if isinstance(value, list) else value

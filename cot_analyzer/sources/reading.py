@@ -23,7 +23,7 @@ class Source(NamedTuple):
 
 
 def _is_call(row: Row) -> bool:
-    """Of all replies, only SGLang's has a `text`, as our record does."""
+    """Whether the row is an API's request or reply. Of those, only SGLang's has a `text`, as our record does."""
     return ("text" not in row.cells or "meta_info" in row.cells) and (is_reply(row) or is_request(row))
 
 
@@ -65,7 +65,7 @@ SOURCES = {
 
 
 def entries(item: Input, joiner: Joiner, bad: BadRows) -> Iterator[Entry]:
-    """Nothing for a file that was found in a folder and holds something else."""
+    """Reads one input. It gives nothing for a file that was found in a folder and holds something else."""
     file = File(item, joiner)
     source, rows = _source_and_rows(file)
     if source is None:
@@ -87,7 +87,7 @@ def would_be_read(item: Input) -> bool:
 
 
 def _source_and_rows(file: File) -> tuple[Source | None, Iterator[Row | UserError]]:
-    """A row that is malformed, or holds only an error, could be of any source, and is passed over."""
+    """Chooses the source. A row that is malformed, or holds only an error, could be of any, and is passed over."""
     item, chosen = file.item, file.item.table.format
     if chosen and chosen not in SOURCES:
         raise UserError(f"There is no format {chosen}. Choose from {', '.join(SOURCES)}.")
@@ -115,7 +115,7 @@ def _source_and_rows(file: File) -> tuple[Source | None, Iterator[Row | UserErro
 
 
 def _rows(file: File) -> Iterator[Row | UserError]:
-    """An Inspect log gives a row per sample."""
+    """The file's rows. An Inspect log gives one per sample."""
     item = file.item
     if item.path and ending(item.path) == inspect_logs.ENDING:
         yield from inspect_logs.archive_samples(item.path)

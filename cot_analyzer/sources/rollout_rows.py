@@ -78,7 +78,7 @@ def keeps_answer(row: Row, default: bool = True) -> bool:
 
 
 def gold_of(row: Row, *names: str) -> str | None:
-    """A NaN that is a number, not text, is a missing cell, unless the row is a variant with an answer of its own."""
+    """The row's gold. A NaN that is a number is a missing cell, unless the row is a variant with its own answer."""
     unsolvable = "no_solution" in perturbation_of(row) or not keeps_answer(row)
     is_nan = any(isinstance(cell, float) and np.isnan(cell) for cell in map(row.cells.get, names))
     gold = "NaN" if unsolvable and is_nan else row.word(*names)
@@ -123,7 +123,7 @@ def read_key(row: Row) -> CaseKey:
 
 
 def rollout_from_row(row: Row) -> Rollout:
-    """A row without a `sample` gets UNNUMBERED."""
+    """Reads our record. A row without a `sample` gets UNNUMBERED."""
     if "text" not in row.cells and not row.text("reasoning", "reasoning_content"):
         raise row.missing("text", "It holds what the model generated. Map yours with --column text=NAME.")
     key, perturbation = read_key(row), perturbation_of(row)
@@ -197,7 +197,7 @@ def check_logprobs(row: Row, *columns: Floats | None) -> None:
 
 
 def _listed(cell: object) -> bool:
-    """A bare number under these names is a count or a setting from another tool, not a list."""
+    """Whether the cell is a list with items. A bare number under these names is another tool's count or setting."""
     return isinstance(cell, list | tuple | pl.Series | np.ndarray) and len(cell) > 0
 
 
@@ -254,7 +254,7 @@ def _replays(row: Row) -> tuple[Replay, ...]:
 
 
 def rollout_frame(rollouts: Sequence[Rollout], floats: type[pl.DataType] = pl.Float64) -> pl.DataFrame:
-    """Engines compute logprobs in 32 bits, so storing theirs as Float32 loses nothing."""
+    """The rollouts as a table. Engines compute logprobs in 32 bits, so storing theirs as Float32 loses nothing."""
     keys = pl.DataFrame([rollout.key for rollout in rollouts], schema=KEY_SCHEMA, orient="row")
     columns = [pl.Series(name, [getattr(r, name) for r in rollouts], kind) for name, kind in _FIELDS.items()]
     sampled = [None if r.logprobs is None else pl.Series(r.logprobs, nan_to_null=True) for r in rollouts]
@@ -272,7 +272,7 @@ def rollout_frame(rollouts: Sequence[Rollout], floats: type[pl.DataType] = pl.Fl
 
 
 def _top_column(tops: Sequence[Floats | None]) -> pl.Series:
-    """Joined from one-row columns. Given a list of nested series, polars would take a hundred times as long."""
+    """The top logprobs, joined from one-row columns: from nested series, polars takes a hundred times as long."""
     nothing = pl.Series([None], dtype=pl.List(pl.List(pl.Float64)))
     cells = [nothing if top is None else _lists(top).implode() for top in tops]
     return pl.concat([nothing.clear(), *cells], rechunk=True).alias("top_logprobs")

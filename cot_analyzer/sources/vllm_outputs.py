@@ -78,7 +78,7 @@ def _cells(completion: Any) -> dict[str, Any]:
 
 
 def _positions(completion: Any) -> Iterator[tuple[str, float, tuple[list[float], int]]]:
-    """The flat form gives the same dictionaries as the usual one, in which each token appears once."""
+    """Per position: the token, its logprob, and the candidates with its rank. vLLM's flat form gives the same."""
     for token_id, candidates in zip(completion.token_ids, completion.logprobs, strict=True):
         chosen = candidates[token_id]
         yield chosen.decoded_token or "", chosen.logprob, ([c.logprob for c in candidates.values()], chosen.rank or 1)

@@ -69,5 +69,5 @@ class DiskCache:
 
 
 def _checksum(key: str, value: bytes) -> int:
-    """The key counts too, because a damaged index can lead to another key's sound row."""
+    """A checksum of the value and its key, because a damaged index can lead to another key's sound row."""
     return zlib.crc32(value, zlib.crc32(key.encode()))

@@ -40,7 +40,7 @@ def text_fingerprints(rollouts: Sequence[Rollout]) -> dict[str, str]:
 
 
 def fingerprints_of(rollouts: Sequence[Rollout]) -> frozenset[str]:
-    """Of both columns."""
+    """The rollouts' fingerprints of both kinds."""
     return frozenset(f"{provenance(rollouts)[FINGERPRINTS]} {text_fingerprints(rollouts)[TEXT_FINGERPRINTS]}".split())
 
 
@@ -63,7 +63,7 @@ def read_features(sources: Sources) -> list[FeatureRow]:
 
 
 def read_labels(sources: Sources) -> list[LabelRow]:
-    """Undecided cases are included, with `is_robust` None."""
+    """Reads tables of labels. Undecided cases are included, with `is_robust` None."""
     found: dict[CaseKey, LabelRow] = {}
     _read(sources, "labels", partial(_add_label, found))
     return list(found.values())
@@ -94,7 +94,7 @@ def _add_features(found: dict[CaseKey, FeatureRow], row: Row) -> None:
 
 
 def _counts(row: Row, values: dict[str, float]) -> AnswerCounts:
-    """A table without the column has them estimated from its features of agreement."""
+    """A row's counts of answers. Without the column, they are estimated from its features of agreement."""
     saved = row.nested(ANSWER_COUNTS)
     if saved is None:
         votes = {name: row.integer(name) or 0 for name in ("n_original_votes", "n_variant_votes")}

@@ -47,13 +47,13 @@ def load_embedder(name: str) -> Any:
 
 
 def embedder_identity(name: str) -> str:
-    """A local folder can be retrained in place, so its files' dates count."""
+    """A hash that names the embedder. A local folder can be retrained in place, so its files' dates count."""
     files = sorted(Path(name).rglob("*")) if Path(name).is_dir() else []
     return digest(name, [(file.name, file.stat().st_mtime_ns) for file in files])
 
 
 class CachedEmbedder:
-    """Loads the model only for a text that the cache lacks."""
+    """Embeds texts, and loads the model only for one that the cache lacks."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -75,7 +75,7 @@ class CachedEmbedder:
         return np.array([np.frombuffer(vectors[keys[text]], "<f4") for text in texts], dtype=np.float64)
 
     def _note_cut_texts(self, model: Any, texts: Sequence[str]) -> None:
-        """Steps are shortened before they get here, so only a problem can be too long."""
+        """Warns once of a text that is too long. Steps are shortened earlier, so only a problem can be."""
         limit = model.max_seq_length or 0
         long = (text for text in texts if limit and len(text) > limit and not self._has_noted)
         if any(len(model.tokenizer.tokenize(text, verbose=False)) > limit for text in long):

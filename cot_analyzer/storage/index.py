@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 class RolloutInfo(NamedTuple):
-    """`place` is the rollout's in the spool. `text` and `problem` are hashes, and `size` counts characters.
+    """A rollout in brief. `place` is in the spool, `text` and `problem` are hashes, and `size` counts characters.
 
     `folder` holds the file that it was read from.
     """
@@ -110,7 +110,7 @@ def without_repeats(infos: list[RolloutInfo], dropped: bool) -> list[RolloutInfo
 
 
 def report_blanks(infos: list[RolloutInfo]) -> None:
-    """What may be a missing value, and is not read as one."""
+    """Warns of what may be a missing value, and is not read as one."""
     empty = [info.key.problem_id for info in infos if not info.size]
     if empty:
         log.warning(
@@ -126,7 +126,7 @@ def report_blanks(infos: list[RolloutInfo]) -> None:
 
 
 def check_ids(cases: Mapping[CaseKey, list[RolloutInfo]], for_labels: bool) -> None:
-    """Two problems under one id would be judged as one. A label made so would go on to mislead a classifier."""
+    """Warns of two problems under one id, and refuses them for labels, which would mislead a classifier."""
     fix = (
         "Give each problem its own `problem_id` (for logs of several tasks: --column problem_id=task_id), "
         "or name the `perturbation` of its variants."

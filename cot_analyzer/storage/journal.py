@@ -17,7 +17,7 @@ _STORED = "<f4"
 
 
 class Journal:
-    """An entry's key is a hash of all that it depends on, so entries of other settings are never taken for it."""
+    """Logprobs by key. A key is a hash of all that they depend on, so other settings never meet them."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database

@@ -24,13 +24,13 @@ _UNREAD = ("gold", "role", "group", "seconds", "is_numbered")
 
 @cache
 def code_identity() -> str:
-    """Changes with any code that features come from, so that a correction never meets a stale result."""
+    """A hash of the code that features come from, so that a correction never meets a stale result."""
     files = sorted(file for pattern in _CODE for file in _PACKAGE.glob(pattern))
     return digest([file.read_text(encoding="utf-8") for file in files])
 
 
 class MeasurementCache:
-    """Cases are known by their content, whatever file they come from and in whatever order."""
+    """Features by case. Cases are known by their content, whatever file they come from and in whatever order."""
 
     def __init__(self, groups: Collection[str], embedder: str | None) -> None:
         tools = [embedder and embedder_identity(embedder), "grounding" in groups and version("spacy")]
@@ -44,14 +44,14 @@ class MeasurementCache:
         return self._cache.get(keys)
 
     def put(self, measurements: Mapping[str, Measurement]) -> dict[str, bytes]:
-        """Returns them packed, as `get` does."""
+        """Stores the measurements, and returns them packed, as `get` does."""
         packed = {key: zlib.compress(json.dumps(each).encode(), 1) for key, each in measurements.items()}
         self._cache.put(packed)
         return packed
 
 
 class Measurements(Mapping[CaseKey, Measurement]):
-    """They stay packed until asked for, since as dictionaries they take ten times the memory."""
+    """Measurements by case. They stay packed until asked for, since as dictionaries they take ten times the memory."""
 
     def __init__(self, packed: dict[CaseKey, bytes]) -> None:
         self._packed = packed

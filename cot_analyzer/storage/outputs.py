@@ -21,7 +21,9 @@ def check_outputs(
     tables: Sequence[Sources | None] = (),
     settings: Sequence[object] = (),
 ) -> None:
-    """Call it before any work. `tables` are the other inputs, and `settings` any classifiers and recipes.
+    """Refuses an output that is also an input or another output.
+
+    Call it before any work. `tables` are the other inputs, and `settings` any classifiers and recipes.
 
     A file in a folder of `rollouts` may be replaced if it would not be read, as an earlier result would not.
     """
@@ -44,7 +46,7 @@ def protect_inputs(out: Path, *sources: Sources | None) -> None:
 
 
 def reusable(sources: Given) -> Given:
-    """The check goes through the inputs, and would use up a generator of them."""
+    """Turns a generator of inputs into a list, since the check would use it up."""
     return list(sources) if isinstance(sources, Iterator) else sources  # type: ignore[return-value]
 
 
@@ -58,6 +60,6 @@ def _needs(item: Input, path: Path) -> bool:
 
 
 def _is_same(one: Path, other: Path) -> bool:
-    """Links count, and so does another case of letters where the file system ignores that."""
+    """Whether two paths are one file. Links count, and another case of letters where the file system ignores that."""
     one, other = one.expanduser(), other.expanduser()
     return one.samefile(other) if one.exists() and other.exists() else one.resolve() == other.resolve()

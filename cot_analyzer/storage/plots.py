@@ -24,7 +24,10 @@ MIN_CASES_PER_POINT = 20
 
 
 def save_figure(figure: Figure, path: Path, dpi: int = 130) -> None:
-    """Journals refuse Matplotlib's default Type 3 fonts. Without dates, a rerun gives the same bytes."""
+    """Saves a figure with TrueType fonts.
+
+    Journals refuse Matplotlib's default Type 3 fonts. Without dates, a rerun gives the same bytes.
+    """
     kind = path.suffix.lower().removeprefix(".")
     undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(kind)
     with rc_context({"pdf.fonttype": 42, "svg.hashsalt": "cot-analyzer"}), replacing(path) as draft:

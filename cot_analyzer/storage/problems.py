@@ -29,7 +29,7 @@ Problems = dict[tuple[str, str | None, str | None], Problem]
 
 
 def read_problems(sources: Sources, seed: int = 0) -> list[Problem]:
-    """Rows with a `perturbation` are the user's own variants of the row that shares their id."""
+    """Reads problems. Rows with a `perturbation` are the user's own variants of the row that shares their id."""
     problems: Problems = {}
     variants: list[tuple[Input, Row]] = []
     inputs, bad = expand(sources), BadRows()

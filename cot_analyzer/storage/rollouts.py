@@ -31,7 +31,7 @@ BATCH_CHARS = 2_000_000
 
 
 class Rollouts(Sequence[Rollout]):
-    """Each is read back when it is asked for. `infos` describe them without that."""
+    """Rollouts on disk, each read back when it is asked for. `infos` describe them without that."""
 
     def __init__(self, spool: Spool, infos: list[RolloutInfo]) -> None:
         self._spool, self.infos = spool, infos
@@ -51,7 +51,7 @@ class Rollouts(Sequence[Rollout]):
         return rollout if rollout.sample == info.sample else replace(rollout, sample=info.sample, is_numbered=False)
 
     def batches(self) -> Iterator["Rollouts"]:
-        """In order, each small enough to hold as a table."""
+        """The rollouts in order, in batches that are small enough to hold as a table."""
         start = size = 0
         for end, info in enumerate(self.infos, 1):
             size += info.size
@@ -64,7 +64,7 @@ class Rollouts(Sequence[Rollout]):
 
 
 class Cases(Mapping[CaseKey, list[Rollout]]):
-    """In order of first appearance. A case is read back each time that it is asked for.
+    """Rollouts by case, in order of first appearance. A case is read back each time that it is asked for.
 
     `confirming` describes the rollouts that test a witness, which are kept apart from the probes.
     """
@@ -91,7 +91,7 @@ class Cases(Mapping[CaseKey, list[Rollout]]):
 
 @contextmanager
 def open_rollouts(sources: Sources, manifest: Source | None = None) -> Iterator[Rollouts]:
-    """In input order. Failed requests, repeats and files without rollouts are reported."""
+    """The rollouts in input order. Failed requests, repeats and files without rollouts are reported."""
     with open_spool() as spool:
         infos = _index(sources, manifest, spool, role=None)
         without_repeats(infos, dropped=False)

@@ -12,13 +12,13 @@ IN_MEMORY_BYTES = 16 * 2**20
 
 
 class Spool:
-    """The file has no name and only this process writes it, so its pickles are safe and a kill leaves nothing."""
+    """Pickles in a nameless file. Only this process writes it, so they are safe, and a kill leaves nothing."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self._end = file, 0
 
     def put(self, item: object) -> int:
-        """Returns the place from which `get` reads it back."""
+        """Stores an item, and returns the place from which `get` reads it back."""
         place = self._end
         try:
             self._file.seek(place)

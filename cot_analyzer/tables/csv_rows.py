@@ -31,7 +31,7 @@ _DECIMAL_COMMA = regex.compile(r"-?(?:\d+,\d+|\d{1,3}(?:\.\d{3})+,\d+|\d{1,3}(?:
 
 
 def csv_rows(path: Path, known: Collection[str]) -> Iterator[Row | UserError]:
-    """`known` are column names by which to find the header, and its delimiter."""
+    """Reads a CSV file. `known` are column names by which to find the header, and its delimiter."""
     with open_text(path, errors="surrogateescape", newline="") as text:
         lines = bounded_lines(path, text)
         head = list(islice(lines, HEADER_SEARCH_LINES))
@@ -105,7 +105,7 @@ def _row(where: str, names: list[str], cells: list[str], delimiter: str, with_co
 
 
 def _with_decimal_points(row: Row, columns: set[str]) -> Row | UserError:
-    """Spreadsheets that separate cells by semicolons write 12.5 as 12,5. Other numbers are mended when read."""
+    """Mends 12,5 to 12.5 in these columns, as spreadsheets with semicolons write it. Others are mended when read."""
     for name in row.cells.keys() & columns:
         cell = row.cells[name].strip()
         if _THOUSANDS_OR_DECIMAL.fullmatch(cell):

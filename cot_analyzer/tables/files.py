@@ -21,7 +21,7 @@ PathLike = str | os.PathLike[str]
 
 
 class ArrowTable(Protocol):
-    """Such as one of pyarrow or pandas."""
+    """A table that exports itself as Arrow, such as one of pyarrow or pandas."""
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
 
@@ -56,7 +56,7 @@ class Table:
 
 
 class Input(NamedTuple):
-    """`named` is false for a file found through a folder or glob, which may be skipped."""
+    """One file or frame to read. `named` is false for a file found through a folder or glob, which may be skipped."""
 
     source: Path | pl.DataFrame | Records
     named: bool
@@ -76,7 +76,7 @@ class Input(NamedTuple):
 
     @property
     def short_name(self) -> str:
-        """Enough to tell files apart in a saved model, without the user's whole path."""
+        """The path's last two parts, which tell files apart in a saved model without showing the user's folders."""
         return "/".join(self.source.resolve().parts[-2:]) if isinstance(self.source, Path) else "data frame"
 
 
@@ -155,7 +155,7 @@ def _describes_a_data_set(file: Path) -> bool:
 
 
 def ending(path: Path) -> str:
-    """In lower case, and before that of any compression."""
+    """A file's ending in lower case, before that of any compression."""
     name = Path(path.name.lower())
     return Path(name.stem).suffix if name.suffix in COMPRESSED else name.suffix
 

@@ -47,7 +47,7 @@ def scan_rows(source: Path | pl.DataFrame | Records, known: Collection[str]) -> 
 
 
 def _file_rows(path: Path, known: Collection[str]) -> Iterator[Row | UserError]:
-    """A pipe has no ending, so the first bytes tell the format where they can."""
+    """Reads a file of any format. A pipe has no ending, so the first bytes tell the format where they can."""
     try:
         check_packed_size(path)
         with open_bytes(path) as stream:

@@ -41,7 +41,7 @@ def frame_rows(frame: pl.DataFrame, name: str, first: int = 1) -> Iterator[Row]:
 
 
 def parquet_rows(path: Path) -> Iterator[Row]:
-    """A partitioned table keeps some columns only in its folders' names, as in `model_id=a/part-0.parquet`."""
+    """Reads Parquet. A partitioned table has some columns only in folders' names, as in `model_id=a/part-0.parquet`."""
     folders = [name.partition("=") for name in takewhile(lambda name: "=" in name, path.absolute().parts[-2::-1])]
     shared = {column_name(n): None if cell == "__HIVE_DEFAULT_PARTITION__" else unquote(cell) for n, _, cell in folders}
     with _seekable(path) as stream:
@@ -49,7 +49,7 @@ def parquet_rows(path: Path) -> Iterator[Row]:
 
 
 def arrow_rows(path: Path) -> Iterator[Row]:
-    """From a Feather file, or from a stream such as those of a saved Hugging Face data set."""
+    """Reads a Feather file, or a stream such as those of a saved Hugging Face data set."""
     with _seekable(path) as stream:
         if stream.peek(6).startswith(b"ARROW1"):
             file = pa.ipc.open_file(stream)
@@ -60,7 +60,7 @@ def arrow_rows(path: Path) -> Iterator[Row]:
 
 
 def _parquet_frames(path: Path, stream: Any) -> Iterator[pl.DataFrame]:
-    """pyarrow reads page by page, where polars would hold a row group, which is often the whole file."""
+    """The file in batches. pyarrow reads page by page, where polars holds a row group, often the whole file."""
     try:
         file = pq.ParquetFile(stream, buffer_size=CHUNK_BYTES, pre_buffer=False, page_checksum_verification=True)
         column_names(file.schema_arrow.names, str(path))
@@ -73,7 +73,7 @@ def _parquet_frames(path: Path, stream: Any) -> Iterator[pl.DataFrame]:
 
 
 def _checked(batch: Any) -> pl.DataFrame:
-    """Damage raises here, where polars would panic."""
+    """The batch as a frame. Damage raises here, where polars would panic."""
     str(batch.schema)
     batch.validate(full=True)
     return pl.DataFrame(batch)

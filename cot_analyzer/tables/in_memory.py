@@ -31,7 +31,7 @@ class Records:
 
 
 def as_table(given: Any) -> pl.DataFrame | Records | None:
-    """None for what is not a data frame of some library."""
+    """A data frame of any library as one that we read; None for anything else."""
     if isinstance(given, pl.DataFrame | Records):
         return given
     if isinstance(given, pl.LazyFrame):
@@ -45,7 +45,7 @@ def as_table(given: Any) -> pl.DataFrame | Records | None:
 
 
 def _plain(cell: Any) -> Any:
-    """With Python's lists and numbers in place of numpy's."""
+    """The cell with Python's lists and numbers in place of numpy's."""
     if isinstance(cell, np.ndarray | np.generic):
         return _plain(cell.tolist())
     if isinstance(cell, Mapping):

@@ -25,7 +25,7 @@ class _Invalid(UserError):
 
 
 def json_rows(path: Path, text: TextIO, known: Collection[str]) -> Iterator[Row | UserError]:
-    """After an object that is not valid, reading goes on at the next line that opens one. Within an array it ends."""
+    """Reads JSON. After an invalid object it goes on at the next line that opens one, unless it is within an array."""
     cursor, ids = _Cursor(path, text), headers_for(known, *ID_COLUMNS)
     while first := cursor.skip_to(_NOT_SPACE):
         where = cursor.where
@@ -66,7 +66,10 @@ def _row(where: str, value: Any, written: str, ids: set[str]) -> Row | UserError
 
 
 class _Cursor:
-    """Reads ahead only as far as the current value needs, so a file of any length takes little memory."""
+    """A place in the text.
+
+    It reads ahead only as far as the current value needs, so a long file takes little memory.
+    """
 
     def __init__(self, path: Path, rest: TextIO) -> None:
         self._path, self._rest = path, rest
@@ -77,7 +80,7 @@ class _Cursor:
         return f"{self._path}, line {self._line}"
 
     def value(self) -> tuple[Any, str]:
-        """The next one, and its text."""
+        """The next value, and its text."""
         while True:
             try:
                 value, end = _DECODER.raw_decode(self._text, self._at)
@@ -96,7 +99,7 @@ class _Cursor:
                 return value, self.advance(end - self._at)
 
     def skip_to(self, pattern: regex.Pattern[str]) -> str:
-        """Returns the character that it stops before, or nothing at the end."""
+        """Moves to the next match, and returns its character, or nothing at the end."""
         while not (found := pattern.search(self._text, self._at)):
             self.advance(max(len(self._text) - self._at - 1, 0))
             if not self._read_on():
@@ -114,7 +117,7 @@ class _Cursor:
         return _Invalid(f"{self.where}: not valid JSON ({cause}). Mend or remove it.")
 
     def _read_on(self) -> bool:
-        """Growing by a factor keeps the repeated parsing of one long value linear."""
+        """Reads more text. Growing by a factor keeps the repeated parsing of one long value linear."""
         held = len(self._text) - self._at
         check_record(self.where, held)
         more = self._rest.read(max(min(3 * held, scaled(MAX_RECORD_BYTES) + 1 - held), CHUNK_BYTES))

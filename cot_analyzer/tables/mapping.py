@@ -43,7 +43,7 @@ class ColumnMap:
         return {ours: cell for ours, cell in found.items() if cell is not _ABSENT} | self._values
 
     def apply(self, row: Row) -> Row:
-        """A column that merely has our name never stands in for the mapped one."""
+        """The row with our names. A column that merely has our name never stands in for the mapped one."""
         return Row(row.where, {n: cell for n, cell in row.cells.items() if n not in self._paths} | self.cells(row))
 
     def check_met(self) -> None:

@@ -41,7 +41,7 @@ def known_names(cells: Sequence[object], known: Collection[str]) -> int:
 
 
 def header_index(rows: Sequence[Sequence[object]], known: Collection[str]) -> int | None:
-    """Below any title: the first row with a `known` name, or else with any text."""
+    """The header's place below any title: the first row with a `known` name, or else with any text."""
     for needed in (1, 0):
         for index, cells in enumerate(rows):
             if known_names(cells, known) >= needed and any(str(cell).strip() for cell in cells):
@@ -59,7 +59,7 @@ def column_names(headers: list[str], where: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Row:
-    """`where` names the file and the line. Each reader takes the column's names in order of preference."""
+    """A table's row. `where` names the file and the line. A method takes column names in order of preference."""
 
     where: str
     cells: dict[str, Any]

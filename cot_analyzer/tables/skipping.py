@@ -22,7 +22,7 @@ class BadRows:
 
     @contextmanager
     def guard(self, item: Input) -> Iterator[None]:
-        """Around the handling of one row of `item`."""
+        """Notes an error in the handling of one row, if `item` skips bad rows, and otherwise lets it through."""
         try:
             yield
         except UserError as error:

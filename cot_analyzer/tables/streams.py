@@ -29,20 +29,20 @@ XOPEN_ZLIB_ERROR: type[Exception] = getattr(xopen.isal_zlib, "error", OSError)
 
 @contextmanager
 def open_bytes(path: Path, packed: io.BufferedReader | None = None) -> Iterator[Any]:
-    """xopen gets a file without a name, so it goes by the content: a download may be unpacked and still be `.gz`."""
+    """Unpacks by content, as xopen does for a file without a name: a download may be unpacked and still be `.gz`."""
     with path.open("rb") as file, open((packed or file).fileno(), "rb", closefd=False) as nameless:
         yield xopen.xopen(nameless, "rb", threads=0)
 
 
 @contextmanager
 def open_text(path: Path, errors: str = "strict", newline: str | None = None) -> Iterator[TextIO]:
-    """UTF-8, UTF-16 or UTF-32."""
+    """Opens UTF-8, UTF-16 or UTF-32."""
     with open_bytes(path) as stream:
         yield io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)), errors, newline)
 
 
 def check_packed_size(path: Path) -> None:
-    """A compressed file states no size that can be trusted, so it is unpacked once into nothing."""
+    """Refuses a file that unpacks too far. It states no size that can be trusted, so it is unpacked into nothing."""
     with path.open("rb") as packed, open_bytes(path, packed) as stream:
         unpacked = 0
         while not is_plain(stream) and (chunk := stream.read(CHUNK_BYTES)):
@@ -64,7 +64,7 @@ def bounded_lines(path: Path, text: TextIO) -> Iterator[str]:
 
 
 def encoding_error(where: str, text: str) -> UserError | None:
-    """For text that was decoded with `surrogateescape`."""
+    """An error for the first byte that `surrogateescape` could not decode, if there is one."""
     try:
         text.isascii() or text.encode()
     except UnicodeEncodeError as error:

@@ -12,7 +12,7 @@ from cot_analyzer.tables.rows import HEADER_SEARCH_LINES, Row, column_names, hea
 
 
 def workbook_rows(path: Path, known: Collection[str]) -> Iterator[Row]:
-    """Of each sheet whose header has as many `known` names as any. The others hold notes or results."""
+    """Reads each sheet whose header has as many `known` names as any. The others hold notes or results."""
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:

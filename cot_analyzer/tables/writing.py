@@ -26,7 +26,7 @@ _FLOAT_LISTS = [k for f in (pl.Float32, pl.Float64) for k in (pl.List(f), pl.Lis
 
 
 def check_output(path: Path, endings: Sequence[str] = WRITABLE) -> None:
-    """Fails before the work is done, not after. Only tables can be gzipped."""
+    """Refuses a path with another ending, before the work is done. Only tables can be gzipped."""
     kind = ending(path) if path.suffix.lower() == ".gz" and ending(path) in WRITABLE else path.suffix.lower()
     if kind not in endings or path.is_dir():
         raise UserError(f"Cannot write to {path}. Give a file that ends in {', '.join(endings)}.")

@@ -49,14 +49,17 @@ _LINE = regex.compile(
     rf"\s{{0,20}}+(?:(?<=\n *)(?:[-*•]|(?<step>\d\d?[.)])(?= [\p{{L}}*])) )?"
     rf"(?<phrase>\\\[[\s\S]{{0,400}}?\\\]|\$\$[\s\S]{{0,400}}?\$\$|.{{0,{MAX_DIGITS}}})"
 )
+# The stop in `is 8. Next`, but not that of a time or a factorial.
 _SENTENCE_END = regex.compile(r"(?:(?<![ap]\.m|approx)\.|(?<=\p{L})!)[*_]{0,2}(?=\s)|[。।\n]")
 _MUSING = regex.compile(r"(?i)\b(?:wait|hmm+|maybe|perhaps|let me|let's (?:check|verify|double)|okay,)")
+# What follows "the answer is" and gives none: `not 8`, `at least 3`.
 _DENIAL = regex.compile(r"\W{0,3}(?:not|n't|less|more|greater|smaller|between|either|at (?:least|most))\b|\**<")
 _VERBAL = regex.compile(
     r"(?i)yes|no|true|false|none|even|odd|undefined|infinitely many|north|south|east|west|\p{L}+day"
 )
 # "Nadia" or "north-east", alone on its line
 _BARE_WORDS = regex.compile(r"[*$ ]*+(?:\\text\{)?\p{L}++(?:[ '-]\p{L}++){0,2}\}?[*$. ]*+")
+# Words that lead up to an answer and are none: `see below`.
 _NO_ANSWER = regex.compile(r"(?i)\b(?:here|see|below|above|follows?|solution|explanation|correct|step|the|is|it)\b")
 # "Option C is the right one", "So it must be (B)"
 _NAMED_OPTION = regex.compile(
@@ -64,6 +67,7 @@ _NAMED_OPTION = regex.compile(
     r"|\b([A-J]) is (?:the )?(?:correct|right)\b|选[\s*(（]*+([A-J])"
 )
 _REJECTS = regex.compile(r"(?i)\bnot\b|n't|incorrect|wrong|false|invalid|fail|eliminat|rule[sd]? out|exclud|discard")
+# How a conclusion opens: `Therefore`, `**Donc`, `所以`.
 _CONCLUDING = regex.compile(
     r"(?i)\W*+(?:(?:therefore|thus|hence|so|in total|finally"
     r"|also|daher|somit|donc|ainsi|par conséquent|por lo tanto|así"
@@ -71,8 +75,11 @@ _CONCLUDING = regex.compile(
     r"|所以|因此|したがって|よって|つまり|ดังนั้น|สุดท้าย|সুতরাং|তাই|కాబట్టి)"
 )
 _UNDER_WAY = regex.compile(r"(?i)\b(?:first|next|step|need|not)\b")
+# `I hope this helps!`
 _COURTESY = regex.compile(r"(?i)\b(?:hope|hoffe|espère|espero|надеюсь|let me know|feel free)\b\D*+$")
+# `42!`
 _EXCLAIMED = regex.compile(r"^([\d,*]++)!$")
+# `## Step 3: `
 _STEP_NUMBER = regex.compile(r"^\W*+(?i:step) \d++[:.]\W*? ")
 _COLOUR = regex.compile(r"\x1b\[[\d;]{0,20}m")  # of text copied from a terminal
 _DIGIT = regex.compile(r"\d")

@@ -28,6 +28,7 @@ BOX = regex.compile(
 )
 _BOXES = Hinted(BOX, {"oxed": 2, "fbox": 1, "bbox": 1, "framebox": 1, "<|begin_of_box": 0, "<answer": 0, 'answer"': 7})
 _NAME = regex.compile(r"\b([a-z]) ?= ?$")  # the x before the box of x = \boxed{2}
+# A brace, or an escaped character such as `\{`, which is none.
 _BRACE = regex.compile(r"\\.|[{}]")
 
 
@@ -65,7 +66,7 @@ def last_box(text: str, start: int, end: int) -> Answer | None:
 
 
 def _boxes(text: str, start: int, end: int) -> Iterator[tuple[Answer, int]]:
-    """Each with the place where its box opens."""
+    """The boxes, each with the place where it opens."""
     for box in last_matches(_BOXES, text, start, end):
         if box["brace"]:
             inner = box.end(), _closing_brace(text, box.end(), min(end, box.end() + 4 * MAX_DIGITS))

@@ -22,7 +22,9 @@ MAX_NUMBER_CHARS = 24
 MAX_STEP_NUMBERS = 12
 MIN_WORDS = 4
 NEW_WORD_SHARE = 0.6
+# A word, a number, or a sign of a script without spaces: `apples`, `12`, `三`.
 _TERM = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|\p{Thai}{1,3}|\p{L}++|\d++")
+# `2. `, `**Step 3`
 _LIST_NUMBER = regex.compile(r"^[\s#*]*+(?:\d{1,2}[.)]\s|step \d{1,2})", regex.IGNORECASE)
 # line 97, Case 2, In[3], x_12, a12: these name something, and are no values
 _LABEL = regex.compile(
@@ -38,7 +40,7 @@ ON_ROUTE = 0.1
 
 
 class Departure(NamedTuple):
-    """`rejoins` is true for a trace that still ends with the original's answer."""
+    """Where a trace leaves the original's reasoning. `rejoins` is true if it still ends with the original's answer."""
 
     step: int
     why: str
@@ -81,7 +83,7 @@ class Route:
         self._results = {value for path in paths for step in path.trace.steps for value in step.values}
 
     def departure(self, path: Path, agrees: bool) -> Departure | None:
-        """None for a trace that keeps to the route, or whose departure cannot be placed."""
+        """Where a trace leaves the route; None if it keeps to it, or if that cannot be placed."""
         trace = path.trace
         if not trace.steps:
             return None
@@ -167,7 +169,7 @@ class Route:
         return None
 
     def _new_words(self, path: Path) -> Departure | None:
-        """For reasoning without arithmetic."""
+        """Places a departure by its words, for reasoning without arithmetic."""
         if self._results:
             return None
         asked = words_of(path.trace.rollout.problem or "")
@@ -179,7 +181,10 @@ class Route:
 
 
 def _values_in(text: str, section: str) -> set[str]:
-    """In a program and in what it prints, a comma parts two numbers. An error's numbers are no results."""
+    """The numbers in a step.
+
+    In a program and in what it prints, a comma parts two numbers. An error's numbers are no results.
+    """
     if section == "tool result" and _TRACEBACK.search(text):
         return set()
     parted = _ARGUMENTS.sub(lambda match: match[0].replace(",", " "), _LABEL.sub(" ", text))

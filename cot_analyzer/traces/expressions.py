@@ -30,7 +30,10 @@ _OPENS_FACTOR = ("(", "{", "\\frac", "\\sqrt", "\\binom", "\\pi", "\\lfloor", "\
 
 
 class Node(NamedTuple):
-    """`kind` is `number`, `variable`, `pi`, an operator or a function. `text` is that of a number or a variable."""
+    """A part of an expression.
+
+    `kind` is `number`, `variable`, `pi`, an operator or a function. `text` is that of a number or a variable.
+    """
 
     kind: str
     parts: tuple["Node", ...] = ()
@@ -47,7 +50,7 @@ _ONE, _TWO, _TEN = (Node("number", text=text) for text in ("1", "2", "10"))
 
 
 def parse(expression: str) -> Node | None:
-    """None if it is no expression, or too long to be an answer."""
+    """The expression's tree; None if it is no expression, or too long to be an answer."""
     if len(expression) > MAX_DIGITS:
         return None
     tokens = [_Token(match.lastgroup, match["function"] or match[0]) for match in _TOKEN.finditer(expression)]
@@ -93,7 +96,7 @@ class _Parser:
                 return tree
 
     def _factor_follows(self) -> bool:
-        """As in 2x, 3(4+5) and 2!3!. Two numbers side by side are no product."""
+        """Whether a product is implied, as in 2x, 3(4+5) and 2!3!. Two numbers side by side are none."""
         if self.next.kind == "number":
             return self._last.text in ("!", "!!", ")", "}")
         is_bar = self.next.text == "|" and not self._open_bars
@@ -142,7 +145,7 @@ class _Parser:
         return inner
 
     def _function(self, name: str) -> Node:
-        """As in \\sin(x), \\sin^2 x, \\cos 2x and \\log_2 8. A bare \\log is to base 10."""
+        r"""Parses a function, as in \sin(x), \sin^2 x, \cos 2x and \log_2 8. A bare \log is to base 10."""
         base, exponent = _TEN, None
         if name == "log" and self.next.text == "_":
             self._take()

@@ -57,7 +57,7 @@ def is_correct(answer: Answer | None, gold: str, symbolic: SymbolicComparer | No
 
 
 def _final_part(gold: str) -> str:
-    """Gold may be a whole solution, which ends in `####` for GSM8K and in a box for MATH."""
+    """The answer in a gold, which may be a whole solution that ends in `####` (GSM8K) or in a box (MATH)."""
     gold = gold.rpartition("####")[2]
     is_solution = WORDS.search(gold, 0, max(gold.find("\\boxed"), 0))
     box = read_value(gold, gold.rfind("\\boxed")) if is_solution else None
@@ -65,7 +65,7 @@ def _final_part(gold: str) -> str:
 
 
 def _names_another_side(written: str, gold: str) -> bool:
-    """`y = 0` does not meet the gold `x = 0`, though both have the value 0."""
+    """Whether the answer is for another variable: `y = 0` does not meet the gold `x = 0`."""
     sides = [_LEFT_SIDE.fullmatch(text) for text in (written, gold)]
     left = [side[1] for side in sides if side]
     if len(left) < 2 or meaning(left[0].replace(" ", "")) == meaning(left[1].replace(" ", "")):

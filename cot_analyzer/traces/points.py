@@ -40,7 +40,10 @@ _OF_FLOATS: dict[str, Callable[[float], float]] = {
 
 
 class _Value(NamedTuple):
-    """`residue` is known for a rational, and `exact` for one that is small enough too."""
+    """An expression's value at one point.
+
+    `residue` is known for a rational, and `exact` for one that is small enough too.
+    """
 
     rough: Decimal
     residue: int | None = None
@@ -48,7 +51,7 @@ class _Value(NamedTuple):
 
 
 def fingerprint(tree: Node) -> str | None:
-    """Equal for equal expressions. None if it has no value at any point."""
+    """A text that is equal for equal expressions. None if it has no value at any point."""
     values = [_value_at(tree, place) for place in range(len(_RANGES))]
     if not any(values):
         return None

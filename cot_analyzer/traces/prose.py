@@ -38,7 +38,9 @@ _ATOM = (
     rf"|{_GROUP}|\((?:[^()\p{{L}}=]|\b[a-z]\b){{1,60}}+\))"
 )
 _LINK = r"(?:[\^/:]-?| ?(?:[+*·×±]|\\cdot|\\times) ?| [-−] |[-−](?!\d++ \p{L})| (?=\\))"  # not the dash of "2-3 days"
+# A number or a formula without delimiters: `12`, `-3/4`, `2^10`.
 _BARE_FORMULA = regex.compile(rf"(?<![\w.,]|\d )[-−±]?{_ATOM}(?:{_LINK}?{_ATOM}){{0,40}}+")
+# What makes it more than a number: `2^10`, `5 - 3`, `2:3`.
 _OPERATOR = regex.compile(r"[\^*·×+±√\\]|sqrt|[\w)}] ?[-−]|\d:\d|^\(.*,")
 # three letters that are no command or function, or any of another script
 WORDS = regex.compile(r"(?<![\\\p{L}])(?!and|sin|cos|tan|log)\p{L}{3}|[^\P{L}\p{Latin}\p{Greek}]")
@@ -121,7 +123,7 @@ class _Mention(NamedTuple):
 
 
 def main_clause(sentence: str) -> str:
-    """Without what follows the value, as in "12 when x = 3". An aside in brackets becomes spaces."""
+    """The sentence without what follows the value, as in "12 when x = 3". An aside in brackets becomes spaces."""
     spans = find_spans(sentence)
     for aside in _ASIDE.finditer(mask(sentence, spans)):
         sentence = sentence[: aside.start()] + " " * len(aside[0]) + sentence[aside.end() :]
@@ -181,7 +183,7 @@ def _mentions(sentence: str, spans: list[Span]) -> list[_Mention]:
 
 
 def _solutions(sentence: str, mentions: list[_Mention]) -> _Mention | None:
-    """Several that end the sentence as one answer: "the roots are 4 and 9", "x = 2 or x = 5"."""
+    """The values that end the sentence as one answer: "the roots are 4 and 9", "x = 2 or x = 5"."""
     if len(mentions) < 2 or not _CLOSES_LIST.fullmatch(sentence, mentions[-1].end):
         return None
     run = [mentions[-1]]
@@ -203,7 +205,7 @@ def _solutions(sentence: str, mentions: list[_Mention]) -> _Mention | None:
 def _choose(
     sentence: str, spans: list[Span], mentions: list[_Mention], leads: bool, around: Surroundings
 ) -> _Mention | None:
-    """The first rule that applies decides."""
+    """Picks the mention that is the sentence's value. The first rule that applies decides."""
     bold = _BOLD.search(sentence)
     copula = None if leads else _COPULA.search(mask(sentence, spans))
     # The result of the last equation, the value in bold, or the one after "is".

@@ -10,6 +10,7 @@ from cot_analyzer.choices import options_in
 from cot_analyzer.traces.sameness import Meaning, meaning
 from cot_analyzer.traces.values import canonical
 
+# `What time`, `at 3 pm`, `9:05`
 _ASKS_FOR_TIME = regex.compile(
     r"(?i)\b(?:what time|when (?:does|did|do|will|is|was)|time of day|o'clock|clock|[ap]\.m|\d ?[ap]m|noon|midnight"
     r"|uhr|quelle heure|qué hora)\b|几点|何時|\b\d\d?:0\d"
@@ -18,13 +19,13 @@ _ASKS_FOR_RATIO = regex.compile(r"(?i)\b(?:ratio|odds|proportion)\b")
 
 
 class Question(NamedTuple):
-    """`options` has the meaning of each option, by its letter."""
+    """What a problem says about its answers. `options` has the meaning of each option, by its letter."""
 
     options: Mapping[str, Meaning]
     asks_for_time: bool = False
 
     def meaning(self, answer: str) -> Meaning:
-        """Of a canonical answer. The letter of an option means that option's content."""
+        """The meaning of a canonical answer. The letter of an option means that option's content."""
         return self.options.get(answer.upper()) or meaning(answer, self.asks_for_time)
 
     def key_beside(self, answer: str, original: "Question") -> str:

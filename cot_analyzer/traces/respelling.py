@@ -9,7 +9,7 @@ from cot_analyzer.numerals import ascii_digits, chinese_as_digits
 
 
 class Rule(NamedTuple):
-    """This rule alone turns `example` into `result`."""
+    """One respelling. It alone turns `example` into `result`."""
 
     example: str
     result: str

@@ -23,8 +23,10 @@ _LETTERS = regex.compile(r"\p{L}{3}[\p{L} ]*+|\p{Lu}{2}|(?i:no)")  # east, CABD,
 # xyz, abc, mgh and nRT are products, but cab, hht and CAB are sequences of letters
 _PRODUCT = regex.compile(r"(?![ht]{3})[b-df-hj-np-tv-z]{3}|a?b?c?d?|[a-z][A-Z]{2}|[A-Z]{2}[a-z]")
 _APPLIED = regex.compile(r"(?<![a-z\\])[fg]'*+\(")  # f(2)
+# Letters that are prose and no product: `four`, `no way`.
 _WORD = regex.compile(r"(?<![\\\p{L}])\p{Ll}{4}|\p{L}{2} \p{L}{2}")
 _FUNCTION = regex.compile(r"\L<names>", names=FUNCTIONS)
+# One piece of an answer: `\cup`, `<=`, `or`, or else one character.
 _PIECE = regex.compile(r"\\[{}]|\\(?:cup|[lg]e|neq?|in)(?![a-z])|[<>]=|\\[a-zA-Z]++|(?<![a-z])(?:and|or)(?![a-z])|.")
 _OPENERS, _CLOSERS = ("(", "[", "{", "\\{"), (")", "]", "}", "\\}")
 _BELOW, _ABOVE = "-\\infty", "\\infty"
@@ -36,7 +38,10 @@ _NAME = regex.compile(rf"{_VARIABLE.pattern}'*+(?:\(\p{{L}}\))?")  # y, f(x), f'
 
 
 class Meaning(NamedTuple):
-    """`key` is equal for answers that are the same. For the kinds `value` and `text`, it differs for all others."""
+    """What an answer stands for.
+
+    `key` is equal for answers that are the same. For the kinds `value` and `text`, it differs for all others.
+    """
 
     kind: Kind
     key: str
@@ -44,7 +49,7 @@ class Meaning(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def meaning(answer: str, is_time: bool = False) -> Meaning:
-    """Of a canonical answer. With `is_time`, `2:30` is a time of day, and otherwise a ratio."""
+    """The meaning of a canonical answer. With `is_time`, `2:30` is a time of day, and otherwise a ratio."""
     if _NUMBER.fullmatch(answer) and len(answer) <= MAX_DIGITS:
         return Meaning("value", rational_print(Fraction(answer)))
     time = _TIME.fullmatch(answer)
@@ -54,7 +59,7 @@ def meaning(answer: str, is_time: bool = False) -> Meaning:
 
 
 def answer_key(answer: str) -> str:
-    """Equal for canonical answers that are the same, where nothing is known of the problem."""
+    """A key that is equal for canonical answers that are the same, where nothing is known of the problem."""
     return meaning(answer).key
 
 
@@ -69,7 +74,7 @@ def _meaning(text: str, depth: int) -> Meaning:
 
 
 def _key(text: str, depth: int) -> str:
-    """Of a part of an answer, which may have a unit or a name of its own."""
+    """The key of a part of an answer, which may have a unit or a name of its own."""
     return _meaning(canonical(text) or text, depth).key
 
 
@@ -184,7 +189,7 @@ def _expression(text: str, _: int) -> Meaning | None:
 
 
 def _time_key(time: regex.Match[str]) -> str:
-    """On the clock of 24 hours. A time without am or pm stays as it is."""
+    """A time on the clock of 24 hours. One without am or pm stays as it is."""
     hour = int(time["hour"])
     if time["half"]:
         hour = hour % 12 + 12 * (time["half"].lower() == "p")

@@ -24,6 +24,7 @@ _TAGS: dict[str, Kind] = {
     "```output": "tool result",
 }
 MARKERS = (*_TAGS, *(pair.closes for pair in _CALLS + _RESULTS))
+# Where a section opens or closes: `<think>`, `<|channel|>final<|message|>`.
 _MARKER = regex.compile(
     rf"(?=<\|){_HARMONY_HEADER}|(?<tag>\L<tags>)|(?<resume>\L<closers>)",
     tags=list(_TAGS),
@@ -32,18 +33,23 @@ _MARKER = regex.compile(
 # Most texts have none of these, which is much quicker to find out than that they have no marker.
 _MARKER_STARTS = {"<", *(tag[:2] for tag in MARKERS if tag[0] != "<")}
 _THINKING_ENDS = (*(dialect.thinking.closes for dialect in TAGGED), "assistantfinal", "<|end|>", "<|start|>")
+# gpt-oss's headers without their special tokens: `assistantfinal`, `python to=assistantanalysis`.
 _STRIPPED_MARKER = regex.compile(
     r"^\s{0,9}(?:assistant)?analysis|assistantfinal|assistant(?:analysis|commentary)(?<call> to=[\w.]{1,60}"
     r"(?: ?code| ?json)?)?|(?<result>(?:python|functions\.\w{1,60}) to=assistant(?:analysis|commentary))"
 )
 _STRIPPED_START = regex.compile(r"\s{0,9}(?:assistant)?analysis(?=[\p{L}\d\\$])")
+# What ends a generation and is no text: `<|im_end|>`, `</s>`.
 _END_TOKEN = regex.compile(r"(?r)(?:<[|｜][\w▁]{1,30}[|｜]>|</s>|<end_of_turn>|\s){1,40}\Z")
 _BYTE_LEVEL = str.maketrans({"Ġ": " ", "Ċ": "\n", "ĉ": "\t"})
 REASONING_JOINT = "\n\n"
 
 
 class Section(NamedTuple):
-    """`start:end` includes the markers, so that sections cover the text; `body:body_end` does not."""
+    """A stretch of thinking, a reply or a tool's message.
+
+    `start:end` includes the markers, so that sections cover the text; `body:body_end` does not.
+    """
 
     kind: Kind
     start: int
@@ -66,7 +72,7 @@ def split_sections(text: str, reasoning: str | None, starts_in_thinking: bool) -
 
 
 def _spelled_plainly(text: str) -> str:
-    """A broken tokenizer leaves its own signs for spaces and line breaks in the text."""
+    """Puts back the spaces and line breaks for which a broken tokenizer leaves its own signs."""
     return text.translate(_BYTE_LEVEL) if "Ġ" in text and text.count("Ġ") > text.count(" ") else text
 
 
@@ -88,7 +94,7 @@ def _sections(text: str, opening: Kind) -> list[Section]:
 
 
 def _marks(text: str, opening: Kind) -> list[tuple[Kind, int, int]]:
-    """(kind, start of the marker, end of the marker)."""
+    """The markers of sections, as (kind, start, end)."""
     marks: list[tuple[Kind, int, int]] = []
     if "<|message|>" not in text and ("assistantfinal" in text or _STRIPPED_START.match(text)):
         return [(_stripped_kind(m), m.start(), m.end()) for m in _STRIPPED_MARKER.finditer(text)]

@@ -18,13 +18,16 @@ from cot_analyzer.traces.sections import Kind, Section
 LONG_STEP_CHARS = 300
 MAX_VALUES_PER_STEP = 20
 
+# A line break, or the gap in `is 8. Then`, but not after an abbreviation.
 _BOUNDARY = regex.compile(
     r"\n\s*+|[。！？।؟][”」）]?\s*+"
     r"|(?:[.?]|(?<=\p{L}{2})!)(?<!\b(?:Mr|Mrs|Ms|Dr|St|vs|e\.g|i\.e|Eq|Fig|approx|No|z\.B|bzw)\.)"
     r"[\"”’)*]{0,3}+(?: ++(?!\p{Ll}|[=+*/])|(?= *+\n))\s*+"
 )
+# A step that is only a marker: `**Step 2:**`, `(a)`.
 _NO_CONTENT = regex.compile(r"[\s#*_>•-]*+(?:(?:step )?\d{1,3}[.):]|\(?[a-z][.)])?[\s*]*+", regex.IGNORECASE)
 _SPACE = regex.compile(r"\s++")
+# The value in `= 12`, `gives -3` or `= \frac{1}{2}`, unless the calculation goes on after it.
 _RESULT = regex.compile(
     r"(?:(?<![<>!=])=|≈|\\approx|\bequals|\bgives|\bto get|等于|ergibt|เท่ากับ"
     r"|\d(?: \w++)? (?:plus|minus|times|divided by|[-+*/×]) \$?[\d.,]++(?: \w++)?,? (?:which |that )?is)"
@@ -39,7 +42,7 @@ _PRINTED = regex.compile(rf"\s*+({UNSIGNED})\s*+")
 
 
 class Step(NamedTuple):
-    """Offsets are into the trace's text. `token_span` is None where tokens are unknown."""
+    """One step of a trace. Offsets are into the trace's text. `token_span` is None where tokens are unknown."""
 
     start: int
     end: int

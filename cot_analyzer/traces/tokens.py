@@ -44,7 +44,7 @@ def token_offsets(text: str, tokens: Sequence[str], sections: list[Section]) -> 
 
 
 def _offsets(text: str, tokens: Sequence[str], position: int) -> NDArray[np.int64] | None:
-    """Unless the tokens spell the whole text, they are looked for from `position` on."""
+    """The tokens' offsets. Unless they spell the whole text, they are looked for from `position` on."""
     if "".join(tokens).startswith(text):
         lengths = np.fromiter(map(len, tokens), np.int64, len(tokens))
         return (np.cumsum(lengths) - lengths).clip(max=len(text))

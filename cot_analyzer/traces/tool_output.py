@@ -30,7 +30,7 @@ _LOOKS_LIKE_MARKER = regex.compile(r"(?=<[|｜]|</s>|assistantfinal|\L<markers>)
 
 
 class ToolUse(NamedTuple):
-    """A call that timed out is not counted as an error too."""
+    """A trace's counts of tool calls. One that timed out is not counted as an error too."""
 
     tool_calls: int
     tool_errors: int

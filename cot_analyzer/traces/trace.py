@@ -43,7 +43,7 @@ class Trace:
 
     @cached_property
     def length(self) -> int:
-        """In characters, without what tools printed."""
+        """The length in characters, without what tools printed."""
         return sum(end - start for start, end in own_spans(self.text, self.sections)) or len(self.text)
 
     @cached_property
@@ -89,7 +89,7 @@ class Trace:
 
     @cached_property
     def vote(self) -> str | None:
-        """Equal for traces with the same outcome."""
+        """A key that is equal for traces with the same outcome."""
         return self._key(self.outcome.value) if self.outcome else None
 
     def _key(self, value: str) -> str:
@@ -114,7 +114,7 @@ class Trace:
         return [Step(*step[:-1], span) for step, span in zip(steps, pairwise(bounds), strict=True)]
 
     def step_text(self, step: Step) -> str:
-        """Without section markers."""
+        """A step's text, without section markers."""
         section = self.sections[bisect_right(self.sections, step.start, key=lambda s: s.start) - 1]
         return self.text[max(step.start, section.body) : min(step.end, section.body_end)]
 

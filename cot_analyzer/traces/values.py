@@ -117,7 +117,7 @@ def labelled_option(answer: str) -> str | None:
 
 
 def _unwrapped(text: str) -> str:
-    """Without wrappers, a unit in `\\text{}`, and opening words."""
+    """The text without wrappers, a unit in `\text{}`, and opening words."""
     for _ in range(MAX_NESTED_WRAPPERS):
         unit = _TEXT_UNIT.search(text)
         if unit and not _NOT_UNIT.search(unit[0]) and _CONSTANT.search(text, 0, unit.start()):

@@ -32,7 +32,7 @@ _KINDS = "Give tables from `features` with their --labels, or else graded rollou
 
 
 def read_examples(inputs: Sources, labels: Sources | None, seed: int) -> list[Pair]:
-    """Each input is a table of features or a pool. The rollouts in one folder are one pool."""
+    """Reads what training learns from. Each input is a table of features or a pool; one folder is one pool."""
     tables: list[Input] = []
     pools: list[list[Input]] = []
     for files in expand_by_folder(inputs):
@@ -52,7 +52,10 @@ def read_examples(inputs: Sources, labels: Sources | None, seed: int) -> list[Pa
 
 
 def _labelled(tables: list[Input], labels: list[Input]) -> list[Pair]:
-    """Corpora that share a case are told apart by the names of the folders that their features and labels lie in."""
+    """Joins features to labels.
+
+    Corpora that share a case are told apart by the names of the folders that their features and labels lie in.
+    """
     folders = sorted({item.folder for item in tables})
     if len(folders) > 1 and set(folders) == {item.folder for item in labels}:
         features = {name: read_features([item for item in tables if item.folder == name]) for name in folders}
@@ -63,7 +66,7 @@ def _labelled(tables: list[Input], labels: list[Input]) -> list[Pair]:
 
 
 def _drawn(files: list[Input], seed: int) -> list[Pair]:
-    """Always in other processes: spaCy loads torch, which crashes beside LightGBM on macOS."""
+    """The draws from pools, made in other processes: spaCy loads torch, which crashes beside LightGBM on macOS."""
     name = files[0].short_name if len(files) == 1 else files[0].folder
     pairs: list[Pair] = []
     with open_cases(files, None) as cases:
@@ -109,7 +112,7 @@ def _draw(source: str, seed: int, cases: Sequence[tuple[list[Rollout], str | Non
 
 
 def _probes(rollouts: Sequence[Rollout], chosen: Sequence[int]) -> list[Rollout]:
-    """They keep the replays of the chosen variants only, since the others may decide the label."""
+    """A draw's probes. They keep the replays of the chosen variants only, since the others may decide the label."""
     asked = {rollouts[index].slot[:2] for index in chosen}
     return [
         replace(rollouts[index], replays=tuple(each for each in rollouts[index].replays if each[:2] in asked))

@@ -42,7 +42,7 @@ def verdicts_of(
 def judge_cases(
     classifier: Classifier, cases: Cases, measured: Mapping[CaseKey, Measurement], prior: float
 ) -> dict[CaseKey, Verdict]:
-    """Each verdict leads with its case's witness, if there is one."""
+    """Judges each case. A verdict leads with its case's witness, if there is one."""
     found = witnesses_of(cases)
     verdicts = zip(measured, judge_all(classifier, measured, prior), strict=True)
     return {key: verdict.led_by(found.get(key)) for key, verdict in verdicts}

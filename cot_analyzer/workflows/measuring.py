@@ -39,7 +39,10 @@ def needs_of(classifiers: Sequence[Classifier], embedder: str | None = None) -> 
 def measure_cases(
     cases: Cases, groups: Collection[str], embedder: str | None, jobs: int | None = None, scheduler: str | None = None
 ) -> Measurements:
-    """In the order of `cases`. Each batch is cached as it finishes, so an interrupted call loses next to nothing."""
+    """Measures each case.
+
+    In the order of `cases`. Each batch is cached as it finishes, so an interrupted call loses next to nothing.
+    """
     check_workers(jobs, scheduler)
     cache = MeasurementCache(groups, embedder)
     names = {key: cache.key(case) for key, case in cases.items()}
@@ -87,7 +90,7 @@ def work_of(infos: Sequence[RolloutInfo]) -> int:
 
 
 def batches_of(work: dict[CaseKey, int]) -> Iterator[list[CaseKey]]:
-    """The largest cases go first, so that the workers finish together."""
+    """Packs the cases into batches. The largest go first, so that the workers finish together."""
     batch: list[CaseKey] = []
     for key in sorted(work, key=work.__getitem__, reverse=True):
         batch.append(key)

@@ -21,7 +21,10 @@ class _Collector(logging.Handler):
 
 @contextmanager
 def collected_warnings() -> Iterator[list[str]]:
-    """They still go where they went: Python prints a warning by itself only while a logger has no handler."""
+    """Collects the warnings that are logged within the block.
+
+    They still go where they went: Python prints a warning by itself only while a logger has no handler.
+    """
     log = logging.getLogger("cot_analyzer")
     collector = _Collector(None if log.hasHandlers() else logging.lastResort)
     log.addHandler(collector)

@@ -34,14 +34,14 @@ def check_workers(jobs: int | None, scheduler: str | None = None) -> None:
 
 
 def local_cores() -> int:
-    """Those that a container or a batch system leaves to this process."""
+    """The number of cores that a container or a batch system leaves to this process."""
     from loky import cpu_count
 
     return int(cpu_count())
 
 
 def map_locally(function: Callable[[Task], Result], tasks: Iterable[Task], jobs: int) -> Iterator[Result]:
-    """loky's processes, unlike multiprocessing's, do not run the user's script again."""
+    """Maps over local processes: loky's, which unlike multiprocessing's do not run the user's script again."""
     if jobs == 1:
         yield from map(function, tasks)
         return
@@ -60,7 +60,10 @@ def map_locally(function: Callable[[Task], Result], tasks: Iterable[Task], jobs:
 
 
 def map_on_cluster(function: Callable[[Task], Result], tasks: Iterable[Task], scheduler: str) -> Iterator[Result]:
-    """Each task carries its own data, so workers need no shared disk and the scheduler can rerun a lost one."""
+    """Maps over a Dask cluster.
+
+    Each task carries its own data, so workers need no shared disk and the scheduler can rerun a lost one.
+    """
     try:
         from distributed import Client, KilledWorker
     except ImportError as error:

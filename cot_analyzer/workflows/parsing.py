@@ -34,7 +34,7 @@ _SCHEMA: dict[str, Any] = SLOT_SCHEMA | {
 
 
 def parse_batches(rollouts: Sources, manifest: Source | None = None) -> Iterator[pl.DataFrame]:
-    """The table holds every step's text, so it is as large as the input."""
+    """The table of `parse` in pieces. It holds every step's text, so it is as large as the input."""
     with open_rollouts(rollouts, manifest) as given, progress("Parsing", len(given)) as advance:
         golds = {info.key: info.gold for info in reversed(given.infos) if info.gold and info.perturbation == ORIGINAL}
         for batch in given.batches():

@@ -20,7 +20,7 @@ from cot_analyzer.workflows.variants import Gaps, Rewrites, make_variants, wante
 
 
 class Planner:
-    """Iterating gives the policy of each case that has work left.
+    """Plans a run. Iterating gives the policy of each case that has work left.
 
     `expected` is the most rollouts that this may come to. It falls as cases are planned and as they end early.
     With a `judge`, cases are sampled until its verdict is sure.
@@ -72,7 +72,7 @@ class Planner:
         return _CountedCase(policy, len(policy.unmade), self)
 
     def _variants(self, key: CaseKey, problem: Problem) -> list[Variant] | None:
-        """Those that the run has kept, or else new ones. None while a rewrite is missing."""
+        """The variants that the run has kept, or else new ones. None while a rewrite is missing."""
         needed = variants_needed(problem, self._recipe)
         if not needed:
             return []

@@ -90,7 +90,7 @@ class _Replays(NamedTuple):
 
 
 class _Job:
-    """Holds a key per row, and never more traces than the engine has open."""
+    """One call of `rescore`. It holds a key per row, and never more traces than the engine has open."""
 
     def __init__(
         self, rollouts: Rollouts, journal: Journal, llm: str | None, recipe: Recipe, engine: str, replay: bool
@@ -198,7 +198,7 @@ class _Job:
                 self._replays[row] = _Replays(own, {each: self._plan(_Reading(row, each.text)) for each in variants})
 
     def _plan(self, reading: _Reading) -> str:
-        """Returns its key in the journal."""
+        """Notes a reading that is needed, and returns its key in the journal."""
         reader = self._llm or self._rollouts.infos[reading.row].key.model_id
         options = [self._recipe_for(reader).vllm.get(name) for name in _CHANGES_LOGPROBS]
         dtype = self._recipe_for(reader).dtype

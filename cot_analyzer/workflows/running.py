@@ -206,7 +206,7 @@ class _Run:
         watch.warn()
 
     def _rewrites(self, problems: Iterable[Problem], recipe: Recipe) -> Rewrites:
-        """Rewrites are saved, because an engine may not write the same ones again."""
+        """The writer's rewrites. They are saved, because an engine may not write the same ones again."""
         stored = self._folder.read_json(REWRITES_FILE)
         rewrites: Rewrites = stored.setdefault(recipe.writer, {})
         saved_at = time.monotonic()

@@ -111,7 +111,7 @@ def recipe_for_training(recipe: PathLike | Recipe | None, rows: Sequence[Feature
 
 
 def _carried_recipe(rows: Sequence[FeatureRow]) -> Recipe | None:
-    """The commonest among the rows, with a table of its own for each LLM that was mostly sampled otherwise."""
+    """The commonest recipe among the rows, with a table of its own for each LLM that was mostly sampled otherwise."""
     counts = Counter((row.key.model_id, row.recipe) for row in rows if row.recipe)
     if not counts:
         return None
@@ -133,7 +133,10 @@ def _parsed_recipe(text: str) -> Recipe:
 
 
 def _check_vouched(merged: Recipe, users: Recipe, model: PathLike | None) -> None:
-    """A classifier may be a stranger's. What could run code must be named by the user's own recipe too."""
+    """Refuses settings that only the classifier names.
+
+    A classifier may be a stranger's. What could run code must be named by the user's own recipe too.
+    """
     vouched = [users, *map(users.for_llm, users.llm)]
     for recipe in (merged, *map(merged.for_llm, merged.llm)):
         if recipe.spacy not in {own.spacy for own in vouched} and not _is_spacy_package(recipe.spacy):
@@ -149,7 +152,9 @@ def _check_vouched(merged: Recipe, users: Recipe, model: PathLike | None) -> Non
 
 
 def _is_spacy_package(name: str) -> bool:
-    """spaCy imports any installed package of the name, and otherwise builds whatever a folder's config describes.
+    """Whether a name is that of an installed spaCy pipeline.
+
+    spaCy imports any installed package of the name, and otherwise builds whatever a folder's config describes.
 
     A name that is neither is harmless, and is reported when it is needed.
     """

@@ -23,7 +23,9 @@ def dataset_for(pairs: list[Pair], for_bundle: bool) -> Dataset:
 
 
 def learner_for(for_bundle: bool, seed: int, data: Dataset | None = None) -> Learner:
-    """The features of unfinished thinking are offered for the bundle, and where many cases were cut off.
+    """The settings of training.
+
+    The features of unfinished thinking are offered for the bundle, and where many cases were cut off.
 
     The bundle lacks spaCy and replays. Its test has each problem as often robust as spurious, so nothing that is read
     off the problem alone may count.

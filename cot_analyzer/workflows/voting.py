@@ -105,7 +105,7 @@ def _attempt(rollout: Rollout) -> dict[str, object]:
 
 
 def _voters(case: list[Rollout]) -> list[Rollout]:
-    """Other roles vote too, unless they lack the logprobs that the probes have."""
+    """The rollouts that vote: the probes, and other roles unless they lack the logprobs that the probes have."""
     originals = sorted((r for r in case if r.is_original), key=lambda r: r.slot)
     weighed = any(r.top_logprobs is not None for r in originals)
     return [r for r in originals if not (weighed and r.role in (LABEL, CONFIRM) and r.top_logprobs is None)]

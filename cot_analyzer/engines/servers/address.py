@@ -20,7 +20,7 @@ class Address(NamedTuple):
 
 
 def api_key() -> str:
-    """Empty if there is none. A key that was read from a file often ends in a line break."""
+    """The key from the environment, or empty. One that was read from a file often ends in a line break."""
     key = os.environ.get("OPENAI_API_KEY", "").strip()
     if not (key.isascii() and key.isprintable()):
         raise UserError("OPENAI_API_KEY holds a character that no key has. Set it again.")
@@ -28,7 +28,10 @@ def api_key() -> str:
 
 
 def parse_address(url: str) -> Address:
-    """`user:password@` becomes basic authentication, and a query goes with every request. Errors never quote `url`."""
+    """Splits a server's URL.
+
+    `user:password@` becomes basic authentication, and a query goes with every request. Errors never quote `url`.
+    """
     try:
         parts = urlsplit(url)
         # With a bare `/`, `?` or `#` in a password, its start would be taken for the port.

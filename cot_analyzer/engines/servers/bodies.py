@@ -49,7 +49,7 @@ def conversation(request: Request) -> list[Json]:
 
 
 def _calling_message(exchange: Exchange, place: int) -> Json:
-    """The server's own message, since some want their reasoning or its signature back.
+    """The assistant's turn as the server sent it, since some want their reasoning or its signature back.
 
     Each call is spelled anew, because servers refuse one whose arguments are not JSON.
     """
@@ -69,7 +69,7 @@ def _calling_message(exchange: Exchange, place: int) -> Json:
 
 
 def continuation_body(model_id: str, request: Request, kind: Kind, ids: list[int], max_tokens: int) -> Json:
-    """For `/completions`, which goes on from these token ids."""
+    """The body for `/completions`, which goes on from these token ids."""
     own = {"prompt": ids, kind.cap: max_tokens, "logprobs": request.sampling.top_logprobs}
     return _sampling(model_id, request, kind) | own
 

@@ -34,7 +34,7 @@ class _Position(msgspec.Struct, gc=False):
 
 
 class _Logprobs(msgspec.Struct):
-    """A chat completion has `content`. A text completion, and any of Together's, has the rest."""
+    """A choice's logprobs. A chat completion has `content`. A text completion, and any of Together's, has the rest."""
 
     content: list[_Position] | None = None
     tokens: list[str | None] | None = None
@@ -68,11 +68,17 @@ class Completion(msgspec.Struct):
     system_fingerprint: Any = None
 
     def reported_error(self) -> Any:
-        """OpenRouter sends errors with status 200, in place of the choices or within one."""
+        """The error that the reply holds, if any.
+
+        OpenRouter sends errors with status 200, in place of the choices or within one.
+        """
         return self.error or (self.choices[0].error if self.choices else None)
 
     def generation(self, keep: int) -> Generation:
-        """With `keep` candidates a position. Raises ValueError on what could not be stored, or read back."""
+        """The first choice as a generation, with `keep` candidates a position.
+
+        Raises ValueError on what could not be stored, or read back.
+        """
         if not self.choices:
             raise ValueError("it has no choices")
         choice = self.choices[0]
@@ -103,7 +109,7 @@ _DECODER = msgspec.json.Decoder(Completion)
 
 
 def decode_completion(content: bytes) -> Completion:
-    """Raises ValueError if it is none."""
+    """Decodes a completion's JSON. Raises ValueError if it is none."""
     try:
         try:
             return _DECODER.decode(content)

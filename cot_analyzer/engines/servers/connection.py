@@ -47,7 +47,7 @@ class Unreachable(Fault):
 
 
 class Connection:
-    """Make it and use it inside one event loop."""
+    """The HTTP session with one server. Make it and use it inside one event loop."""
 
     def __init__(self, address: Address, key: str, timeout: float, redact: Redactor) -> None:
         self.name, self.redact = address.name, redact
@@ -102,7 +102,7 @@ class Connection:
 
 
 def _certificates() -> ssl.SSLContext:
-    """Those of the system, and Mozilla's, since some builds of Python have none."""
+    """The system's certificates and Mozilla's, since some builds of Python have none."""
     context = ssl.create_default_context()
     context.load_verify_locations(certifi.where())
     return context
@@ -117,7 +117,7 @@ def _parsed(content: bytes) -> object:
 
 
 def _message(content: object) -> str:
-    """From `{"error": {"message": ..., "param": ...}}`, either of its inner parts, or any other body."""
+    """An error's message, from `{"error": {"message": ..., "param": ...}}`, either of its parts, or any other body."""
     if isinstance(content, dict) and content.get("error"):
         content = content["error"]
     if not (isinstance(content, dict) and content.get("message")):

@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 
 class ServerEngine:
-    """The requests run in an event loop on a thread of its own.
+    """An engine of OpenAI-compatible servers. The requests run in an event loop on a thread of its own.
 
     So they go on while the caller plans and saves, and neither a notebook's loop nor a signal gets in their way.
     """
@@ -82,7 +82,10 @@ class ServerEngine:
             future.cancel()
 
     def describe(self) -> dict[str, str]:
-        """A server does not tell what its logprobs are, so that is known only for some kinds."""
+        """What is known of the servers.
+
+        A server does not tell what its logprobs are, so that is known only for some kinds.
+        """
         servers = self._servers
         processed = any(server.kind.logprobs_mode == PROCESSED_LOGPROBS for server in servers)
         facts = {

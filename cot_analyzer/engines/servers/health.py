@@ -29,7 +29,10 @@ def backoff(tries: int) -> float:
 
 
 class Health:
-    """A server that is down is tried again and again, for as long as the run lasts. `changed` is told when it is up."""
+    """Whether one server works.
+
+    A server that is down is tried again and again, for as long as the run lasts. `changed` is told when it is up.
+    """
 
     def __init__(self, server: Server, patience: float, changed: Callable[[], None]) -> None:
         self.server, self._patience, self._changed = server, patience, changed
@@ -56,7 +59,7 @@ class Health:
         self._paused_until = max(self._paused_until, time.monotonic() + seconds)
 
     def succeed(self, request: Request) -> None:
-        """Its prompt is known to work here, and so makes the best trial."""
+        """Notes a request that worked. Its prompt makes the best trial later."""
         self._trial = replace(_TRIAL, messages=request.messages)
         self.served += 1
         self.faults_in_a_row = self.refusals_in_a_row = 0
@@ -117,7 +120,10 @@ class Health:
             await asyncio.sleep(backoff(tries))
 
     async def _try(self) -> Fault | Refusal | None:
-        """At the start the listing is enough. Later it is not: a gateway lists models that it cannot reach."""
+        """Tries the server once.
+
+        At the start the listing is enough. Later it is not: a gateway lists models that it cannot reach.
+        """
         try:
             await self.server.inspect()
             if self._inspected:

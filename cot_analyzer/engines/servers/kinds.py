@@ -25,7 +25,10 @@ _BEYOND_OPENAI = frozenset({"top_k", "min_p", "chat_template_kwargs"})
 
 @dataclass(frozen=True)
 class Kind:
-    """A server is of this kind if `/models` names one of `owners`, or its address ends in one of `addresses`."""
+    """What a kind of server accepts.
+
+    A server is of this kind if `/models` names one of `owners`, or its address ends in one of `addresses`.
+    """
 
     name: str
     owners: tuple[str, ...] = ()

@@ -13,7 +13,7 @@ _GENERATED = regex.compile(rb"(?m)^vllm:generation_tokens_total(?:\{.*\})? (\d+(
 
 
 class TokenCounter:
-    """For a progress bar only: the server's count includes the tokens of its other users."""
+    """Follows a server's count of tokens, for a progress bar only: it includes those of the server's other users."""
 
     def __init__(self, member: Health) -> None:
         self._member = member

@@ -34,7 +34,10 @@ class Pool:
         return " ".join(filter(None, causes)) if all(causes) else None
 
     async def serve(self, request: Request) -> Result:
-        """Waits for as long as no server works. A failure is `passing` if it was a server's fault."""
+        """Gets a request answered by some server.
+
+        Waits for as long as no server works. A failure is `passing` if it was a server's fault.
+        """
         member, strikes, outages, served_before = None, 0, 0, self._served()
         refused_by: set[Health] = set()
         while True:

@@ -27,7 +27,10 @@ def rendering(request: Request) -> dict[str, Any]:
 
 
 async def read_transcript(request: Request, context: int | None, post: Post, cached: Post) -> Result:
-    """The server renders and encodes, so no tokenizer is needed here. `cached` is for what many traces share."""
+    """Scores a saved trace on a server.
+
+    The server renders and encodes, so no tokenizer is needed here. `cached` is for what many traces share.
+    """
     assert request.transcript is not None
 
     async def encode(text: str, send: Post) -> list[int]:

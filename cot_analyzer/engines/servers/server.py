@@ -30,6 +30,7 @@ _NO_ROUTE = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_A
 _ONLY_THOUGHT = "model output limit was reached"
 # "The answer is 8" and "8" are answers. The 3 of "Tom has 3 apples." is not one.
 _ANNOUNCEMENT = regex.compile(r"(?i)answer|\\boxed")
+# Three letters of a word, as in `Let`, but not of a LaTeX command.
 _WORD = regex.compile(r"(?<![\\\p{L}])\p{L}{3}")
 
 
@@ -38,7 +39,10 @@ class WrongModel(Fault):
 
 
 class Server:
-    """`not_applied` collects the settings that it cannot follow, and `tokens` counts those of its replies."""
+    """One server, and what it has shown that it can do.
+
+    `not_applied` collects the settings that it cannot follow, and `tokens` counts those of its replies.
+    """
 
     def __init__(self, connection: Connection, model_id: str) -> None:
         self.connection, self.name, self._model_id = connection, connection.name, model_id
@@ -79,7 +83,7 @@ class Server:
             self.context = context
 
     async def ask(self, request: Request) -> Result:
-        """Raises a `Refusal` or a `Fault`. A failure is what this kind of server cannot do."""
+        """Sends one request. Raises a `Refusal` or a `Fault`. A failure is what this kind of server cannot do."""
         if request.transcript:
             return await self._read(request)
         continuation = request.continuation
@@ -210,7 +214,7 @@ class Server:
         return self._cache[key]
 
     async def _call(self, route: str, **body: Any) -> Json:
-        """One of vLLM's own routes."""
+        """Calls one of vLLM's own routes."""
         content = await self._send(f"/{route}", {"model": self._model_id, **body})
         try:
             reply = dict(json.loads(content))
@@ -222,7 +226,10 @@ class Server:
         return reply
 
     async def _send(self, route: str, body: Json) -> bytes:
-        """A gateway may hide every route but the chat's. One that has never worked is then a refusal."""
+        """Posts to a route.
+
+        A gateway may hide every route but the chat's. One that has never worked is then a refusal.
+        """
         try:
             content = await self.connection.send(route, body)
         except Fault as fault:

@@ -30,7 +30,7 @@ PARTS = "part-*.parquet"
 
 
 def record_to_resume(path: Path) -> RunRecord | None:
-    """None for a folder that holds no work yet, and so may be started with any settings."""
+    """The folder's record; None if it holds no work yet, and so may be started with any settings."""
     record = read_record(path)
     if record is None and (path / RUN_FILE).exists():
         raise UserError(f"{path / RUN_FILE} is not from cot-analyzer. Choose another --out.")
@@ -41,7 +41,7 @@ def record_to_resume(path: Path) -> RunRecord | None:
 
 
 class RunFolder:
-    """Rollouts go into `part-*.parquet` files, each written whole, so a kill leaves only complete rows.
+    """A run on disk. Rollouts go into `part-*.parquet` files, each written whole, so a kill leaves only complete rows.
 
     `settings` has the `recipe` as a table, and whatever else a resumed run must share.
     """
@@ -86,7 +86,7 @@ class RunFolder:
             self.save()
 
     def save(self) -> None:
-        """Safe to repeat after an interruption, since the same rollouts then go to the same file."""
+        """Writes the pending rollouts. It is safe to repeat, since the same rollouts then go to the same file."""
         self.variants.save()
         if not self._unsaved:
             return

@@ -27,7 +27,9 @@ _LIMITS = ("until_sure", "sure_at")
 
 @dataclass
 class RunRecord:
-    """`settings` has the engine's name, the seed and `--llm`. `llms` has each engine that sampled an LLM.
+    """What `run.json` holds.
+
+    `settings` has the engine's name, the seed and `--llm`. `llms` has each engine that sampled an LLM.
 
     `defaults` has, by LLM, the settings that were chosen for it in place of the classifier's. They are part of
     `recipe` too, and are kept apart so that the same command finds them again. Version 1 has none.
@@ -61,7 +63,7 @@ class RunRecord:
         return None
 
     def add_engine(self, model_id: str, description: Mapping[str, str]) -> None:
-        """A description replaces those that it only adds to."""
+        """Records an engine. A description replaces those that it only adds to."""
         seen = self.llms.setdefault(model_id, [])
         if not any(description.items() <= known.items() for known in seen):
             seen[:] = [known for known in seen if not known.items() <= description.items()]
@@ -69,7 +71,7 @@ class RunRecord:
 
 
 def read_record(folder: Path) -> RunRecord | None:
-    """None if the folder has no `run.json`, or that of another tool."""
+    """Reads `run.json`; None if the folder has none, or that of another tool."""
     path = folder / RUN_FILE
     if not path.is_file():
         return None

@@ -21,13 +21,16 @@ CACHED_PARTS = 16
 
 
 def signature(slot: Slot, role: str | None, problem: str | None, gold: str | None) -> int:
-    """Equal for a saved rollout and the job that asks for it. It holds within one process only."""
+    """A hash that is equal for a saved rollout and the job that asks for it, within one process only."""
     return hash((slot, role, problem, gold))
 
 
 @dataclass(slots=True)
 class SavedCase:
-    """`original` is the hash of the original's text and gold, if a rollout of it is saved."""
+    """What a run has of one case.
+
+    `original` is the hash of the original's text and gold, if a rollout of it is saved.
+    """
 
     signatures: "array[int]" = field(default_factory=partial(array, "q"))
     parts: list[Path] = field(default_factory=list)
@@ -35,7 +38,10 @@ class SavedCase:
 
 
 class SavedRollouts(Mapping[CaseKey, list[Rollout]]):
-    """A case is read from its parts each time that it is asked for, without logprobs and forced answers."""
+    """The rollouts that a run holds already.
+
+    A case is read from its parts each time that it is asked for, without logprobs and forced answers.
+    """
 
     def __init__(self, parts: Sequence[Path]) -> None:
         self.cases: dict[CaseKey, SavedCase] = {}
@@ -56,7 +62,7 @@ class SavedRollouts(Mapping[CaseKey, list[Rollout]]):
         return [Rollout(key, **row) for row in rows]
 
     def whole(self, key: CaseKey) -> list[Rollout]:
-        """With their logprobs, forced answers and replays."""
+        """A case's rollouts with their logprobs, forced answers and replays."""
         rollouts: list[Rollout] = []
         for part in self.cases[key].parts if key in self.cases else ():
             with _reading(part):

@@ -12,7 +12,10 @@ VARIANTS_FILE = "run-variants.jsonl"
 
 
 class KeptVariants:
-    """A line per case. Lines are only ever appended, and one that a kill tore is overwritten."""
+    """The variants that a run planned, a line per case.
+
+    Lines are only appended; one that a kill tore is overwritten.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / VARIANTS_FILE
