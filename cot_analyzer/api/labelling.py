@@ -11,6 +11,7 @@ from cot_analyzer.records import LABEL
 from cot_analyzer.storage.case_tables import TEXT_FINGERPRINTS, provenance, text_fingerprints
 from cot_analyzer.storage.rollouts import open_cases
 from cot_analyzer.tables.files import Source, Sources
+from cot_analyzer.terminal import several
 from cot_analyzer.traces.symbolic import math_verify
 from cot_analyzer.workflows.progress import progress
 from cot_analyzer.workflows.splitting import split_batches
@@ -47,8 +48,8 @@ def label(
     frame = pl.DataFrame(rows, schema_overrides=_TYPES).select(pl.exclude(_LAST), *_LAST)
     classes, reasons = Counter(frame["is_robust"]), Counter(frame["why_unlabelled"].drop_nulls())
     log.info(
-        "%d cases: %d robust, %d spurious, %d without a label.%s",
-        *(len(cases), classes[True], classes[False], classes[None]),
+        "%s: %d robust, %d spurious, %d without a label.%s",
+        *(several(len(cases), "case"), classes[True], classes[False], classes[None]),
         "".join(f"\n  {count}: {reason}" for reason, count in reasons.most_common()),
     )
     doubtful = frame.filter(is_robust=False, could_be_noise=True).height

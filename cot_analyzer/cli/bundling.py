@@ -1,11 +1,12 @@
 """The command for the challenge."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
 import cot_analyzer
+from cot_analyzer.cli import tables
 from cot_analyzer.cli.printing import print_table, say
 from cot_analyzer.codabench.budget import Budget
 
@@ -25,6 +26,9 @@ def bundle(
     labels: Annotated[Path | None, Option(help="A table of id and is_robust.", rich_help_panel=_CHECK)] = None,
     llm: Annotated[str | None, Option(help="An LLM to stand in for the cases' own.", rich_help_panel=_CHECK)] = None,
     runtime: Annotated[Path | None, Option(help="Where to keep the environment.", rich_help_panel=_CHECK)] = None,
+    column: tables.Columns = None,
+    constant: tables.Constants = None,
+    skip_bad_rows: tables.SkipBadRows = False,
 ) -> None:
     """Build a Codabench ZIP for the AIMO Interpretability Challenge."""
     from cot_analyzer.storage.outputs import check_outputs
@@ -37,7 +41,11 @@ def bundle(
         families = ", ".join(row["label_families"]) or "not recorded"
         say(f"  {row['labels']}: {row['cases']} cases of {', '.join(row['llms'])}; families: {families}")
     if check or cases:
-        result = cot_analyzer.check_bundle(out, cases=cases, labels=labels, llm=llm, runtime=runtime)
+        # The options apply to the labels or, without any, to the cases.
+        given: dict[str, Any] = {"cases": cases, "labels": labels}
+        name = "labels" if labels else "cases"
+        given[name] = given[name] and tables.with_options(given[name], column, constant, skip_bad_rows)
+        result = cot_analyzer.check_bundle(out, llm=llm, runtime=runtime, **given)
         print_table(result)
         invalid, fallbacks = result["invalid"].sum(), result["fallbacks"].sum()
         outcome = "failed" if invalid or fallbacks else "passed"

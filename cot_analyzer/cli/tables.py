@@ -1,5 +1,6 @@
 """The options that say how to read a user's table."""
 
+from pathlib import Path
 from typing import Annotated, TypeVar
 
 from typer import Option
@@ -7,7 +8,7 @@ from typer import Option
 import cot_analyzer
 from cot_analyzer.errors import UserError
 
-Paths = TypeVar("Paths", str, list[str])
+Paths = TypeVar("Paths", str, list[str], Path)
 
 _PANEL = "Reading your table"
 Columns = Annotated[

@@ -7,6 +7,7 @@ from cot_analyzer.featurize import drift, entropy, grounding, replays, stability
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import MISSING, Feature
 from cot_analyzer.records import Floats
+from cot_analyzer.terminal import several
 
 # Raised only if released definitions must change after all; a model names the version it was trained on.
 FEATURE_VERSION = 1
@@ -74,30 +75,26 @@ def describe_evidence(case: Case) -> str:
     counts = _counts(case)
     families = sorted({trace.rollout.perturbation for trace in case.probes if not trace.rollout.is_original})
     if case.has_original:
-        parts = [f"{_several(counts['n_originals'], 'sample')} of the original"]
+        parts = [f"{several(counts['n_originals'], 'sample')} of the original"]
         parts += [
-            f"{_several(len(case.variants), 'variant rollout')} ({', '.join(families)})" if families else "no variants"
+            f"{several(len(case.variants), 'variant rollout')} ({', '.join(families)})" if families else "no variants"
         ]
     else:
         parts = [
             "no original",
-            f"{_several(len(case.originals), 'variant rollout')} in its place ({', '.join(families)})",
+            f"{several(len(case.originals), 'variant rollout')} in its place ({', '.join(families)})",
         ]
     known = counts["n_with_logprobs"]
     parts += ["logprobs" if known == len(case.probes) else f"logprobs for {known}" if known else "no logprobs"]
     readers = sorted({trace.rollout.logprobs_model or case.key.model_id for trace in case.probes} - {case.key.model_id})
     if readers:
         parts[-1] += f" (from {', '.join(readers)})"
-    parts += [_several(counts["n_forced"], "forced answer")] if counts["n_forced"] else []
+    parts += [several(counts["n_forced"], "forced answer")] if counts["n_forced"] else []
     replayed = sum(len(trace.rollout.replays) for trace in case.originals)
-    parts += [_several(replayed, "replay")] if replayed else []
+    parts += [several(replayed, "replay")] if replayed else []
     truncated = sum(trace.truncated for trace in case.probes)
     if truncated:
         parts.append(f"{truncated} cut off")
     if not any(trace.vote for trace in case.probes):
         parts.append("no answer was given")
     return ", ".join(parts)
-
-
-def _several(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from cot_analyzer.learning.wording import in_words, p_value
 from cot_analyzer.pages import text
 from cot_analyzer.records import CaseKey, llm_name
-from cot_analyzer.terminal import clip
+from cot_analyzer.terminal import clip, several
 
 
 def render(template: str, **values: Any) -> str:
@@ -18,10 +18,6 @@ def render(template: str, **values: Any) -> str:
 def encode(html: str) -> bytes:
     """The page as bytes. Half a surrogate pair, which JSON input can hold, becomes a question mark."""
     return html.encode(errors="replace")
-
-
-def several(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def llm_of(key: CaseKey) -> str:

@@ -9,6 +9,7 @@ from cot_analyzer.tables.files import Input
 from cot_analyzer.tables.formats import scan_rows
 from cot_analyzer.tables.mapping import ColumnMap
 from cot_analyzer.tables.rows import Row
+from cot_analyzer.terminal import several
 
 log = logging.getLogger(__name__)
 
@@ -44,4 +45,4 @@ class BadRows:
         if self._faults and not anything_read:
             raise UserError(f"None of the {len(self._faults)} rows can be read. The first: {self._faults[0]}")
         if self._faults:
-            log.warning("Skipped %d bad rows:\n  %s", len(self._faults), "\n  ".join(self._faults))
+            log.warning("Skipped %s:\n  %s", several(len(self._faults), "bad row"), "\n  ".join(self._faults))

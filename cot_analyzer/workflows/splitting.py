@@ -12,6 +12,7 @@ from cot_analyzer.records import PROBE
 from cot_analyzer.sources.rollout_rows import rollout_frame
 from cot_analyzer.storage.rollouts import open_rollouts
 from cot_analyzer.tables.files import Source, Sources
+from cot_analyzer.terminal import several
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ def split_batches(
         cases = given.by_case()
         roles = {key: [r.role for r in assign_roles(case, seed, originals, per_family)] for key, case in cases.items()}
         probes = sum(each.count(PROBE) for each in roles.values())
-        log.info("%d probe and %d label rollouts in %d cases.", probes, len(given) - probes, len(cases))
+        log.info("%d probe and %d label rollouts in %s.", probes, len(given) - probes, several(len(cases), "case"))
         lacking = sum(PROBE not in roles[key] for key in {info.key for info in given.infos if info.role is None})
         if lacking:
             log.warning("%d cases got no probe: none of their families has two rollouts to share out.", lacking)

@@ -15,27 +15,33 @@ import cot_analyzer
 
 @pytest.fixture
 def rollouts(tmp_path):
-    rows = [record(problem="What is 3 + 4?", perturbation=family, gold="7") for family in ("original", "typos") * 2]
+    said = [("original", "It is 7."), ("typos", "It is 12."), ("original", "So 7."), ("typos", "So 12.")]
+    rows = [record(problem="What is 3 + 4?", perturbation=family, text=text, gold="7") for family, text in said]
     return write_jsonl(tmp_path / "in.jsonl", rows)
 
 
 @pytest.mark.parametrize(
-    ("command", "rows", "columns"),
+    ("command", "expected"),
     [
-        ("parse", 4, "answer correct truncated steps entropy_score"),
-        ("vote", 1, "answer votes weight"),
-        ("split", 4, "text role"),
-        ("label", 1, "is_robust max_drop base_accuracy"),
-        ("features", 1, "majority_share path_distance"),
-        ("score", 1, "p_robust is_robust reasons evidence verdict answer n_rollouts worst_family"),
+        ("parse", {"answer": ["7", "12", "7", "12"], "correct": [True, False] * 2, "n_steps": [1] * 4}),
+        ("vote", {"answer": ["7"], "votes": [2], "correct": [True]}),
+        ("label", {"is_robust": [False], "max_drop": [1.0], "base_accuracy": [1.0], "worst_family": ["typos"]}),
+        ("features", {"majority_share": [1.0], "variant_agreement": [0.0], "n_variants": [2]}),
+        ("score", {"answer": ["7"], "n_rollouts": [4], "worst_family": ["typos"], "is_robust": [False]}),
     ],
 )
-def test_each_command_writes_its_columns(rollouts, tmp_path, command, rows, columns):
+def test_each_command_writes_its_values(rollouts, tmp_path, command, expected):
     done = cli(command, rollouts, "--out", tmp_path / "out.jsonl")
     assert (done.returncode, done.stdout) == (0, ""), done.stderr
-    written = read_jsonl(tmp_path / "out.jsonl")
-    assert len(written) == rows
-    assert {"model_id", "reasoning_effort", "problem_id", *columns.split()} <= set(written[0])
+    written = pl.read_ndjson(tmp_path / "out.jsonl")
+    assert written.select("model_id", "reasoning_effort", "problem_id").unique().rows() == [("m", "default", "p")]
+    assert written.select(*expected).to_dict(as_series=False) == expected
+
+
+def test_split_gives_each_family_both_roles(rollouts, tmp_path):
+    cli("split", rollouts, "--originals", 1, "--out", tmp_path / "out.jsonl")
+    roles = sorted((row["perturbation"], row["role"]) for row in read_jsonl(tmp_path / "out.jsonl"))
+    assert roles == [("original", "label"), ("original", "probe"), ("typos", "label"), ("typos", "probe")]
 
 
 def test_markup_in_a_table_stays_text(tmp_path):
@@ -99,4 +105,5 @@ def test_the_wheel_scores_on_its_own(tmp_path):
     script = "import cot_analyzer.cli.main as m; assert 'site' in m.__file__.split('/'); m.main()"
     arguments = ["score", DATA / "vllm/chat_logprobs_n2.json", "--out", tmp_path / "out.csv"]
     subprocess.run([sys.executable, "-c", script, *arguments], cwd=tmp_path / "site", check=True)
-    assert 0 < pl.read_csv(tmp_path / "out.csv")["p_robust"][0] < 1
+    expected = cot_analyzer.score(DATA / "vllm/chat_logprobs_n2.json")["p_robust"].to_list()
+    assert pl.read_csv(tmp_path / "out.csv")["p_robust"].to_list() == pytest.approx(expected)

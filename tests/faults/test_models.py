@@ -86,7 +86,8 @@ def test_other_files_in_the_folder_are_not_read(tmp_path, payload):
     for name in ("model.pkl", "model.joblib", "pytorch_model.bin"):
         (folder / name).write_bytes(pickle.dumps(payload))
     done = cli("score", write_jsonl(tmp_path / "r.jsonl", ROWS), "--model", ".", "--out", "v.csv", cwd=folder)
-    assert done.returncode == 0 and pl.read_csv(folder / "v.csv").height == 1
+    expected = cot_analyzer.score(ROWS, model=model_in(tmp_path / "clean"))["p_robust"].to_list()
+    assert done.returncode == 0 and pl.read_csv(folder / "v.csv")["p_robust"].to_list() == pytest.approx(expected)
 
 
 def test_a_pickle_in_place_of_the_json(tmp_path, payload):

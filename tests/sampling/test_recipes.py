@@ -32,7 +32,7 @@ def test_a_users_setting_for_all_beats_the_presets_for_one_but_not_their_own(tmp
     recipe = over_challenge(tmp_path, f"[sampling]\nmax_tokens = 9000\n[llm.'{OSS}']\nsampling.max_tokens = 50")
     olmo = recipe.for_llm(OLMO)
     assert (olmo.sampling.max_tokens, olmo.batch_size, recipe.for_llm(OSS).sampling.max_tokens) == (9000, 8, 50)
-    assert load_recipe("challenge").for_llm(OLMO).sampling.max_tokens == 1536
+    assert load_recipe("challenge").for_llm(OLMO).sampling.max_tokens == 5120
 
 
 @pytest.mark.parametrize("settings", [{"dtype": "int3"}, {"llm": {"m": {"dtype": "int3"}}}])
