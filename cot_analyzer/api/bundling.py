@@ -16,8 +16,8 @@ from cot_analyzer.learning.classifier import SHIPPED_FOR_BUNDLE
 from cot_analyzer.records import DEFAULT_EFFORT
 from cot_analyzer.storage.embeddings import cache_folder
 from cot_analyzer.tables.files import PathLike, Source, expand
-from cot_analyzer.tables.formats import read_rows
 from cot_analyzer.tables.rows import Row
+from cot_analyzer.tables.skipping import BadRows
 from cot_analyzer.workflows.progress import progress
 from cot_analyzer.workflows.settings import resolve_model
 
@@ -90,7 +90,9 @@ def check_bundle(
 
 
 def _rows(source: Source) -> list[Row]:
-    rows = [row for item in expand(source) for row in read_rows(item.source, ("id", *CheckCase._fields))]
+    bad = BadRows()
+    rows = [row for item in expand(source) for row in bad.rows(item, ("id", *CheckCase._fields))]
+    bad.report(anything_read=bool(rows))
     if not rows:
         raise UserError(f"{source} is empty: it has no rows.")
     return rows

@@ -168,8 +168,9 @@ print(json.dumps(entry.judge("m", None, ["What is 1 + 1?"])))
 
 
 def test_a_fallback_fails_the_check(tmp_path):
-    cases = write_jsonl(tmp_path / "cases.jsonl", [{"id": "a", "model_id": "none/none", "problem": PROBLEM}])
-    done = cli("bundle", "--out", tmp_path / "b.zip", "--check", "--cases", cases, "--runtime", RUNTIME)
+    cases = write_jsonl(tmp_path / "cases.jsonl", [{"id": "a", "question": PROBLEM}])
+    mapping = ["--column", "problem=question", "--set", "model_id=none/none"]
+    done = cli("bundle", "--out", tmp_path / "b.zip", "--check", "--cases", cases, *mapping, "--runtime", RUNTIME)
     assert done.returncode == 1 and "Check failed: 0 invalid results, 2 fallback verdicts" in done.stdout
 
 
