@@ -30,6 +30,7 @@ from cot_analyzer.tables.rows import Row
 UNNUMBERED = -1
 MAX_GAIN = 1e6
 OPTION_COLUMNS = ("options", "choices")
+_SPREADSHEET_ERRORS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 KEY_SCHEMA: dict[str, Any] = dict.fromkeys(CaseKey._fields, pl.String)
 SLOT_SCHEMA = KEY_SCHEMA | {"perturbation": pl.String, "variant": pl.String, "sample": pl.Int64}
 _FORCED = pl.Struct({"position": pl.Int64, "answer": pl.String, "logprob": pl.Float64})
@@ -82,6 +83,8 @@ def gold_of(row: Row, *names: str) -> str | None:
     unsolvable = "no_solution" in perturbation_of(row) or not keeps_answer(row)
     is_nan = any(isinstance(cell, float) and np.isnan(cell) for cell in map(row.cells.get, names))
     gold = "NaN" if unsolvable and is_nan else row.word(*names)
+    if gold in _SPREADSHEET_ERRORS:
+        raise row.error(f"the gold answer is {gold}, a spreadsheet's error. Mend its formula, or leave it empty.")
     return None if gold is None or gold.lower() in ("n/a", "#n/a", "na", "null", "-") else gold
 
 

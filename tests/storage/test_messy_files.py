@@ -216,3 +216,8 @@ def test_evidence_names_another_llm_that_gave_the_logprobs():
 @pytest.mark.parametrize("name", ["error", "model", "object", "choices"])
 def test_a_matrix_in_a_column_that_is_not_for_logprobs(name):
     assert [r.text for r in read_rollouts(pl.DataFrame([record(**{name: [[1.0], [2.0]]})]))] == ["ANSWER: 7"]
+
+
+def test_a_spreadsheets_error_is_no_gold_answer():
+    with pytest.raises(UserError, match=r"row 1: the gold answer is #DIV/0!"):
+        read_rollouts([record(gold="#DIV/0!")])
