@@ -27,6 +27,7 @@ MOVED = {
     "api.training": ("api.training", "workflows.training"),
     "api.variants": ("api.variants", "workflows.variants"),
     "api.voting": ("api.voting", "workflows.voting"),
+    "cli.tables": ("cli.tables", "cli.decorator"),
     "engines.server": ("engines.servers.engine", "engines.servers.server", "engines.servers.kinds"),
     "engines.server_address": ("engines.servers.address",),
     "engines.server_reading": ("engines.servers.reading",),

@@ -5,8 +5,10 @@ from importlib.metadata import version
 
 import pytest
 import regex
+import typer
 from public_api import facts
 from support import DATA, ROOT
+from typer.testing import CliRunner
 
 import cot_analyzer
 
@@ -51,6 +53,20 @@ def test_an_old_path_gives_the_module_itself():
     assert server is engine and engine.__name__ == engine.__spec__.name == "cot_analyzer.engines.servers.engine"
     with pytest.raises(ModuleNotFoundError):
         importlib.import_module("cot_analyzer.engines.never_there")
+
+
+def test_another_programs_command_can_take_the_table_options():
+    from cot_analyzer.cli.tables import with_table_options
+
+    app, seen = typer.Typer(), []
+
+    @app.command()
+    @with_table_options
+    def own(files: list[str]):
+        seen.append((files.source, files.columns))
+
+    CliRunner().invoke(app, ["a.csv", "--column", "text=reply"], catch_exceptions=False)
+    assert seen == [(["a.csv"], {"text": "reply"})]
 
 
 def test_the_version_is_the_installed_one():

@@ -14,6 +14,7 @@ from cot_analyzer.codabench.entry import Entry
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.counting import count_answers
 from cot_analyzer.learning.classifier import load_classifier
+from cot_analyzer.learning.dataset import NUMBERED
 from cot_analyzer.sources.rollout_rows import rollout_frame
 from cot_analyzer.storage.case_tables import read_features, read_labels
 from cot_analyzer.storage.rollouts import read_cases, read_rollouts
@@ -69,3 +70,19 @@ def test_a_run_of_version_2_with_replays_and_a_witness():
     assert [len(rollout.replays) for rollout in rollouts if rollout.replays] == [4, 4]
     witnesses = dict(cot_analyzer.score(DATA / "v2/run", model=DATA / "v2/model")["problem_id", "witness"].rows())
     assert witnesses["garden-0"] is None and "cycles 3 meters a week" in witnesses["rope-0"]
+
+
+def test_a_classifier_of_format_3_with_one_for_unfinished_thinking():
+    saved, model = DATA / "v3", load_classifier(DATA / "v3/model")
+    verdicts = cot_analyzer.score([saved / "rollouts.parquet", DATA / "v1/run"], model=saved / "model")
+    assert verdicts["p_robust"].to_list() == pytest.approx(pl.read_csv(saved / "verdicts.csv")["p_robust"].to_list())
+    assert "reached_agreement" in model.for_unfinished.features and not model.knows_solved
+
+
+def test_tables_with_counts_of_guesses_and_fingerprints_of_texts():
+    (features,) = read_features(DATA / "v3/features.csv")
+    (rollouts,) = read_cases(DATA / "v3/rollouts.parquet", "probe").values()
+    assert features.counts == count_answers(Case(rollouts)) and features.values["past_guess_share"] == 3 / 4
+    assert features.texts == {NUMBERED + rollout.text_fingerprint for rollout in rollouts}
+    (label,), (now,) = read_labels(DATA / "v3/labels.csv"), read_labels(cot_analyzer.label(DATA / "v1/run"))
+    assert label.texts and (label.is_robust, label.texts) == (now.is_robust, now.texts)

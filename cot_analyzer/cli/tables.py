@@ -33,7 +33,11 @@ Format = Annotated[
 
 
 def with_options(
-    paths: Paths, column: Columns, constant: Constants, skip_bad_rows: bool, source: Format = None
+    paths: Paths,
+    column: Columns = None,
+    constant: Constants = None,
+    skip_bad_rows: SkipBadRows = False,
+    source: Format = None,
 ) -> "Paths | cot_analyzer.Table":
     """The paths as a `Table`, if any option says how to read them."""
     if not (column or constant or skip_bad_rows or source):

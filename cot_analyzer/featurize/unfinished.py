@@ -41,7 +41,7 @@ ANSWER_FEATURES = (
     Feature(
         "guess_share",
         "Share of the later answers forced along a trace that repeat its first, if that was a guess or no answer.",
-        "{value:.0%} of the answers forced part-way brought nothing beyond a first guess",
+        "{value:.0%} of the answers forced part-way were missing or still a first guess",
         SPURIOUS,
         (FORCED,),
         for_unfinished=True,
