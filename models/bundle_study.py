@@ -32,6 +32,7 @@ from models.capped_cases import CappedCase, cut_mgsm_cases, forced_cases, offici
 OFFERED = [*(feature.name for feature in unfinished.ANSWER_FEATURES), WHOLE_LENGTH]
 # Larger trees than usual: what a feature says depends on how deep the cap lets a trace go.
 LEARNER = Learner(OFFERED, rounds=600, leaves=8)
+SOURCES = {"forced": "forced", "mgsm": "mgsm", "official": "the challenge's labels, with simulated traces"}
 SHOWN = ("corpus", "method", "cases", "within_auroc", "within_auroc_low", "within_auroc_high", "balanced_accuracy")
 
 
@@ -104,8 +105,9 @@ def main(corpora: Path, out: Path | None = None) -> None:
         print(f"{llm}: usually {math.exp(usual[WHOLE_LENGTH]):,.0f} tokens")
     if out:
         model = fit(data, replace(LEARNER, references=references))
-        by_source = [(row, replace(label, source=label.source.partition(",")[0])) for row, label in pairs]
-        training = describe_training(by_source, result, for_bundle=True)
+        # Each case is named once, whatever the number of its caps and draws.
+        cases = {row.key: (row, replace(label, source=SOURCES[label.source.partition(",")[0]])) for row, label in pairs}
+        training = describe_training(list(cases.values()), result, for_bundle=True)
         save_model(replace(model, recipe=storable(load_recipe("challenge")), training=training, knows_solved=True), out)
 
 

@@ -20,6 +20,8 @@ FORCING_STEPS = 48
 # Speed is the median of recent steps, so that one stall, such as a warm-up, does not end every trace.
 RECENT_STEPS = 9
 MIN_MEASURED_STEPS = 3
+# No more of the time is kept back, since the first steps may all be slow while kernels are compiled.
+MAX_FORCING_SHARE = 2 / 3
 
 
 class Probed(NamedTuple):
@@ -62,6 +64,7 @@ class Prober:
         before = self._clock()
         if before >= deadline:
             return []
+        most_kept_back = MAX_FORCING_SHARE * (deadline - before)
         for outcomes in SamplingLoop(engine, self._recipe, self._seed).run(policies):
             for job, result in outcomes:
                 if isinstance(result, Failure):
@@ -72,7 +75,7 @@ class Prober:
             steps.append(now - before)
             before = now
             step = median(steps) if len(steps) >= MIN_MEASURED_STEPS else 0.0
-            if now + FORCING_STEPS * step >= deadline:
+            if now + min(FORCING_STEPS * step, most_kept_back) >= deadline:
                 engine.cut_off()
         return probed
 

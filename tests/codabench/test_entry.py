@@ -73,11 +73,12 @@ def test_the_deadline_holds_when_steps_slow_down():
     assert entry.analyse("m", None, [PROBLEM])[0].rollouts and machine.now <= 150
 
 
-def test_one_slow_step_does_not_end_the_traces():
+@pytest.mark.parametrize("slow", [(2, 20), (0, 1, 2)], ids=["stalls", "warm-up"])
+def test_a_few_slow_steps_do_not_end_the_traces(slow):
     machine = Machine(0.1)
     entry, forward = machine.entry(40), machine.forward
     machine.forward = lambda *given: (
-        setattr(machine, "step", 9 if machine.calls in (2, 20) else 0.1),
+        setattr(machine, "step", 9 if machine.calls in slow else 0.1),
         forward(*given),
     )[1]
     assert {len(rollout.tokens) for rollout in entry.analyse("m", None, [PROBLEM])[0].rollouts} == {40}
