@@ -26,7 +26,7 @@ Format = Annotated[
     str | None,
     Option(
         "--format",
-        help="rollouts, api, inspect, lm-eval or predictions. Default: what the first row shows.",
+        help="rollouts, api, chat, inspect, lm-eval or predictions. Default: what the first row shows.",
         rich_help_panel=_PANEL,
     ),
 ]

@@ -15,11 +15,13 @@ from cot_analyzer.records import Floats
 TokenColumns = tuple[tuple[str, ...] | None, Floats | None, Floats | None]
 # A marker in a call's code, such as </think>, is escaped as JSON allows, so that it is not read as the trace's own.
 _MARKER_START = regex.compile(r"<(?=/|\||think>|tool_)")
-_THINKING_BLOCKS = ("thinking", "reasoning")
+_THINKING = ("reasoning", "reasoning_content", "thinking")
+# Where a block of thinking keeps its words, at any depth. The last two are Bedrock's.
+_WORDS = (*_THINKING, "text", "content", "summary", "reasoningContent", "reasoningText")
 # Each provider's words, in lower case, for a reply that a limit cut off, and for one that came to its end.
 CUT_OFF = (
     *("length", "max_tokens", "max_output_tokens", "max_new_tokens", "limit", "token_limit", "incomplete"),
-    *("model_length", "model_context_window_exceeded"),
+    *("model_length", "model_context_window_exceeded", "pause_turn"),
 )
 _ENDED = ("eos", "eos_token", "end_turn", "stop_sequence", "complete", "completed")
 # And for one that the server gave up on or withheld, which says nothing of the LLM.
@@ -65,20 +67,28 @@ def finish_reason_of(word: str | None) -> str | None:
 
 def thinking_of(message: Mapping[str, Any]) -> str:
     """A message's thinking, from its own field, from MiniMax's and OpenRouter's details, or from content blocks."""
-    for name in ("reasoning", "reasoning_content", "thinking"):
+    for name in _THINKING:
         if message.get(name):
             return message_text(message[name])
     content = message.get("content")
-    blocks = [block for block in content if block.get("type") in _THINKING_BLOCKS] if isinstance(content, list) else []
-    blocks = blocks or message.get("reasoning_details") or []
-    texts = (next(filter(None, map(block.get, (*_THINKING_BLOCKS, "text", "summary"))), "") for block in blocks)
-    return "\n\n".join(filter(None, map(message_text, texts)))
+    blocks = [block for block in content if _is_thinking(block)] if isinstance(content, list) else []
+    return "\n\n".join(filter(None, map(_words_in, blocks or message.get("reasoning_details") or [])))
+
+
+def _is_thinking(block: Mapping[str, Any]) -> bool:
+    return block.get("type") in _THINKING or bool(block.get("reasoningContent"))
+
+
+def _words_in(block: Any) -> str:
+    if isinstance(block, Mapping):
+        return _words_in(next(filter(None, map(block.get, _WORDS)), None))
+    return "".join(map(_words_in, block)) if isinstance(block, list) else message_text(block)
 
 
 def message_text(content: object) -> str:
     """The text of content that is text, null, or a list of parts. Parts that hold thinking are left out."""
     if isinstance(content, list):
-        content = "".join(part.get("text") or "" for part in content if part.get("type") not in _THINKING_BLOCKS)
+        content = "".join(part.get("text") or "" for part in content if not _is_thinking(part))
     if content is not None and not isinstance(content, str):
         raise TypeError(f"expected text, found {type(content).__name__}")
     return well_formed(content or "")

@@ -17,7 +17,7 @@ CASE_COLUMNS = (
 )
 # Where a request has its question: OpenAI's chat and completions, its Responses, and Gemini.
 _ASKING = ("messages", "prompt", "input", "contents")
-_NOT_WHOLE = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
+NOT_WHOLE = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
 
 
 def request_body(cells: Json) -> Json:
@@ -51,7 +51,7 @@ def is_reply(row: Row) -> bool:
     is_wrapped = body is not row.cells and ("request" in row.cells or batch_id(row) is not None)
     try:
         return is_wrapped or is_error(row) or choices_of(body) is not None
-    except _NOT_WHOLE:
+    except NOT_WHOLE:
         return True
 
 
@@ -64,7 +64,7 @@ def failure_of(row: Row) -> str | None:
     body = reply_body(row)
     if _choices(row):
         return None
-    said = [row.cells.get("error"), *map(body.get, ("error", "message", "promptFeedback", "type"))]
+    said = [row.cells.get("error"), *map(body.get, ("error", "message", "promptFeedback", "promptfeedback", "type"))]
     reason = next(filter(None, said), "no choices in the reply")
     while isinstance(reason, Mapping):
         reason = (
@@ -93,7 +93,7 @@ class Reply:
         try:
             choices = [(int(choice.get("index") or 0), read_choice(choice)) for choice in given]
             is_raw = not any(has_probabilities(choice.get("logprobs") or {}) for choice in given)
-        except _NOT_WHOLE as error:
+        except NOT_WHOLE as error:
             raise _not_whole(row, error) from None
         for _, generation in choices:
             check_logprobs(row, generation.logprobs, generation.top_logprobs)
@@ -136,7 +136,7 @@ def questions_of(request: Json) -> list[str]:
 def _choices(row: Row) -> list[Json]:
     try:
         return choices_of(reply_body(row)) or []
-    except _NOT_WHOLE as error:
+    except NOT_WHOLE as error:
         raise _not_whole(row, error) from None
 
 

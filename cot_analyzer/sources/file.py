@@ -2,16 +2,25 @@
 
 from typing import Any
 
+from cot_analyzer.engines.replies import GIVEN_UP
 from cot_analyzer.records import Rollout
 from cot_analyzer.sources.api_replies import Reply
 from cot_analyzer.sources.joining import Joiner
-from cot_analyzer.sources.rollout_rows import COLUMNS, rollout_from_row
+from cot_analyzer.sources.rollout_rows import COLUMNS, finish_of, rollout_from_row
 from cot_analyzer.tables.files import Input
 from cot_analyzer.tables.mapping import ColumnMap
 from cot_analyzer.tables.rows import Row
 
 Entry = Rollout | Reply | str | None
 """A rollout, a reply that waits for its request, the reason why a request failed, or None for a request."""
+
+
+def entry_of(row: Row) -> Entry:
+    """Our record as a rollout, or as a failure if a server gave up on it. What we saved ourselves is always kept."""
+    ending = finish_of(row)
+    if ending in GIVEN_UP and "cot_format" not in row.cells:
+        return f"{row.where}: it ended with `{ending}`"
+    return rollout_from_row(row)
 
 
 class File:
@@ -22,8 +31,8 @@ class File:
         self.mapping = ColumnMap(item.table, (*COLUMNS, "custom_id", "options"))
         self.state: Any = None
 
-    def rollouts(self, row: Row, records: list[dict[str, Any]]) -> list[Rollout]:
+    def rollouts(self, row: Row, records: list[dict[str, Any]]) -> list[Entry]:
         """Rollouts from the records that a source found in `row`. The manifest and the mapping overrule them."""
-        listed = [record | self.joiner.cells_for(self.item.path) for record in records]
+        listed = [record | self.joiner.cells_for(self.item.path, row.word("custom_id")) for record in records]
         mapped = [self.mapping.cells(Row(row.where, row.cells | record)) for record in records]
-        return [rollout_from_row(Row(row.where, cells | own)) for cells, own in zip(listed, mapped, strict=True)]
+        return [entry_of(Row(row.where, cells | own)) for cells, own in zip(listed, mapped, strict=True)]

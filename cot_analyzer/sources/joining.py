@@ -39,6 +39,7 @@ class Joiner:
         self._requests: dict[str, dict[Path | None, Json]] = {}
         self._answered: set[str] = set()
         self._files: set[Path] = set()
+        self._strays: list[str] = []
         self._manifest = _read_manifest(manifest) if manifest is not None else None
         self._listed = self._by_prompt = self._alone = self._not_raw = 0
 
@@ -47,6 +48,8 @@ class Joiner:
         if self._requests.setdefault(custom_id or "", {}).setdefault(path, body) != body and custom_id:
             raise row.error(f"the custom_id {custom_id} is used twice. Give each request its own.")
         self._files.update([path] if path else [])
+        if not custom_id and not (path and ".request." in path.name):
+            self._strays.append(row.where)
 
     def rollouts(self, reply: Reply) -> Iterator[Rollout]:
         request, listed = self._request(reply), self._listing(reply.row.word("custom_id"), reply.path)
@@ -83,9 +86,9 @@ class Joiner:
                 top = top[:, :k] if k > 0 else None
             yield replace(rollout, tokens=generation.tokens, logprobs=generation.logprobs, top_logprobs=top)
 
-    def cells_for(self, path: Path | None) -> dict[str, Any]:
-        """What the manifest says of a whole file, such as another tool's log of one perturbation."""
-        listed = self._listing(None, path)
+    def cells_for(self, path: Path | None, custom_id: str | None = None) -> dict[str, Any]:
+        """What the manifest says of a row, or of a whole file, such as another tool's log of one perturbation."""
+        listed = self._listing(custom_id, path)
         self._listed += listed is not None
         return {name: listed.cells[name] for name in CASE_COLUMNS if listed.word(name)} if listed else {}
 
@@ -96,6 +99,12 @@ class Joiner:
         unanswered = sorted(self._requests.keys() - self._answered - {""})
         if unanswered:
             log.warning("%d batch requests, such as %s, have no row in any output.", len(unanswered), unanswered[0])
+        if self._strays:
+            log.warning(
+                "Rows that look like requests, and that no reply names, are left out: %d, such as %s. "
+                "If they hold a reply, map it with --column text=NAME.",
+                *(len(self._strays), self._strays[0]),
+            )
         if self._manifest is not None and not self._listed:
             raise UserError(
                 "The manifest matches no raw API reply or log. Its `custom_id` or `file` column must name them, "

@@ -10,7 +10,7 @@ from typing import Any
 import regex
 
 from cot_analyzer.records import Rollout
-from cot_analyzer.sources.file import File
+from cot_analyzer.sources.file import Entry, File
 from cot_analyzer.sources.rollout_rows import variant_cells
 from cot_analyzer.tables.rows import Row
 
@@ -26,12 +26,12 @@ def is_sample(row: Row) -> bool:
     return "resps" in row.cells and "doc_id" in row.cells
 
 
-def read(file: File, row: Row) -> list[Rollout]:
+def read(file: File, row: Row) -> list[Entry]:
     is_first = file.state is None
     if is_first:
         file.state = SampleLog(file.item.path)
     rollouts = file.rollouts(row, file.state.records_of(row))
-    if is_first and any(rollout.key.model_id == UNKNOWN_MODEL for rollout in rollouts):
+    if is_first and any(isinstance(each, Rollout) and each.key.model_id == UNKNOWN_MODEL for each in rollouts):
         log.warning("%s does not name its LLM, so model_id is `unknown`. Use --set model_id=NAME.", file.item)
     return rollouts
 

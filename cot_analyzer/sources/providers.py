@@ -6,15 +6,20 @@ A provider is a function from a reply's body to its choices, or to None if the b
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from cot_analyzer.engines.replies import message_text, thinking_of
+from cot_analyzer.engines.replies import message_text
 
 Json = Mapping[str, Any]
 Choices = list[Json] | None
+# As the older SDK saves them.
+_GEMINI_ENDINGS = {1: "stop", 2: "max_tokens", 3: "safety", 4: "recitation", 5: "other"}
 
 
 def openai(body: Json) -> Choices:
     """Chat and text completions, which vLLM and most other servers give too."""
-    return body["choices"] if isinstance(body.get("choices"), list) else None
+    if not isinstance(body.get("choices"), list):
+        return None
+    refused = {"finish_reason": "refusal"}
+    return [choice | refused if (choice.get("message") or {}).get("refusal") else choice for choice in body["choices"]]
 
 
 def responses(body: Json) -> Choices:
@@ -30,19 +35,21 @@ def responses(body: Json) -> Choices:
         "tool_calls": [_call(item["name"], item["arguments"]) for item in items if item["type"] == "function_call"],
     }
     ending = (body.get("incomplete_details") or {}).get("reason") or body.get("status")
+    if any(part["type"] == "refusal" for part in parts):
+        ending = "refusal"
     return _one(message, ending, [entry for part in parts for entry in part.get("logprobs") or ()])
 
 
 def anthropic(body: Json) -> Choices:
     if "stop_reason" not in body or not isinstance(body.get("content"), list):
         return None
-    calls = [_call(block["name"], block["input"]) for block in body["content"] if block["type"] == "tool_use"]
-    return _one({"content": body["content"], "tool_calls": calls}, body["stop_reason"])
+    return _one(with_calls({"content": body["content"]}), body["stop_reason"])
 
 
 def gemini(body: Json) -> Choices:
+    """A prompt that was blocked has feedback and no candidates."""
     if not isinstance(body.get("candidates"), list):
-        return None
+        return [] if "promptfeedback" in _plain_keys(dict.fromkeys(body)) else None
     choices: list[Json] = []
     for index, candidate in enumerate(map(_plain_keys, body["candidates"])):
         parts = (candidate.get("content") or {}).get("parts") or []
@@ -56,7 +63,8 @@ def gemini(body: Json) -> Choices:
         ]
         for entry, top in zip(entries, result.get("topcandidates") or (), strict=False):
             entry["top_logprobs"] = [each.get("logprobability", 0) for each in top["candidates"]]
-        choices += _one(message, candidate.get("finishreason"), entries, index)
+        ending = candidate.get("finishreason")
+        choices += _one(message, _GEMINI_ENDINGS.get(ending, ending), entries, index)
     return choices
 
 
@@ -92,25 +100,7 @@ def sglang(body: Json) -> Choices:
     return _one({"content": body["text"]}, ending["type"] if isinstance(ending, Mapping) else ending, entries)
 
 
-def transcript(body: Json) -> Choices:
-    """A chat whose last turn is the reply. Turns with tools since the question count as its thinking."""
-    turns = body.get("messages")
-    if not (isinstance(turns, list) and turns and isinstance(turns[-1], Mapping)):
-        return None
-    if turns[-1].get("role") != "assistant" or body.get("continue_final_message"):
-        return None
-    asked = max((index for index, turn in enumerate(turns) if is_question(turn)), default=-1)
-    earlier = "".join(
-        f"{thinking_of(turn)}{_spelled(turn)}\n" for turn in turns[asked + 1 : -1] if turn["role"] != "system"
-    )
-    message = {"content": message_text(turns[-1].get("content")), "reasoning": earlier + thinking_of(turns[-1])}
-    return _one(message, body.get("finish_reason") or body.get("stop_reason") or turns[-1].get("finish_reason"))
-
-
-PROVIDERS: tuple[Callable[[Json], Choices], ...] = (
-    *(openai, responses, anthropic, gemini, ollama, llama_cpp, sglang),
-    transcript,
-)
+PROVIDERS: tuple[Callable[[Json], Choices], ...] = (openai, responses, anthropic, gemini, ollama, llama_cpp, sglang)
 
 
 def choices_of(body: Json) -> Choices:
@@ -127,11 +117,11 @@ def is_question(turn: Json) -> bool:
     return turn.get("role", "user") == "user" and bool(message_text(turn.get("content") or turn.get("parts")))
 
 
-def _spelled(turn: Json) -> str:
-    if turn["role"] == "assistant":
-        return message_text(turn.get("content"))
-    blocks = turn["content"] if isinstance(turn["content"], list) else [{"content": turn["content"]}]
-    return f"<tool_response>{''.join(message_text(b.get('content') or b.get('text')) for b in blocks)}</tool_response>"
+def with_calls(message: Json) -> Json:
+    """The message with Anthropic's `tool_use` blocks as OpenAI's `tool_calls`."""
+    blocks = message["content"] if isinstance(message["content"], list) else []
+    calls = [_call(block["name"], block["input"]) for block in blocks if block.get("type") == "tool_use"]
+    return {**message, "tool_calls": calls} if calls else message
 
 
 def _one(message: Json, ending: str | None, entries: list[Any] | None = None, index: int = 0) -> list[Json]:

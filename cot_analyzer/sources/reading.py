@@ -1,16 +1,16 @@
 """Chooses the source of a file from its first row, and turns its rows into rollouts."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
 from cot_analyzer.errors import UserError
-from cot_analyzer.sources import inspect_logs, lm_eval_logs, predictions
+from cot_analyzer.sources import chats, inspect_logs, lm_eval_logs, predictions
 from cot_analyzer.sources.api_replies import Reply, failure_of, is_error, is_reply, is_request
-from cot_analyzer.sources.file import Entry, File
+from cot_analyzer.sources.file import Entry, File, entry_of
 from cot_analyzer.sources.joining import Joiner
-from cot_analyzer.sources.rollout_rows import OPTION_COLUMNS, rollout_from_row
+from cot_analyzer.sources.rollout_rows import OPTION_COLUMNS
 from cot_analyzer.tables.files import TABLE_ENDINGS, Input, ending
 from cot_analyzer.tables.formats import scan_rows
 from cot_analyzer.tables.rows import Row
@@ -23,8 +23,9 @@ class Source(NamedTuple):
 
 
 def _is_call(row: Row) -> bool:
-    """Whether the row is an API's request or reply. Of those, only SGLang's has a `text`, as our record does."""
-    return ("text" not in row.cells or "meta_info" in row.cells) and (is_reply(row) or is_request(row))
+    """Whether the row is an API's request or reply. SGLang's has a `text` too, and Responses' settings do."""
+    has_our_text = "text" in row.cells and "meta_info" not in row.cells and not isinstance(row.cells["text"], Mapping)
+    return not has_our_text and (is_reply(row) or is_request(row))
 
 
 def _read_call(file: File, row: Row) -> Sequence[Entry]:
@@ -37,7 +38,9 @@ def _read_call(file: File, row: Row) -> Sequence[Entry]:
         reply = Reply.of(row, file.item.path)
         return [reply, *reply.failures]
     if not is_request(row):
-        raise row.error("this is neither a request nor a reply, unlike the file's first row.")
+        raise row.error(
+            "this is neither a request nor a reply. A file holds one kind of rows, which --format can name."
+        )
     file.joiner.add_request(row, file.item.path)
     return [None]
 
@@ -50,8 +53,8 @@ def _read_record(file: File, row: Row) -> Sequence[Entry]:
     is_list = isinstance(file.mapping.cells(row).get("text"), list)
     row = file.mapping.apply(row)
     if is_list:
-        return [rollout_from_row(each) for each in _samples(row)] or [f"{row.where}: its list of samples is empty"]
-    return [failure_of(row) if is_error(row) and not row.text("text") else rollout_from_row(row)]
+        return [entry_of(each) for each in _samples(row)] or [f"{row.where}: its list of samples is empty"]
+    return [failure_of(row) if is_error(row) and not row.text("text") else entry_of(row)]
 
 
 # By the name that --format takes. The first that recognises a file's first row reads all its rows.
@@ -59,6 +62,7 @@ SOURCES = {
     "inspect": Source(inspect_logs.is_sample, inspect_logs.read),
     "lm-eval": Source(lm_eval_logs.is_sample, lm_eval_logs.read),
     "predictions": Source(predictions.is_prediction, predictions.read),
+    "chat": Source(chats.is_chat, chats.read),
     "api": Source(_is_call, _read_call),
     "rollouts": Source(_is_record, _read_record),
 }

@@ -29,6 +29,7 @@ from cot_analyzer.tables.rows import Row
 
 UNNUMBERED = -1
 MAX_GAIN = 1e6
+FINISH_COLUMNS = ("finish_reason", "stop_reason", "done_reason")
 OPTION_COLUMNS = ("options", "choices")
 _SPREADSHEET_ERRORS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 KEY_SCHEMA: dict[str, Any] = dict.fromkeys(CaseKey._fields, pl.String)
@@ -136,7 +137,7 @@ def rollout_from_row(row: Row) -> Rollout:
     if role not in (None, *ROLES):
         raise row.error(f"`role` is {role!r}. It must be {', '.join(ROLES)}, or empty.")
     tokens, sampled, top = _token_columns(row)
-    sample, finish = row.integer("sample"), (row.word("finish_reason") or "").lower()
+    sample = row.integer("sample")
     return Rollout(
         key=key,
         text=row.text("text") or "",
@@ -144,8 +145,8 @@ def rollout_from_row(row: Row) -> Rollout:
         perturbation=perturbation,
         variant=row.word("variant") or "0",
         sample=UNNUMBERED if sample is None else sample,
-        reasoning=row.text("reasoning", "reasoning_content"),
-        finish_reason="length" if finish in CUT_OFF else finish or None,
+        reasoning=row.text("reasoning", "reasoning_content") or _thinking(row),
+        finish_reason=finish_of(row),
         tokens=tokens,
         logprobs=sampled,
         top_logprobs=top,
@@ -161,6 +162,19 @@ def rollout_from_row(row: Row) -> Rollout:
         replays=_replays(row),
         original_problem=row.text("original_problem"),
     )
+
+
+def finish_of(row: Row) -> str | None:
+    """Why it ended. Other tools' columns count only for a cut-off, since vLLM's `stop_reason` is a stop string."""
+    finish = (row.word("finish_reason") or "").lower()
+    is_cut_off = any(str(row.cells.get(name)).strip().lower() in CUT_OFF for name in FINISH_COLUMNS)
+    return "length" if is_cut_off else finish or None
+
+
+def _thinking(row: Row) -> str | None:
+    """The column `thinking`, unless it holds a setting such as `true` or `high`."""
+    cell = row.cells.get("thinking")
+    return row.text("thinking") if isinstance(cell, str) and not (cell.isascii() and cell.isalnum()) else None
 
 
 def _token_columns(row: Row) -> TokenColumns:

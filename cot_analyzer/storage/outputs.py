@@ -10,9 +10,18 @@ from cot_analyzer.learning.classifier import MODEL_FILE
 from cot_analyzer.sources.joining import request_files
 from cot_analyzer.sources.reading import would_be_read
 from cot_analyzer.storage.rollouts import is_bookkeeping
-from cot_analyzer.tables.files import Input, PathLike, Sources, expand
+from cot_analyzer.storage.run.folder import BOOKKEEPING
+from cot_analyzer.tables.files import TABLE_ENDINGS, Input, PathLike, Sources, ending, expand
+from cot_analyzer.tables.formats import read_rows
 
 Given = TypeVar("Given")
+# What a run, a Hugging Face data set and lm-evaluation-harness keep beside their rows.
+_DESCRIBING = (*BOOKKEEPING, "dataset_info.json", "state.json", "results_????-??-??T*.json")
+# Each table that we write has one of these.
+_RESULT_COLUMNS = (
+    *("cot_format", "cot_model_format", "p_robust", "entropy_score", "tail_answer"),
+    *("found_on", "p_value", "within_auroc"),
+)
 
 
 def check_outputs(
@@ -25,14 +34,19 @@ def check_outputs(
 
     Call it before any work. `tables` are the other inputs, and `settings` any classifiers and recipes.
 
-    A file in a folder of `rollouts` may be replaced if it would not be read, as an earlier result would not.
+    Of the tables in a folder of `rollouts`, only an earlier result may be replaced.
     """
     paths = [Path(output) for output in outputs if output is not None]
     for one, other in combinations(paths, 2):
         if _is_same(one, other):
             raise UserError(f"{one} is named for two outputs. Give each its own file.")
-    for path in filter(Path.exists, paths):
+    for path in paths:
+        if path.parts[:1] == ("~",):
+            raise UserError(f"{path} would make a folder named ~. Write the home folder in full.")
+        if not path.resolve().exists():
+            continue
         read = [item.path for given in tables if given is not None for item in expand(given) if item.path]
+        read.append(Path("/dev/stdin"))
         for setting in settings:
             read += [Path(setting), Path(setting, MODEL_FILE)] if isinstance(setting, str | Path) else []
         holders = [] if rollouts is None else expand(rollouts)
@@ -51,15 +65,22 @@ def reusable(sources: Given) -> Given:
 
 
 def _needs(item: Input, path: Path) -> bool:
-    """Whether reading the item takes that file: itself, or the requests beside it."""
+    """Whether reading the item takes that file: itself, or one that describes it."""
     if item.path is None:
         return False
     if _is_same(item.path, path):
-        return item.named or is_bookkeeping(item) or would_be_read(item)
-    return any(_is_same(beside, path) for beside in request_files(item.path))
+        return item.named or is_bookkeeping(item) or would_be_read(item) or not _is_result(item.path)
+    beside = [item.path.with_name(path.name)] if any(map(path.match, _DESCRIBING)) else []
+    return any(_is_same(file, path) for file in (*beside, *request_files(item.path)))
+
+
+def _is_result(path: Path) -> bool:
+    """Whether a command of ours may have written it. A table without rows has nothing to lose."""
+    first = next(read_rows(path, _RESULT_COLUMNS), None) if ending(path) in TABLE_ENDINGS else None
+    return first is None or not first.cells.keys().isdisjoint(_RESULT_COLUMNS)
 
 
 def _is_same(one: Path, other: Path) -> bool:
     """Whether two paths are one file. Links count, and another case of letters where the file system ignores that."""
-    one, other = one.expanduser(), other.expanduser()
-    return one.samefile(other) if one.exists() and other.exists() else one.resolve() == other.resolve()
+    one, other = one.expanduser().resolve(), other.expanduser().resolve()
+    return one.samefile(other) if one.exists() and other.exists() else one == other

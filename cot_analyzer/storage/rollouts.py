@@ -190,7 +190,7 @@ def _index(sources: Sources, manifest: Source | None, spool: Spool, role: str | 
         log.warning("%d requests failed and gave no rollout:\n  %s", len(failures), _some(failures, "\n  "))
     bad.report(anything_read=bool(infos))
     if not infos:
-        cause = "every request failed" if failures else "give the replies, in a format from docs/formats.md"
+        cause = "every request failed" if failures else "give the replies, or map a table's with --column text=NAME"
         raise UserError(f"No rollouts in {_some([str(i) for i in inputs], ', ') or 'the input'}: {cause}.")
     joiner.report()
     return numbered(infos)

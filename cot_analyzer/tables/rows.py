@@ -36,6 +36,10 @@ def headers_for(known: Collection[str], *ours: str) -> set[str]:
     return {*ours, *(theirs for theirs in known if isinstance(known, Mapping) and known[theirs] in ours)}
 
 
+def is_empty(cell: object) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell.strip())
+
+
 def known_names(cells: Sequence[object], known: Collection[str]) -> int:
     return len({column_name(str(cell).strip().strip("\"'")) for cell in cells} & set(known))
 
@@ -66,7 +70,7 @@ class Row:
 
     @property
     def is_blank(self) -> bool:
-        return all(cell is None or (isinstance(cell, str) and not cell.strip()) for cell in self.cells.values())
+        return all(map(is_empty, self.cells.values()))
 
     def error(self, message: str) -> UserError:
         return UserError(f"{self.where}: {message}")

@@ -1,10 +1,11 @@
 """Nothing is lost: no output replaces an input, damage is named, and a leak shows without sample numbers."""
 
 import shutil
+from pathlib import Path
 
 import polars as pl
 import pytest
-from support import DATA, record, write_jsonl
+from support import DATA, cli, record, write_jsonl
 from typer.main import get_command
 
 import cot_analyzer
@@ -40,6 +41,9 @@ def files(tmp_path, monkeypatch):
         "score d/rollouts.jsonl --out link.jsonl",
         "score d/batch_output.jsonl --out d/batch_input.jsonl",
         "score run --out run/run.json",
+        "score run/part-000000-fixture.parquet --out run/run.json",
+        "score d/rollouts.jsonl --out new/../d/rollouts.jsonl",
+        "score d --out d/results.csv",
         "score run --model model --out model/model.json",
         "vote d --out a.csv --attempts ./a.csv",
         "compare d --out a.csv --pairs a.csv",
@@ -55,6 +59,22 @@ def test_no_output_replaces_an_input_or_another_output(files, command):
     with pytest.raises(UserError, match=r"one of the inputs|two outputs"):
         run(command)
     assert files() == before
+
+
+@pytest.mark.parametrize("command", ["parse", "vote", "witnesses", "compare", "vote --out v.csv --attempts"])
+def test_every_result_in_the_folder_can_be_written_again(files, command):
+    written = []
+    for _ in range(2):
+        run(f"{command} run/result.jsonl run" if "--" in command else f"{command} run --out run/result.jsonl")
+        written.append(Path("run/result.jsonl").read_text())
+    assert written[0] == written[1] != ""
+
+
+def test_the_standard_input_is_an_input(files):
+    before = files()
+    with Path("d/rollouts.jsonl").open() as given:
+        done = cli("parse", "-", "--out", "d/rollouts.jsonl", stdin=given)
+    assert "one of the inputs" in done.stderr and files() == before
 
 
 def test_an_earlier_result_in_the_folder_is_replaced(files):

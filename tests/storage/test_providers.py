@@ -15,6 +15,7 @@ QUESTION, THOUGHT, REPLY = "What is 6 * 7?", "Six sevens. ", "It is 42."
 TOKENS = ("It", " is", " 42.")
 ASKED = [{"role": "user", "content": QUESTION}]
 ENTRIES = [{"token": t, "logprob": -0.5, "top_logprobs": [{"logprob": -0.5}, {"logprob": -2.0}]} for t in TOKENS]
+SETTINGS = {"text": {"format": {"type": "text"}}}
 BLOCKS = [{"type": "thinking", "thinking": THOUGHT}, {"type": "text", "text": REPLY}]
 
 
@@ -28,7 +29,9 @@ def responses(cut):
         {"type": "message", "content": [{"type": "output_text", "text": REPLY, "logprobs": ENTRIES}]},
     ]
     ending = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}} if cut else {}
-    return {"object": "response", "model": "m", "status": "completed", "error": None, "output": output} | ending
+    return (
+        {"object": "response", "model": "m", "status": "completed", "error": None, "output": output} | ending | SETTINGS
+    )
 
 
 def anthropic(cut):
@@ -125,8 +128,14 @@ def test_a_batch_finds_its_requests(tmp_path, request_row, reply_row):
 def test_what_a_server_gave_up_on_is_a_failed_request_and_no_wrong_answer(tmp_path, notes):
     rows = [{"custom_id": "a", "result": {"type": "expired"}}, {"error": {"message": "Overloaded"}}]
     rows += [chat({"content": "So we"}, ending) for ending in ("abort", "error", "content_filter", "stop")]
+    rows += [chat({"content": None, "refusal": "No."}), {"promptFeedback": {"blockReason": "SAFETY"}}]
     assert len(read_rollouts(write_jsonl(tmp_path / "r.jsonl", rows))) == 1
-    assert "5 requests failed" in notes.text and "expired" in notes.text and "`content_filter`" in notes.text
+    assert (
+        "SAFETY" in notes.text
+        and "7 requests failed" in notes.text
+        and "expired" in notes.text
+        and "`content_filter`" in notes.text
+    )
 
 
 def test_probabilities_after_the_filters_are_read_with_a_warning(tmp_path, notes):
@@ -152,6 +161,48 @@ def test_tool_turns_of_a_transcript_are_its_thinking():
     ]
     (found,) = read_rollouts([{"model": "m", "messages": turns}])
     assert (found.problem, found.reasoning) == (QUESTION, "Let me run it.\n<tool_response>42</tool_response>\n")
+
+
+def turn(**fields):
+    return {"messages": [*ASKED, {"role": "assistant", "content": REPLY} | fields]}
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        *(turn() | {name: THOUGHT} for name in ("reasoning", "reasoning_content", "thinking")),
+        turn(content=[{"reasoningContent": {"reasoningText": {"text": THOUGHT}}}, {"text": REPLY}]),
+        turn(content=[{"type": "reasoning_content", "reasoning_content": {"text": THOUGHT}}, BLOCKS[1]]),
+        {"messages": json.dumps(turn(thinking=THOUGHT)["messages"])},
+        {"conversations": [{"from": "human", "value": QUESTION}, {"from": "gpt", "value": BLOCKS}]},
+        {"problem": QUESTION, "text": REPLY, "thinking": THOUGHT},
+    ],
+)
+def test_thinking_is_found_wherever_a_data_set_keeps_it(row):
+    (found,) = read_rollouts([row | {"model_id": "m"}])
+    assert (found.problem, found.reasoning, found.text) == (QUESTION, THOUGHT, REPLY)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        turn(logprobs={"content": ENTRIES}, stop_reason="max_tokens"),
+        turn() | {"tokens": TOKENS, "logprobs": [-0.5] * 3, "done_reason": "length"},
+        {"problem": QUESTION, "text": REPLY, "logprobs": ENTRIES, "stop_reason": "max_tokens", "thinking": "high"},
+    ],
+)
+def test_so_are_logprobs_and_a_cut_off(row):
+    (found,) = read_rollouts([row | {"model_id": "m"}])
+    assert (found.tokens, found.logprobs.tolist(), found.finish_reason) == (TOKENS, [-0.5] * 3, "length")
+    assert found.reasoning is None
+
+
+def test_a_row_that_gives_no_rollout_is_named(notes):
+    whole = turn() | {"model": "m"}
+    assert len(read_rollouts([whole, whole | {"messages": ASKED}, whole | {"finish_reason": "abort"}])) == 1
+    assert len(read_rollouts([chat({"content": REPLY}), {"model": "m", "prompt": "q", "response": REPLY}])) == 1
+    for said in ("row 2: its last turn", "row 3: it ended with `abort`", "left out: 1, such as the list, row 2"):
+        assert said in notes.text
 
 
 def test_tokens_of_thinking_that_the_text_lacks_belong_to_no_step():
