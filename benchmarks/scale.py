@@ -28,7 +28,7 @@ def rows(options: Options) -> Iterator[Ratio]:
     (small_s, small_mb, small), (large_s, large_mb, large) = (
         _run(rollouts, copies, options.scratch / str(copies)) for copies in (1, TIMES)
     )
-    values = pl.exclude("problem_id", "rollout_fingerprints")
+    values = pl.exclude("problem_id", "rollout_fingerprints", "text_fingerprints")
     equal = large.height == TIMES * small.height and large.select(values).unique().height <= small.height
     note = (
         f"{TIMES * rollouts.height:,} traces ({name}, copied under new ids), each case spread over {FILES} JSONL "

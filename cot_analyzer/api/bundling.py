@@ -15,7 +15,7 @@ from cot_analyzer.errors import UserError
 from cot_analyzer.learning.classifier import SHIPPED_FOR_BUNDLE
 from cot_analyzer.records import DEFAULT_EFFORT
 from cot_analyzer.storage.embeddings import cache_folder
-from cot_analyzer.tables.files import PathLike, Source, expand
+from cot_analyzer.tables.files import PathLike, Sources, expand
 from cot_analyzer.tables.rows import Row
 from cot_analyzer.tables.skipping import BadRows
 from cot_analyzer.workflows.progress import progress
@@ -58,8 +58,8 @@ def bundle(
 def check_bundle(
     archive: PathLike,
     *,
-    cases: Source | None = None,
-    labels: Source | None = None,
+    cases: Sources | None = None,
+    labels: Sources | None = None,
     llm: str | None = None,
     runtime: PathLike | None = None,
 ) -> pl.DataFrame:
@@ -89,7 +89,7 @@ def check_bundle(
         )
 
 
-def _rows(source: Source) -> list[Row]:
+def _rows(source: Sources) -> list[Row]:
     bad = BadRows()
     rows = [row for item in expand(source) for row in bad.rows(item, ("id", *CheckCase._fields))]
     bad.report(anything_read=bool(rows))

@@ -1,7 +1,7 @@
 """The command for the challenge."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Exit, Option
 
@@ -42,10 +42,10 @@ def bundle(
         say(f"  {row['labels']}: {row['cases']} cases of {', '.join(row['llms'])}; families: {families}")
     if check or cases:
         # The options apply to the labels or, without any, to the cases.
-        given: dict[str, Any] = {"cases": cases, "labels": labels}
-        name = "labels" if labels else "cases"
-        given[name] = given[name] and tables.with_options(given[name], column, constant, skip_bad_rows)
-        result = cot_analyzer.check_bundle(out, llm=llm, runtime=runtime, **given)
+        reading = column, constant, skip_bad_rows
+        given_labels = tables.with_options(labels, *reading) if labels else None
+        given_cases = tables.with_options(cases, *reading) if cases and not labels else cases
+        result = cot_analyzer.check_bundle(out, cases=given_cases, labels=given_labels, llm=llm, runtime=runtime)
         print_table(result)
         invalid, fallbacks = result["invalid"].sum(), result["fallbacks"].sum()
         outcome = "failed" if invalid or fallbacks else "passed"

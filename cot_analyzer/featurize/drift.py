@@ -8,7 +8,6 @@ from itertools import combinations, pairwise, product
 from typing import NamedTuple, Protocol
 
 import numpy as np
-import regex
 
 from cot_analyzer.featurize import routes
 from cot_analyzer.featurize.case import Case
@@ -26,6 +25,7 @@ from cot_analyzer.featurize.declaration import (
     share,
 )
 from cot_analyzer.records import Floats
+from cot_analyzer.traces.departure import words_of
 from cot_analyzer.traces.trace import Trace
 
 MAX_STEPS = 8
@@ -36,8 +36,6 @@ MAX_VARIANTS = 8
 RETURN_DISTANCE = 0.2
 # Added to both path distances, so that identical samples give a finite ratio.
 RATIO_FLOOR = 0.05
-# A word, a number, or a sign of a script without spaces: `apples`, `12`, `三`.
-_TERM = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|\p{Thai}{1,3}|\p{L}++|\d++")
 
 FEATURES = (
     Feature(
@@ -229,9 +227,9 @@ def _along(path: dict[int, str], vectors: Mapping[str, Floats], problem: Floats 
 
 
 def _lexical(trace: Trace, problem: str | None) -> dict[str, float]:
-    words_per_step = (set(_TERM.findall(trace.step_text(step).lower())) for step in trace.steps)
+    words_per_step = (words_of(trace.step_text(step)) for step in trace.steps)
     steps = [words for words in words_per_step if words]
-    asked = set(_TERM.findall(problem.lower())) if problem else None
+    asked = words_of(problem) if problem else None
     seen: set[str] = set()
     stale = 0
     for words in steps:

@@ -7,6 +7,7 @@ from textwrap import shorten
 
 from cot_analyzer.engines.base import Generation
 from cot_analyzer.engines.replies import GIVEN_UP, has_probabilities, message_text, read_choice
+from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.sources.providers import Json, choices_of, is_question
 from cot_analyzer.sources.rollout_rows import check_logprobs
 from cot_analyzer.tables.rows import Row
@@ -131,6 +132,11 @@ def questions_of(request: Json) -> list[str]:
     if isinstance(turns, str):
         return [turns]
     return [message_text(turn.get("content") or turn.get("parts")) for turn in turns if is_question(turn)]
+
+
+def conversation_id(questions: list[str]) -> str | None:
+    """The problem id of a chat with several questions, whose last may be the same "Go on" for every problem."""
+    return problem_id_of(" ".join(questions)) if len(questions) > 1 else None
 
 
 def _choices(row: Row) -> list[Json]:

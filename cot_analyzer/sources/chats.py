@@ -5,9 +5,8 @@ from typing import Any
 
 from cot_analyzer.engines.replies import message_text, read_choice
 from cot_analyzer.errors import UserError
-from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.records import ORIGINAL
-from cot_analyzer.sources.api_replies import NOT_WHOLE, effort_of, is_reply, questions_of
+from cot_analyzer.sources.api_replies import NOT_WHOLE, conversation_id, effort_of, is_reply, questions_of
 from cot_analyzer.sources.file import Entry, File
 from cot_analyzer.sources.providers import Json, is_question, with_calls
 from cot_analyzer.sources.rollout_rows import FINISH_COLUMNS, perturbation_of
@@ -48,25 +47,37 @@ def _turns(row: Row) -> list[Json]:
 
 def _record(row: Row, turns: list[Json]) -> dict[str, Any]:
     """The row's own columns, over what the turns say. Turns with tools since the question count as thinking."""
-    asked, reply = questions_of({"messages": turns}), read_choice({"message": with_calls(turns[-1])})
+    last, asked = turns[-1], questions_of({"messages": turns})
+    reply = read_choice({"message": with_calls(last)})
     start = max((index + 1 for index, turn in enumerate(turns) if is_question(turn)), default=0)
-    earlier = "".join(f"{_spelled(turn)}\n" for turn in turns[start:-1] if turn["role"] != "system")
-    record = {
+    tool_use = "".join(f"{_spelled(turn)}\n" for turn in turns[start:-1] if turn["role"] != "system")
+    record = {name: last.get(name) for name in ("logprobs", *FINISH_COLUMNS)}
+    record |= {
         "model_id": row.cells.get("model"),
         "reasoning_effort": effort_of(row.cells),
+        "problem_id": _problem_id(row, asked),
         "problem": asked[-1] if asked else None,
-        "reasoning": earlier + (reply.reasoning or ""),
-    } | {name: turns[-1].get(name) for name in ("logprobs", *FINISH_COLUMNS)}
-    if "perturbation" in row.cells:
-        record["problem_id"] = row.word("id")
-    if len(asked) > 1 and perturbation_of(row) == ORIGINAL and not record.get("problem_id"):
-        # The last message alone may be the same "Go on" for every problem.
-        record["problem_id"] = problem_id_of(" ".join(asked))
+        "reasoning": tool_use + (reply.reasoning or ""),
+    }
+    return record | _own_cells(row) | {"text": reply.text}
+
+
+def _problem_id(row: Row, asked: list[str]) -> str | None:
+    """The row's `id` counts only beside a `perturbation`, since it often numbers the samples."""
+    named = row.word("id") if "perturbation" in row.cells else None
+    if named or perturbation_of(row) != ORIGINAL:
+        return named
+    return conversation_id(asked)
+
+
+def _own_cells(row: Row) -> dict[str, Any]:
+    """The cells that are not empty, nor a setting of the request, as in `"logprobs": true`."""
     own = {name: cell for name, cell in row.cells.items() if not is_empty(cell)}
-    for name, setting in (("reasoning", Mapping), ("logprobs", int)):
-        if isinstance(own.get(name), setting):
-            del own[name]  # It is the request's, as in `"logprobs": true`.
-    return record | own | {"text": reply.text}
+    if isinstance(own.get("reasoning"), Mapping):
+        del own["reasoning"]
+    if isinstance(own.get("logprobs"), int):
+        del own["logprobs"]
+    return own
 
 
 def _spelled(turn: Json) -> str:

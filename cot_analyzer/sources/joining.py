@@ -10,12 +10,12 @@ import polars as pl
 
 from cot_analyzer.engines.base import Generation
 from cot_analyzer.errors import UserError
-from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.records import ORIGINAL, Rollout
 from cot_analyzer.sources.api_replies import (
     CASE_COLUMNS,
     Reply,
     batch_id,
+    conversation_id,
     effort_of,
     is_request,
     questions_of,
@@ -72,10 +72,9 @@ class Joiner:
                 self._by_prompt += bool(cells["problem"])
                 self._alone += not cells["problem"]
             original = perturbation_of(Row("", cells)) == ORIGINAL
-            asked = questions_of(request)
-            if original and not listed and len(asked) > 1:
-                # The last message alone may be the same "Go on" for every problem.
-                cells.setdefault("problem_id", problem_id_of(" ".join(asked)))
+            conversation = conversation_id(questions_of(request))
+            if original and not listed and conversation:
+                cells.setdefault("problem_id", conversation)
             if original and not cells["problem"]:
                 place = reply.row.where.removeprefix(f"{reply.path.parent}/") if reply.path else reply.row.where
                 cells.setdefault("problem_id", reply.row.word("custom_id") or place)

@@ -33,7 +33,6 @@ def check_outputs(
     """Refuses an output that is also an input or another output.
 
     Call it before any work. `tables` are the other inputs, and `settings` any classifiers and recipes.
-
     Of the tables in a folder of `rollouts`, only an earlier result may be replaced.
     """
     paths = [Path(output) for output in outputs if output is not None]
