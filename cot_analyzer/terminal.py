@@ -12,5 +12,6 @@ def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 
-def several(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def several(count: int, noun: str, plural: str | None = None) -> str:
+    """The count and its noun: `1 case`, `2 cases`. Give `plural` if it takes more than an s, as in `cases have`."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

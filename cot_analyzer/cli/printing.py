@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from cot_analyzer.terminal import printable
+from cot_analyzer.terminal import printable, several
 
 if TYPE_CHECKING:
     import polars as pl
@@ -61,7 +61,7 @@ def deliver_batches(frames: "Iterable[pl.DataFrame]", out: Path | None, shown: S
     from cot_analyzer.tables.writing import write_batches
 
     if out:
-        log.info("Wrote %d rows to %s.", write_batches(frames, out), out)
+        log.info("Wrote %s to %s.", several(write_batches(frames, out), "row"), out)
         return
     frame = pl.concat(batch.select(shown) for batch in frames)
     # What is the same in every row is said once, which leaves the width to what differs.

@@ -24,10 +24,11 @@ class Feature:
     Once released, a feature keeps its definition; a better one gets a new name.
 
     `direction` is what a higher value points to. `says` words a value for a user: it may use `{value}`, `{exp}` and
-    `{expm1}` (of the value), and `{samples}` for what stands for the original. Where the number would mean nothing
-    to a user, `says` only names the quantity. `of` names the count that the value is a share of. `per_llm` marks a
-    value whose usual level differs between LLMs, and `counted` one that the counts of answers already cover.
-    One `for_unfinished` is offered only to classifiers of cut-off traces. One `of_problem` reads no trace.
+    `{expm1}` (of the value), `{value_s}` and so on for the plural ending of what each counts, and `{samples}` for
+    what stands for the original. Where the number would mean nothing to a user, `says` only names the quantity. `of`
+    names the count that the value is a share of. `per_llm` marks a value whose usual level differs between LLMs, and
+    `counted` one that the counts of answers already cover. One `for_unfinished` is offered only to classifiers of
+    cut-off traces. One `of_problem` reads no trace.
     """
 
     name: str
@@ -45,8 +46,10 @@ class Feature:
         whole = counts[self.of] if self.of else 0
         part = f"{round(value * whole, 1):g}"
         exp = math.exp(min(value, 50))
+        numbers = {"value": value, "exp": exp, "expm1": exp - 1}
+        endings = {f"{name}_s": "" if f"{number:.0f}" == "1" else "s" for name, number in numbers.items()}
         samples = "samples of the original" if has_original else "rollouts"
-        return self.says.format(value=value, exp=exp, expm1=exp - 1, part=part, whole=f"{whole:g}", samples=samples)
+        return self.says.format(**numbers, **endings, part=part, whole=f"{whole:g}", samples=samples)
 
 
 def mean(values: Iterable[float]) -> float:

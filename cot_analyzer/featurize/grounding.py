@@ -50,7 +50,7 @@ FEATURES = (
     Feature(
         "log_quantities",
         "Natural log of one plus the number of distinct quantities in the problem.",
-        "the problem has {expm1:.0f} quantities",
+        "the problem's count of quantities is {expm1:.0f}",
         SPURIOUS,
         (SPACY,),
         per_llm=True,

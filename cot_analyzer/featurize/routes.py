@@ -42,7 +42,7 @@ FEATURES = (
     Feature(
         "log_stray_numbers",
         "Natural log of one plus the new numbers that only one of the original and a variant writes.",
-        "a variant's reasoning and the original's differ in about {expm1:,.0f} numbers",
+        "a variant's reasoning and the original's differ in about {expm1:,.0f} number{expm1_s}",
         SPURIOUS,
         (VARIANTS,),
         per_llm=True,

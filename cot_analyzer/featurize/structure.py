@@ -72,7 +72,7 @@ FEATURES = (
     Feature(
         "log_steps",
         "Natural log of the number of steps.",
-        "the reasoning takes about {exp:,.0f} steps",
+        "the reasoning takes about {exp:,.0f} step{exp_s}",
         SPURIOUS,
         per_llm=True,
     ),
@@ -117,7 +117,7 @@ FEATURES = (
     Feature(
         "log_distinct_values",
         "Natural log of one plus the number of distinct values computed.",
-        "the reasoning computes about {expm1:,.0f} different values",
+        "the reasoning computes about {expm1:,.0f} different value{expm1_s}",
         SPURIOUS,
         per_llm=True,
     ),
@@ -204,7 +204,7 @@ FEATURES = (
     Feature(
         "probe_log_distinct_values",
         "`log_distinct_values` over all probes.",
-        "a typical rollout computes about {expm1:,.0f} different values",
+        "a typical rollout computes about {expm1:,.0f} different value{expm1_s}",
         SPURIOUS,
         (VARIANTS,),
         per_llm=True,

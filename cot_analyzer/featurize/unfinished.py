@@ -51,7 +51,7 @@ TEXT_FEATURES = (
     Feature(
         "anchor",
         "How often the most repeated `= N` occurs whose number the problem does not give.",
-        "the reasoning arrives at one number {value:.0f} times",
+        "the reasoning arrives at one number {value:.0f} time{value_s}",
         ROBUST,
         per_llm=True,
         for_unfinished=True,

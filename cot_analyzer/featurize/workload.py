@@ -21,14 +21,14 @@ FEATURES = (
     Feature(
         "log_operations",
         "Natural log of one plus the number of arithmetic operators in the trace.",
-        "the reasoning writes about {expm1:,.0f} arithmetic operations",
+        "the reasoning writes about {expm1:,.0f} arithmetic operation{expm1_s}",
         SPURIOUS,
         per_llm=True,
     ),
     Feature(
         "log_problem_operations",
         "The same in the problem.",
-        "the problem states {expm1:,.0f} arithmetic operations",
+        "the problem states {expm1:,.0f} arithmetic operation{expm1_s}",
         SPURIOUS,
         per_llm=True,
         of_problem=True,
@@ -36,7 +36,7 @@ FEATURES = (
     Feature(
         "log_problem_numbers",
         "Natural log of one plus the number of distinct numbers that the problem writes in digits.",
-        "the problem gives {expm1:,.0f} different numbers",
+        "the problem gives {expm1:,.0f} different number{expm1_s}",
         SPURIOUS,
         per_llm=True,
         of_problem=True,
@@ -44,14 +44,14 @@ FEATURES = (
     Feature(
         "log_new_digits",
         "Natural log of one plus the significant digits of the distinct whole numbers that the problem does not give.",
-        "the new numbers in the reasoning have about {expm1:,.0f} digits in all",
+        "the new numbers in the reasoning have about {expm1:,.0f} digit{expm1_s} in all",
         SPURIOUS,
         per_llm=True,
     ),
     Feature(
         "log_search_words",
         'Natural log of one plus the number of words of searching and counting, such as "smallest" and "factor".',
-        "the reasoning has about {expm1:,.0f} words of searching or counting cases",
+        "the reasoning has about {expm1:,.0f} word{expm1_s} of searching or counting cases",
         SPURIOUS,
         per_llm=True,
     ),

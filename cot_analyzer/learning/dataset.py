@@ -15,6 +15,7 @@ from cot_analyzer.hashing import digest
 from cot_analyzer.learning.counts import Prior
 from cot_analyzer.learning.inputs import column_of, is_cut_off
 from cot_analyzer.records import CaseKey, Floats
+from cot_analyzer.terminal import several
 
 log = logging.getLogger(__name__)
 
@@ -140,9 +141,9 @@ def match_labels(features: Sequence[FeatureRow], labels: Sequence[LabelRow]) -> 
     lost = [(key.problem_id, unlabelled[_unpadded(key)].problem_id) for key in strays if _unpadded(key) in unlabelled]
     if lost:
         log.warning(
-            "%d labels match no case because of leading zeros, as %s against %s. Ids are text, and a spreadsheet "
+            "%s no case because of leading zeros, as %s against %s. Ids are text, and a spreadsheet "
             "drops the zeros unless the column is formatted as text.",
-            *(len(lost), *lost[0]),
+            *(several(len(lost), "label matches", "labels match"), *lost[0]),
         )
     return pairs
 
@@ -188,9 +189,9 @@ def join(features: Sequence[FeatureRow], labels: Sequence[LabelRow]) -> list[Pai
     ]
     if leaky:
         raise UserError(
-            f"In {len(leaky)} cases, such as {leaky[0].problem_id} of {leaky[0].model_id}, the features and the "
-            "label come from the same rollouts, so the features would just recompute the label. Run "
-            "`cot-analyzer split ROLLOUTS --out split.parquet`, then `features` and `label` on split.parquet."
+            f"In {several(len(leaky), 'case')}, such as {leaky[0].problem_id} of {leaky[0].model_id}, "
+            "the features and the label come from the same rollouts, so the features would just recompute the label. "
+            "Run `cot-analyzer split ROLLOUTS --out split.parquet`, then `features` and `label` on split.parquet."
         )
     left = {
         "labels are undecided": len(labels) - len(decided),

@@ -26,6 +26,7 @@ from cot_analyzer.sources.rollout_rows import COLUMNS, perturbation_of, rollout_
 from cot_analyzer.tables.files import Source, expand
 from cot_analyzer.tables.formats import read_rows
 from cot_analyzer.tables.rows import Row
+from cot_analyzer.terminal import several
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +98,9 @@ class Joiner:
     def report(self) -> None:
         unanswered = sorted(self._requests.keys() - self._answered - {""})
         if unanswered:
-            log.warning("%d batch requests, such as %s, have no row in any output.", len(unanswered), unanswered[0])
+            log.warning(
+                "No output has a row for %s, such as %s.", several(len(unanswered), "batch request"), unanswered[0]
+            )
         if self._strays:
             log.warning(
                 "Rows that look like requests, and that no reply names, are left out: %d, such as %s. "
@@ -111,18 +114,18 @@ class Joiner:
             )
         if self._not_raw:
             log.warning(
-                "%d replies have probabilities in place of logprobs. llama.cpp takes those after its sampling filters, "
+                "%s probabilities in place of logprobs. llama.cpp takes those after its sampling filters, "
                 "so they are not raw, and entropy comes out too low. Turn off `post_sampling_probs`.",
-                self._not_raw,
+                several(self._not_raw, "reply has", "replies have"),
             )
         lacking = "No manifest was given" if self._manifest is None else "The manifest leaves some replies out"
         if self._by_prompt:
-            log.info("%s, so equal prompts form a case (%d rollouts).", lacking, self._by_prompt)
+            log.info("%s, so equal prompts form a case (%s).", lacking, several(self._by_prompt, "rollout"))
         if self._alone:
             log.warning(
-                "%d rollouts have no request, so each reply is a case of its own. "
+                "%s no request, so each reply is a case of its own. "
                 "Give the requests too, --set problem=TEXT or --manifest.",
-                self._alone,
+                several(self._alone, "rollout has", "rollouts have"),
             )
 
     def _listing(self, custom_id: str | None, path: Path | None) -> Row | None:

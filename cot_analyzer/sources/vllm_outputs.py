@@ -12,6 +12,7 @@ from cot_analyzer.records import DEFAULT_EFFORT
 from cot_analyzer.sources.rollout_rows import gold_of, rollout_frame, rollout_from_row, variant_cells
 from cot_analyzer.tables.formats import read_rows
 from cot_analyzer.tables.rows import Row
+from cot_analyzer.terminal import several
 
 # The last user turn in the templates of ChatML, harmony, Llama 3, DeepSeek, Gemma and Mistral.
 _USER_TURN = regex.compile(
@@ -41,7 +42,8 @@ def from_vllm(
     given = problems if problems is None or isinstance(problems, pl.DataFrame) else pl.DataFrame({"problem": problems})
     rows = [Row("", {})] * len(requests) if given is None else list(read_rows(given, ()))
     if len(rows) != len(requests):
-        raise UserError(f"There are {len(requests)} outputs and {len(rows)} problems. Give a problem per request.")
+        counts = f"{several(len(requests), 'output')} and {several(len(rows), 'problem')}"
+        raise UserError(f"There are {counts}. Give a problem per request.")
     rollouts = []
     for number, (request, row) in enumerate(zip(requests, rows, strict=True), 1):
         if not hasattr(request, "outputs") or not hasattr(request, "prompt"):

@@ -14,6 +14,7 @@ from cot_analyzer.errors import UserError
 from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.records import ORIGINAL, CaseKey, Rollout
 from cot_analyzer.sources.rollout_rows import UNNUMBERED
+from cot_analyzer.terminal import several
 from cot_analyzer.traces.sameness import answer_key
 from cot_analyzer.traces.values import canonical
 
@@ -96,15 +97,18 @@ def without_repeats(infos: list[RolloutInfo], dropped: bool) -> list[RolloutInfo
     repeats = len(infos) - len(unique)
     if repeats:
         fate = "Each counts once." if dropped else "They keep their rows here, and count once for a verdict."
-        log.warning("%d rollouts repeat another one, sample number and text alike (duplicates). %s", repeats, fate)
+        repeating = several(repeats, "rollout repeats", "rollouts repeat")
+        log.warning("%s another one, sample number and text alike (duplicates). %s", repeating, fate)
     twins = Counter((info.question, info.seed, info.text) for info in unique if info.size)
     copied = {question[0] for (question, _, _), times in twins.items() if times > 1}
     if copied:
         log.warning(
-            "%d rollouts in %d cases, such as %s, have the very text of another sample of the same question. Unless "
+            "In %s, such as %s, %s the very text of another sample of the same question. Unless "
             "all samples of a case's original are alike, as in greedy decoding, they count as samples that agree. "
             "Remove them if they are duplicates or share a seed.",
-            *(twins.total() - len(twins), len(copied), min(copied).problem_id),
+            several(len(copied), "case"),
+            min(copied).problem_id,
+            several(twins.total() - len(twins), "rollout has", "rollouts have"),
         )
     return unique
 
@@ -114,14 +118,14 @@ def report_blanks(infos: list[RolloutInfo]) -> None:
     empty = [info.key.problem_id for info in infos if not info.size]
     if empty:
         log.warning(
-            "%d rollouts are empty, such as one of %s. They are wrong for a label, and cast no vote for a verdict.",
-            *(len(empty), empty[0]),
+            "%s empty, such as one of %s. They are wrong for a label, and cast no vote for a verdict.",
+            *(several(len(empty), "rollout is", "rollouts are"), empty[0]),
         )
     nan = {c.key.problem_id for c in infos if c.perturbation == ORIGINAL and (c.gold or "").lower() == "nan"}
     if nan:
         log.warning(
-            "The gold of %d problems, such as %s, is NaN, which means no solution. Leave a missing gold empty.",
-            *(len(nan), min(nan)),
+            "The gold of %s, such as %s, is NaN, which means no solution. Leave a missing gold empty.",
+            *(several(len(nan), "problem"), min(nan)),
         )
 
 
@@ -145,6 +149,6 @@ def check_ids(cases: Mapping[CaseKey, list[RolloutInfo]], for_labels: bool) -> N
         log.warning("%s and %s.0 are two cases, since ids are text. If they are one, write them alike.", twin, twin)
     if mixed:
         log.warning(
-            "In %d cases, such as %s, the originals differ in their text or gold answer, yet count as one problem. %s",
-            *(len(mixed), mixed[0], fix),
+            "In %s, such as %s, the originals differ in their text or gold answer, yet count as one problem. %s",
+            *(several(len(mixed), "case"), mixed[0], fix),
         )

@@ -22,6 +22,7 @@ from cot_analyzer.storage.run.record import RUN_FILE
 from cot_analyzer.storage.spool import Spool, open_spool
 from cot_analyzer.tables.files import Input, Source, Sources, expand
 from cot_analyzer.tables.skipping import BadRows
+from cot_analyzer.terminal import several
 
 log = logging.getLogger(__name__)
 
@@ -135,7 +136,7 @@ def _of_role(spool: Spool, infos: list[RolloutInfo], usable: list[RolloutInfo], 
     cases = Cases(spool, usable, list(fresh.values()))
     without = len({info.key for info in infos}) - len(cases)
     if without:
-        log.info("%d cases are left out, since they have no %s rollouts.", without, role)
+        log.info("%s left out for having no %s rollouts.", several(without, "case is", "cases are"), role)
     return cases
 
 
@@ -187,7 +188,7 @@ def _index(sources: Sources, manifest: Source | None, spool: Spool, role: str | 
     if skipped:
         log.info("Skipped, since they hold no rollouts: %s.", _some(skipped, ", "))
     if failures:
-        log.warning("%d requests failed and gave no rollout:\n  %s", len(failures), _some(failures, "\n  "))
+        log.warning("%s failed and gave no rollout:\n  %s", several(len(failures), "request"), _some(failures, "\n  "))
     bad.report(anything_read=bool(infos))
     if not infos:
         cause = "every request failed" if failures else "give the replies, or map a table's with --column text=NAME"

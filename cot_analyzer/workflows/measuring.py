@@ -16,6 +16,7 @@ from cot_analyzer.storage.embeddings import CachedEmbedder
 from cot_analyzer.storage.index import RolloutInfo
 from cot_analyzer.storage.measurements import MeasurementCache, Measurements, code_identity
 from cot_analyzer.storage.rollouts import Cases
+from cot_analyzer.terminal import several
 from cot_analyzer.workflows.parallel import check_workers, local_cores, map_locally, map_on_cluster
 from cot_analyzer.workflows.progress import progress
 
@@ -49,7 +50,8 @@ def measure_cases(
     known = cache.get(names.values())
     work = {key: work_of(cases.infos[key]) for key in cases if names[key] not in known}
     if known:
-        log.info("%d cases are unchanged and come from the cache; %d are computed.", len(known), len(work))
+        unchanged = several(len(known), "case is unchanged and comes", "cases are unchanged and come")
+        log.info("%s from the cache; %s computed.", unchanged, several(len(work), "is", "are"))
     batches = list(batches_of(work))
     tasks = ([cases[key] for key in batch] for batch in batches)
     if scheduler:

@@ -32,6 +32,7 @@ from cot_analyzer.storage.outputs import check_outputs, reusable
 from cot_analyzer.storage.rollouts import Rollouts, open_rollouts
 from cot_analyzer.tables.files import PathLike, Source, Sources, expand
 from cot_analyzer.tables.writing import check_output
+from cot_analyzer.terminal import several
 from cot_analyzer.traces.tool_output import own_tokens
 from cot_analyzer.workflows.progress import progress
 from cot_analyzer.workflows.settings import reading_recipe
@@ -157,13 +158,14 @@ class _Job:
     def report(self) -> None:
         counts = self._counts
         resumed = f" ({counts['resumed']} of them in an earlier run)" if counts["resumed"] else ""
-        log.info("%d rollouts got logprobs%s, and %d had theirs.", counts["rescored"], resumed, counts["had"])
+        rescored = several(counts["rescored"], "rollout")
+        log.info("%s got logprobs%s, and %d had theirs.", rescored, resumed, counts["had"])
         if counts["foreign"]:
             log.info("For %d of them, the logprobs are those of another LLM than the writer.", counts["foreign"])
         if counts["replayed"] or self._unreplayed:
-            log.info("%d cases got replays.", counts["replayed"])
+            log.info("%s got replays.", several(counts["replayed"], "case"))
         for reason, cases in self._unreplayed.most_common(MAX_LISTED):
-            log.info("%d cases lack new replays, all or some: %s.", cases, reason)
+            log.info("%s new replays, all or some: %s.", several(cases, "case lacks", "cases lack"), reason)
         if self._left:
             lines = [
                 f"row {index + 1} ({self._rollouts[index].key.problem_id}): {self._left[index]}"
@@ -173,7 +175,8 @@ class _Job:
                 lines.append("the others also have no `top_logprobs` in the output")
             if self._journal.needed_again:
                 lines.append("the same command tries the failed ones again")
-            log.warning("%d rollouts are kept without new logprobs:\n  %s", len(self._left), "\n  ".join(lines))
+            kept = several(len(self._left), "rollout is", "rollouts are")
+            log.warning("%s kept without new logprobs:\n  %s", kept, "\n  ".join(lines))
 
     def _plan_replays(self) -> None:
         probes: dict[CaseKey, list[int]] = {}
@@ -258,5 +261,5 @@ def _reference(case: Case) -> Rollout | None:
 def _described(recipe: Recipe) -> str:
     prompt = recipe.prompt
     parts = ["the recipe's system prompt"] if prompt.system else []
-    parts += [f"{len(prompt.examples)} worked examples"] if prompt.examples else []
+    parts += [several(len(prompt.examples), "worked example")] if prompt.examples else []
     return f"the problem, after {' and '.join(parts)}" if parts else "the problem alone, in its chat template"

@@ -29,7 +29,7 @@ def split_batches(
         log.info("%d probe and %d label rollouts in %s.", probes, len(given) - probes, several(len(cases), "case"))
         lacking = sum(PROBE not in roles[key] for key in {info.key for info in given.infos if info.role is None})
         if lacking:
-            log.warning("%d cases got no probe: none of their families has two rollouts to share out.", lacking)
+            log.warning("%s got no probe: no family has two rollouts to share out.", several(lacking, "case"))
         queues = {key: iter(each) for key, each in roles.items()}
         for batch in given.batches():
             yield rollout_frame([replace(rollout, role=next(queues[rollout.key])) for rollout in batch])

@@ -12,6 +12,7 @@ from cot_analyzer.sampling.loop import Outcome
 from cot_analyzer.sampling.plan import Job
 from cot_analyzer.sampling.thinking import THINKING, first_thought
 from cot_analyzer.storage.run.folder import FAILURES_FILE, RunFolder
+from cot_analyzer.terminal import several
 
 log = logging.getLogger(__name__)
 
@@ -106,19 +107,21 @@ class RunTally:
         """Says what the folder holds now. This is also for a run that was stopped."""
         folder = self._folder
         if self._kept:
-            log.info("%d new rollouts in %s, beside %d already there.", self.made, folder.path, self._resumed)
+            log.info(
+                "%s in %s, beside %d already there.", several(self.made, "new rollout"), folder.path, self._resumed
+            )
         if self.screened_out:
-            log.info("%d cases were screened out, because the LLM does not solve them.", self.screened_out)
+            log.info("%s screened out as unsolved by the LLM.", several(self.screened_out, "case was", "cases were"))
         for reason, count in self.cut_off.most_common(MAX_REASONS):
-            log.warning("%d rollouts with Python are kept as cut off: %s.", count, reason)
+            kept = several(count, "rollout with Python is", "rollouts with Python are")
+            log.warning("%s kept as cut off: %s.", kept, reason)
         if self.unforced:
             reason = self.unforced.most_common(1)[0][0]
-            log.warning("%d answers could not be forced, and are missing: %s.", self.unforced.total(), reason)
+            log.warning("%s could not be forced: %s.", several(self.unforced.total(), "answer"), reason)
         if self.unreplayed:
             reason = self.unreplayed.most_common(1)[0][0]
-            log.warning(
-                "%d replays are missing, and `rescore --replay` can add them: %s.", self.unreplayed.total(), reason
-            )
+            missing = several(self.unreplayed.total(), "replay is", "replays are")
+            log.warning("%s missing, which `rescore --replay` can add: %s.", missing, reason)
         (folder.path / FAILURES_FILE).unlink(missing_ok=True)
         if self._failures:
             folder.write_json(FAILURES_FILE, {"failures": self._failures})
@@ -130,8 +133,8 @@ class RunTally:
         if self._failures:
             first = self._failures[0]
             message = (
-                f"{len(self._failures)} rollouts failed; the first, of {first['problem_id']}: {first['reason']}."
-                f"{self._where_to_go_on()}"
+                f"{several(len(self._failures), 'rollout')} failed; the first, of {first['problem_id']}: "
+                f"{first['reason']}.{self._where_to_go_on()}"
             )
             if not self._folder.parts():
                 raise UserError(message)
@@ -149,8 +152,8 @@ class RunTally:
 
     def _cut_short(self) -> UserError:
         return UserError(
-            f"The run is incomplete: {self._lost.total()} rollouts of {len(self._lost)} cases failed; the last: "
-            f"{self._last_loss}.{self._where_to_go_on()}"
+            f"The run is incomplete: {several(self._lost.total(), 'rollout')} of {several(len(self._lost), 'case')} "
+            f"failed; the last: {self._last_loss}.{self._where_to_go_on()}"
         )
 
     def _where_to_go_on(self) -> str:

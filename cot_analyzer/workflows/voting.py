@@ -14,6 +14,7 @@ from cot_analyzer.records import CONFIRM, LABEL, ORIGINAL, CaseKey, Rollout
 from cot_analyzer.sources.rollout_rows import KEY_SCHEMA, SLOT_SCHEMA, slot_cells
 from cot_analyzer.storage.rollouts import open_cases
 from cot_analyzer.tables.files import Source, Sources
+from cot_analyzer.terminal import several
 from cot_analyzer.traces.grading import is_correct
 from cot_analyzer.traces.symbolic import math_verify
 from cot_analyzer.traces.tool_output import ToolUse, tool_use
@@ -68,7 +69,7 @@ def each_case(rollouts: Sources, manifest: Source | None) -> Iterator[tuple[Case
         if without == len(cases):
             raise UserError("There is no rollout of an original problem to vote on: every row has a `perturbation`.")
         if without:
-            log.info("%d cases have no rollout of the original, and so no answer.", without)
+            log.info("%s no rollout of the original, and so no answer.", several(without, "case has", "cases have"))
         yield from ((key, _voters(case)) for key, case in cases.items())
 
 

@@ -87,7 +87,7 @@ def test_replays_that_fail_cost_no_rollout_and_are_given_up(tmp_path, notes):
         settings = {"probes": {"families": ["typos", "distract"]}}
         made = run(tmp_path, server, problems=problems, settings=settings, options={"concurrency": 2})
     assert made.height == 90 and made["replays"].is_null().all()
-    assert len(asked) < 10 and "`rescore --replay` can add them" in notes.text
+    assert len(asked) < 10 and "`rescore --replay` can add" in notes.text
 
 
 @pytest.mark.parametrize("replays", ["7", '[{"gains": []}]', '[{"gains": ["a"]}]', '[{"gains": [NaN]}]', "[[1]]"])

@@ -149,7 +149,7 @@ def test_logprobs_after_temperature_are_recorded_and_reported(tmp_path, notes):
 def test_an_answer_that_cannot_be_forced_is_missing(tmp_path, notes, trace, second_turn, requests):
     with scripted([trace, second_turn]) as server:
         assert run(tmp_path, server)["forced_answers"].to_list() == [None]
-    assert len(server.requests) == requests and "1 answers could not be forced, and are missing" in notes.text
+    assert len(server.requests) == requests and "1 answer could not be forced" in notes.text
 
 
 def with_ids(reply):

@@ -85,7 +85,7 @@ def test_a_server_that_repeats_the_key(tmp_path, logs, keyed, fault):
     fine = completion() | {"system_fingerprint": f"for {KEY}"}
     with scripted(answer=lambda body: fault if body["messages"][-1]["content"] == "bad" else fine) as server:
         assert run(tmp_path, keyed(server.url))["problem"].to_list() == ["good"]
-    assert "1 rollouts failed" in logs.text and "HTTP Request" in logs.text
+    assert "1 rollout failed" in logs.text and "HTTP Request" in logs.text
     assert_clean(logs.text, folder=tmp_path)
 
 

@@ -189,6 +189,13 @@ def test_every_declared_feature_is_computed_and_can_be_worded():
     assert len(FEATURES) == sum(map(len, GROUPS.values()))
 
 
+def test_a_count_of_one_is_worded_in_the_singular():
+    steps = FEATURES["log_steps"]
+    assert steps.describe(math.log(1.2), {}) == "the reasoning takes about 1 step"
+    assert steps.describe(math.log(11), {}) == "the reasoning takes about 11 steps"
+    assert FEATURES["anchor"].describe(1, {}) == "the reasoning arrives at one number 1 time"
+
+
 @pytest.mark.parametrize(
     ("need", "strip"),
     [

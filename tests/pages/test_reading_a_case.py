@@ -99,7 +99,7 @@ def test_warnings_reach_the_page_and_still_the_log(visit, tmp_path, notes):
     page = opened([record(problem="One?"), record(problem="Another?", sample=1, text="ANSWER: 8")], visit, tmp_path)
     expect(page.locator("#missing")).to_contain_text("The originals differ in their text")
     page.keyboard.press("Escape")
-    expect(page.locator("#warnings")).to_contain_text("In 1 cases, such as p, the originals differ")
+    expect(page.locator("#warnings")).to_contain_text("In 1 case, such as p, the originals differ")
     assert "the originals differ" in notes.text
 
 

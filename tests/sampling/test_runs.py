@@ -54,7 +54,7 @@ def test_a_bad_prompt_fails_alone_and_is_tried_again_next_time(tmp_path, notes, 
     problems = [{"id": name, "problem": name} for name in ("good", "bad", "fine")]
     with scripted(answer=lambda body: fault if asked(body) == "bad" else completion()) as server:
         assert sorted(run(tmp_path, server, problems=problems)["problem_id"]) == ["fine", "good"]
-    assert "1 rollouts failed; the first, of bad" in notes.text
+    assert "1 rollout failed; the first, of bad" in notes.text
     assert "sk-secret" not in notes.text + "".join(path.read_text() for path in tmp_path.glob("*.json"))
     with scripted() as server:
         assert run(tmp_path, server, problems=problems).height == 3

@@ -145,7 +145,7 @@ def test_skipping_hides_no_fault_of_the_whole_file(tmp_path, rows, message):
 )
 def test_equal_texts_are_reported_unless_their_seeds_differ(notes, cells, reported):
     (case,) = read_cases(pl.DataFrame([record(**each) for each in cells]), None).values()
-    assert len(case) == 2 and ("1 rollouts in 1 cases, such as p, have the very text" in notes.text) == reported
+    assert len(case) == 2 and ("In 1 case, such as p, 1 rollout has the very text" in notes.text) == reported
 
 
 VALUES = st.recursive(
@@ -199,7 +199,7 @@ def test_partitioned_parquet_keeps_the_columns_in_its_folder_names(tmp_path):
 
 def test_blanks_that_count_are_reported(notes):
     read_cases(pl.DataFrame([record(text="", gold="NaN")]), None)
-    assert "1 rollouts are empty" in notes.text and "means no solution" in notes.text
+    assert "1 rollout is empty" in notes.text and "means no solution" in notes.text
 
 
 @pytest.mark.parametrize(("answer", "correct"), [("0.5", True), ("2", False)])

@@ -156,12 +156,12 @@ def test_a_folder_lists_what_it_skips(tmp_path, notes):
 def test_a_repeated_rollout_counts_once_and_equal_samples_do_not(tmp_path, notes):
     path = write_jsonl(tmp_path / "r.jsonl", [record(sample=0), record(sample=0), record(), record()])
     assert [r.sample for case in read_cases(path, "probe").values() for r in case] == [0, 1, 2]
-    assert "1 rollouts repeat" in notes.text
+    assert "1 rollout repeats" in notes.text
 
 
 def test_a_failed_row_of_our_record_is_no_wrong_answer(tmp_path, notes):
     assert len(read_rollouts(write_jsonl(tmp_path / "r.jsonl", [record(), record(text=None, error="HTTP 500")]))) == 1
-    assert "1 requests failed" in notes.text
+    assert "1 request failed" in notes.text
 
 
 def test_two_problems_under_one_id_get_a_warning_and_no_label(notes):

@@ -120,7 +120,7 @@ def test_vllm_outputs():
         {"problem_id": "a", "perturbation": ["original", "typos"], "problem": ["q", "qq"], "gold": "8"}
     )
     assert cot_analyzer.label(cot_analyzer.from_vllm([chat, chat], "m", asked))["is_robust"].to_list() == [True]
-    with pytest.raises(UserError, match="2 outputs and 1 problems"):
+    with pytest.raises(UserError, match=r"2 outputs and 1 problem\b"):
         cot_analyzer.from_vllm([chat, chat], "m", ["q"])
     with pytest.raises(UserError, match="no prompt text"):
         cot_analyzer.from_vllm(request_output(None), "m")
