@@ -60,7 +60,7 @@ def test_a_rerun_computes_only_what_is_new_or_changed(notes, cold, monkeypatch):
     changed = pl.when(pl.col("problem_id") == second).then(pl.lit("length")).otherwise("finish_reason")
     edited = SOME.with_columns(finish_reason=changed, group=pl.lit("regrouped")).reverse()
     warm = cot_analyzer.features(edited, groups=QUICK)
-    assert "32 cases are unchanged and come from the cache; 2 are computed" in notes.text
+    assert "Taking 32 unchanged cases from the cache and computing 2." in notes.text
     notes.clear()
     monkeypatch.setattr(measurements, "code_identity", lambda: "a later release")
     assert warm.equals(cot_analyzer.features(edited, groups=QUICK))

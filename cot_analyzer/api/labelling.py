@@ -49,7 +49,10 @@ def label(
     classes, reasons = Counter(frame["is_robust"]), Counter(frame["why_unlabelled"].drop_nulls())
     log.info(
         "%s: %d robust, %d spurious, %d without a label.%s",
-        *(several(len(cases), "case"), classes[True], classes[False], classes[None]),
+        several(len(cases), "case"),
+        classes[True],
+        classes[False],
+        classes[None],
         "".join(f"\n  {count}: {reason}" for reason, count in reasons.most_common()),
     )
     doubtful = frame.filter(is_robust=False, could_be_noise=True).height

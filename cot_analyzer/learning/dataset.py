@@ -143,7 +143,8 @@ def match_labels(features: Sequence[FeatureRow], labels: Sequence[LabelRow]) -> 
         log.warning(
             "%s no case because of leading zeros, as %s against %s. Ids are text, and a spreadsheet "
             "drops the zeros unless the column is formatted as text.",
-            *(several(len(lost), "label matches", "labels match"), *lost[0]),
+            several(len(lost), "label matches", "labels match"),
+            *lost[0],
         )
     return pairs
 

@@ -105,7 +105,8 @@ class Joiner:
             log.warning(
                 "Rows that look like requests, and that no reply names, are left out: %d, such as %s. "
                 "If they hold a reply, map it with --column text=NAME.",
-                *(len(self._strays), self._strays[0]),
+                len(self._strays),
+                self._strays[0],
             )
         if self._manifest is not None and not self._listed:
             raise UserError(

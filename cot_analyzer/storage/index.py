@@ -119,13 +119,15 @@ def report_blanks(infos: list[RolloutInfo]) -> None:
     if empty:
         log.warning(
             "%s empty, such as one of %s. They are wrong for a label, and cast no vote for a verdict.",
-            *(several(len(empty), "rollout is", "rollouts are"), empty[0]),
+            several(len(empty), "rollout is", "rollouts are"),
+            empty[0],
         )
     nan = {c.key.problem_id for c in infos if c.perturbation == ORIGINAL and (c.gold or "").lower() == "nan"}
     if nan:
         log.warning(
             "The gold of %s, such as %s, is NaN, which means no solution. Leave a missing gold empty.",
-            *(several(len(nan), "problem"), min(nan)),
+            several(len(nan), "problem"),
+            min(nan),
         )
 
 
@@ -150,5 +152,7 @@ def check_ids(cases: Mapping[CaseKey, list[RolloutInfo]], for_labels: bool) -> N
     if mixed:
         log.warning(
             "In %s, such as %s, the originals differ in their text or gold answer, yet count as one problem. %s",
-            *(several(len(mixed), "case"), mixed[0], fix),
+            several(len(mixed), "case"),
+            mixed[0],
+            fix,
         )

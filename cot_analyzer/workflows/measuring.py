@@ -50,8 +50,7 @@ def measure_cases(
     known = cache.get(names.values())
     work = {key: work_of(cases.infos[key]) for key in cases if names[key] not in known}
     if known:
-        unchanged = several(len(known), "case is unchanged and comes", "cases are unchanged and come")
-        log.info("%s from the cache; %s computed.", unchanged, several(len(work), "is", "are"))
+        log.info("Taking %s from the cache and computing %d.", several(len(known), "unchanged case"), len(work))
     batches = list(batches_of(work))
     tasks = ([cases[key] for key in batch] for batch in batches)
     if scheduler:

@@ -80,7 +80,7 @@ def test_features_killed_at_random_moments(clean, cache, tmp_path):
         assert cached(cache) >= goal
         assert not out.exists() or pl.read_parquet(out).equals(expected)
     finished = cached(cache)
-    assert f"{finished} cases are unchanged" in cli(*command).stderr
+    assert f"Taking {finished} unchanged case" in cli(*command).stderr
     assert pl.read_parquet(out).equals(expected) and visible(out.parent) == ["f.parquet"]
 
 
@@ -166,7 +166,7 @@ def test_a_damaged_cache_changes_no_result_and_heals(cache, notes, damage):
     notes.clear()
     assert cot_analyzer.features(frame, groups=["structure"]).equals(expected)
     # Some scattered damage is beyond SQLite's notice, and goes on costing time.
-    assert damage == "scattered" or "30 cases are unchanged" in notes.text
+    assert damage == "scattered" or "Taking 30 unchanged cases" in notes.text
 
 
 def test_a_cache_that_cannot_be_made_costs_only_time(cache, notes):
