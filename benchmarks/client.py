@@ -18,9 +18,9 @@ from benchmarks.ratio import Options, Ratio
 from benchmarks.storage import chat_reply
 from cot_analyzer.engines.server_options import ServerOptions
 from cot_analyzer.engines.servers.kinds import MAX_LOGPROBS
+from cot_analyzer.io.rollouts import read_rollouts
 from cot_analyzer.recipe import Recipe
-from cot_analyzer.storage.rollouts import read_rollouts
-from cot_analyzer.workflows.running import sample_into
+from cot_analyzer.runs.running import sample_into
 
 REPLIES, TOKENS = 128, 4000
 _DECODERS: dict[str, Callable[[bytes], object]] = {"msgspec": msgspec.json.decode, "orjson": orjson.loads}

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import regex
 
-from cot_analyzer.numerals import numerals_in
+from cot_analyzer.answers.numerals import numerals_in
+from cot_analyzer.io.rollouts import open_cases
 from cot_analyzer.pages.case_view import CaseView
 from cot_analyzer.records import Rollout
-from cot_analyzer.storage.rollouts import open_cases
 from cot_analyzer.traces.departure import MAX_ROUTE_SAMPLES, Path, Route
 from cot_analyzer.traces.trace import Trace
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from benchmarks.inputs import made_up_cases, same_values, save_json, save_rollouts
 from benchmarks.ratio import Options, Ratio
 from benchmarks.sides import ours, theirs
+from cot_analyzer.analysis.embeddings import load_embedder
+from cot_analyzer.io.rollouts import read_cases
 from cot_analyzer.recipe import DEFAULT_EMBEDDER
 from cot_analyzer.records import PROBE
-from cot_analyzer.storage.embeddings import load_embedder
-from cot_analyzer.storage.rollouts import read_cases
 from cot_analyzer.traces.trace import Trace
 
 CASES = 16

@@ -18,10 +18,10 @@ import polars as pl
 from benchmarks.ratio import ROOT
 from cot_analyzer.errors import UserError
 from cot_analyzer.featurize.extract import FEATURES
-from cot_analyzer.learning.classifier import SHIPPED, load_classifier
-from cot_analyzer.storage.case_tables import read_labels
-from cot_analyzer.storage.problems import read_problems
-from cot_analyzer.storage.rollouts import read_rollouts
+from cot_analyzer.io.problems import read_problems
+from cot_analyzer.io.rollouts import read_rollouts
+from cot_analyzer.training.case_tables import read_labels
+from cot_analyzer.verdict.classifier import SHIPPED, load_classifier
 
 DATA = ROOT / "tests" / "data"
 MAX_SEED_BYTES = 70_000

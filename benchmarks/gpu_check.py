@@ -118,7 +118,7 @@ def vllm_starts(scratch: Path) -> str:
 def vllm_against_transformers(folder: str) -> str:
     from transformers import AutoModelForCausalLM
 
-    from cot_analyzer.engines.vllm_engine import VllmEngine
+    from cot_analyzer.engines.vllm.engine import VllmEngine
 
     engine = VllmEngine(folder, {"dtype": "bfloat16", "gpu_memory_utilization": 0.3, "max_num_seqs": 8})
     try:

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from benchmarks.ratio import Options
+from cot_analyzer.io.sources.rollout_rows import rollout_frame
+from cot_analyzer.io.tables.writing import write_table
 from cot_analyzer.records import CaseKey, Rollout
-from cot_analyzer.sources.rollout_rows import rollout_frame
-from cot_analyzer.tables.writing import write_table
 
 _SENTENCES = (
     "Let me work out how many {thing} remain after {a} rounds. ",

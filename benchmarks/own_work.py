@@ -11,7 +11,7 @@ Work = Callable[[], object]
 
 def confidence(path: str) -> Work:
     from cot_analyzer.featurize.uncertainty import five_parts, token_entropy, window_confidence
-    from cot_analyzer.storage.rollouts import read_rollouts
+    from cot_analyzer.io.rollouts import read_rollouts
 
     def work() -> list[list[float]]:
         tops = [rollout.top_logprobs for rollout in read_rollouts(path)]
@@ -22,9 +22,9 @@ def confidence(path: str) -> Work:
 
 def grade(solutions: str) -> Work:
     """If an answer needs Math-Verify, the start of its child process is on the clock too."""
+    from cot_analyzer.analysis.symbolic import math_verify
+    from cot_analyzer.answers.grading import is_correct
     from cot_analyzer.records import CaseKey, Rollout
-    from cot_analyzer.traces.grading import is_correct
-    from cot_analyzer.traces.symbolic import math_verify
     from cot_analyzer.traces.trace import Trace
 
     pairs, key = json.loads(Path(solutions).read_text()), CaseKey("", "", "")

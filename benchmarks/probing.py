@@ -12,16 +12,16 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.ratio import ROOT, Options, Ratio
-from cot_analyzer.adaptive.until_sure import FIRST_ORIGINALS, Judge, UntilSure
-from cot_analyzer.learning.classifier import load_classifier
-from cot_analyzer.learning.labels import decide, grade
-from cot_analyzer.learning.verdict import Verdict
+from cot_analyzer.analysis.judging import judge_with
+from cot_analyzer.analysis.symbolic import math_verify
+from cot_analyzer.io.rollouts import read_cases
 from cot_analyzer.perturbations.problem import Problem
 from cot_analyzer.recipe import MAX_PROBES, Probes, Recipe
 from cot_analyzer.records import ORIGINAL, PROBE, Rollout, Variant
-from cot_analyzer.storage.rollouts import read_cases
-from cot_analyzer.traces.symbolic import math_verify
-from cot_analyzer.workflows.judging import judge_with
+from cot_analyzer.sampling.until_sure import FIRST_ORIGINALS, Judge, UntilSure
+from cot_analyzer.training.labels import decide, grade
+from cot_analyzer.verdict.classifier import load_classifier
+from cot_analyzer.verdict.judge import Verdict
 
 POOLS = ("languages", "aime")
 CASES = 150

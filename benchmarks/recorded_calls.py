@@ -10,9 +10,9 @@ from contextlib import closing
 from itertools import pairwise
 from random import Random
 
-from cot_analyzer.kernels.pool import KernelPool
+from cot_analyzer.io.rollouts import read_rollouts
 from cot_analyzer.recipe import Tools
-from cot_analyzer.storage.rollouts import read_rollouts
+from cot_analyzer.sandbox.pool import KernelPool
 from cot_analyzer.traces.tool_output import ERROR, TIMEOUT
 from cot_analyzer.traces.trace import Trace
 

@@ -13,9 +13,9 @@ import psutil
 
 from benchmarks.inputs import long_traces
 from benchmarks.ratio import Options, Ratio
-from cot_analyzer.sources.rollout_rows import rollout_frame
-from cot_analyzer.storage.rollouts import read_rollouts
-from cot_analyzer.tables.writing import write_batches
+from cot_analyzer.io.rollouts import read_rollouts
+from cot_analyzer.io.sources.rollout_rows import rollout_frame
+from cot_analyzer.io.tables.writing import write_batches
 
 TIMES = 10
 FILES = 4

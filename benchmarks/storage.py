@@ -9,8 +9,8 @@ import polars as pl
 from benchmarks.inputs import save_rollouts
 from benchmarks.ratio import ROOT, Options, Ratio
 from cot_analyzer.engines.local_model import LocalModel
-from cot_analyzer.sources.rollout_rows import rollout_frame
-from cot_analyzer.storage.rollouts import read_rollouts
+from cot_analyzer.io.rollouts import read_rollouts
+from cot_analyzer.io.sources.rollout_rows import rollout_frame
 
 LLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TRACES, TOKENS = 8, 1024

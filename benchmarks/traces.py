@@ -6,7 +6,7 @@ from benchmarks.inputs import long_traces, same_values, save_json
 from benchmarks.ratio import Options, Ratio
 from benchmarks.sides import ours, quickest, theirs
 from cot_analyzer.featurize.extract import GROUPS
-from cot_analyzer.storage.rollouts import read_rollouts
+from cot_analyzer.io.rollouts import read_rollouts
 from cot_analyzer.traces.trace import Trace
 
 WORK = "features but drift and grounding"

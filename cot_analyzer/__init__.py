@@ -4,64 +4,61 @@ The functions mirror the commands. They are imported on first use, so that `--he
 modules can be imported where polars is absent.
 """
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from cot_analyzer.engines.server_options import ServerOptions
 from cot_analyzer.errors import UserError
-from cot_analyzer.moved import OldPaths
 from cot_analyzer.version import __version__
 
 if TYPE_CHECKING:
-    from cot_analyzer.api.bundling import bundle, check_bundle
-    from cot_analyzer.api.calibration import calibrate
-    from cot_analyzer.api.cases import features
-    from cot_analyzer.api.check import check
-    from cot_analyzer.api.comparing import Comparison, compare
-    from cot_analyzer.api.evaluation import evaluate
-    from cot_analyzer.api.labelling import label, split
-    from cot_analyzer.api.parsing import parse
-    from cot_analyzer.api.reporting import report, show
-    from cot_analyzer.api.rescoring import rescore
-    from cot_analyzer.api.runs import rollout
-    from cot_analyzer.api.scoring import score
-    from cot_analyzer.api.training import train
-    from cot_analyzer.api.variants import perturb
-    from cot_analyzer.api.voting import attempts, vote
-    from cot_analyzer.api.witnesses import witnesses
+    from cot_analyzer.commands.bundle import bundle, check_bundle
+    from cot_analyzer.commands.calibrate import calibrate
+    from cot_analyzer.commands.check import check
+    from cot_analyzer.commands.compare import Comparison, compare
+    from cot_analyzer.commands.evaluate import evaluate
+    from cot_analyzer.commands.features import features
+    from cot_analyzer.commands.label import label, split
+    from cot_analyzer.commands.parse import parse
+    from cot_analyzer.commands.perturb import perturb
+    from cot_analyzer.commands.report import report, show
+    from cot_analyzer.commands.rescore import rescore
+    from cot_analyzer.commands.rollout import rollout
+    from cot_analyzer.commands.score import score
+    from cot_analyzer.commands.train import train
+    from cot_analyzer.commands.vote import attempts, vote
+    from cot_analyzer.commands.witnesses import witnesses
+    from cot_analyzer.io.sources.vllm_outputs import from_vllm
+    from cot_analyzer.io.tables.files import Table
     from cot_analyzer.recipe import Recipe, load_recipe
-    from cot_analyzer.sources.vllm_outputs import from_vllm
-    from cot_analyzer.tables.files import Table
 
-sys.meta_path.insert(0, OldPaths())
 
 _HOMES = {
-    "Comparison": "api.comparing",
+    "Comparison": "commands.compare",
     "Recipe": "recipe",
-    "Table": "tables.files",
-    "attempts": "api.voting",
-    "bundle": "api.bundling",
-    "check_bundle": "api.bundling",
-    "calibrate": "api.calibration",
-    "check": "api.check",
-    "compare": "api.comparing",
-    "evaluate": "api.evaluation",
-    "features": "api.cases",
-    "from_vllm": "sources.vllm_outputs",
-    "label": "api.labelling",
+    "Table": "io.tables.files",
+    "attempts": "commands.vote",
+    "bundle": "commands.bundle",
+    "check_bundle": "commands.bundle",
+    "calibrate": "commands.calibrate",
+    "check": "commands.check",
+    "compare": "commands.compare",
+    "evaluate": "commands.evaluate",
+    "features": "commands.features",
+    "from_vllm": "io.sources.vllm_outputs",
+    "label": "commands.label",
     "load_recipe": "recipe",
-    "parse": "api.parsing",
-    "perturb": "api.variants",
-    "report": "api.reporting",
-    "rescore": "api.rescoring",
-    "rollout": "api.runs",
-    "score": "api.scoring",
-    "show": "api.reporting",
-    "split": "api.labelling",
-    "train": "api.training",
-    "vote": "api.voting",
-    "witnesses": "api.witnesses",
+    "parse": "commands.parse",
+    "perturb": "commands.perturb",
+    "report": "commands.report",
+    "rescore": "commands.rescore",
+    "rollout": "commands.rollout",
+    "score": "commands.score",
+    "show": "commands.report",
+    "split": "commands.label",
+    "train": "commands.train",
+    "vote": "commands.vote",
+    "witnesses": "commands.witnesses",
 }
 __all__ = [
     "Comparison",

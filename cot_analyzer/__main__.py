@@ -13,7 +13,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.unraisablehook = _repeat_lost_signal
     try:
-        from cot_analyzer.cli import main as cli
+        from cot_analyzer.commands import main as cli
 
         cli.main()
     except KeyboardInterrupt:

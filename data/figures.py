@@ -10,11 +10,11 @@ import polars as pl
 import cot_analyzer as cot
 from cot_analyzer.featurize.declaration import SPURIOUS
 from cot_analyzer.featurize.extract import GROUPS
-from cot_analyzer.learning.dataset import build_dataset, join
-from cot_analyzer.learning.labels import decide, grade
-from cot_analyzer.learning.metrics import auroc, resamples
-from cot_analyzer.storage.case_tables import read_features, read_labels
-from cot_analyzer.storage.rollouts import read_cases
+from cot_analyzer.io.rollouts import read_cases
+from cot_analyzer.training.case_tables import read_features, read_labels
+from cot_analyzer.training.dataset import build_dataset, join
+from cot_analyzer.training.labels import decide, grade
+from cot_analyzer.training.metrics import auroc, resamples
 
 HERE = Path(__file__).parent
 ROLLOUTS = HERE / "rollouts.parquet"

@@ -17,15 +17,15 @@ from cot_analyzer.featurize import guesses, unfinished
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.counting import count_answers
 from cot_analyzer.featurize.stability import compute
-from cot_analyzer.learning.dataset import Dataset, FeatureRow, LabelRow, Pair
-from cot_analyzer.learning.fit import FOLDS, Learner, fit, folds
-from cot_analyzer.learning.inputs import WHOLE_LENGTH, References
-from cot_analyzer.learning.metrics import auroc
-from cot_analyzer.learning.validation import OURS, Prediction
 from cot_analyzer.recipe import load_recipe, storable
 from cot_analyzer.records import Floats
-from cot_analyzer.workflows.settings import save_model
-from cot_analyzer.workflows.training import by_corpus, dataset_for, describe_training
+from cot_analyzer.runs.settings import save_model
+from cot_analyzer.training.dataset import Dataset, FeatureRow, LabelRow, Pair
+from cot_analyzer.training.fit import FOLDS, Learner, fit, folds
+from cot_analyzer.training.metrics import auroc
+from cot_analyzer.training.results import by_corpus, dataset_for, describe_training
+from cot_analyzer.training.validation import OURS, Prediction
+from cot_analyzer.verdict.inputs import WHOLE_LENGTH, References
 from models.capped_cases import CappedCase, cut_mgsm_cases, forced_cases, official_cases
 
 # `anchor` acts through the estimated length: its usual value is known for two caps only.

@@ -11,19 +11,19 @@ from pathlib import Path
 
 import numpy as np
 
+from cot_analyzer.analysis.embeddings import CachedEmbedder
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import EMBEDDER, MISSING, SPURIOUS, mean
 from cot_analyzer.featurize.drift import MAX_STEP_CHARS
 from cot_analyzer.featurize.extract import FEATURES, GROUP_OF
-from cot_analyzer.learning.dataset import Dataset, build_dataset
-from cot_analyzer.learning.fit import FOLDS, Learner, balanced_weights, folds
-from cot_analyzer.learning.metrics import auroc
-from cot_analyzer.learning.validation import Splits, cross_validate
+from cot_analyzer.io.rollouts import read_cases
 from cot_analyzer.records import PROBE, Floats
-from cot_analyzer.storage.embeddings import CachedEmbedder
-from cot_analyzer.storage.rollouts import read_cases
 from cot_analyzer.traces.trace import Trace
-from cot_analyzer.workflows.examples import read_examples
+from cot_analyzer.training.dataset import Dataset, build_dataset
+from cot_analyzer.training.examples import read_examples
+from cot_analyzer.training.fit import FOLDS, Learner, balanced_weights, folds
+from cot_analyzer.training.metrics import auroc
+from cot_analyzer.training.validation import Splits, cross_validate
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_STEPS = 12

@@ -13,18 +13,18 @@ import polars as pl
 from transformers import AutoTokenizer
 
 import cot_analyzer
-from cot_analyzer.adaptive.confirmation import next_samples, suspects
 from cot_analyzer.engines.base import Engine, Generation
-from cot_analyzer.engines.choose import start_engine
 from cot_analyzer.featurize.case import Case
-from cot_analyzer.learning.witness import find_witness
+from cot_analyzer.io.rollouts import read_cases
 from cot_analyzer.perturbations.problem import Problem
 from cot_analyzer.records import CONFIRM, PROBE, Rollout, Slot, Variant
+from cot_analyzer.runs.engine_choice import start_engine
+from cot_analyzer.runs.variants import make_variants
+from cot_analyzer.sampling.confirmation import next_samples, suspects
 from cot_analyzer.sampling.loop import generate_all
 from cot_analyzer.sampling.plan import Job, variants_needed
 from cot_analyzer.sampling.replay import replay_request
-from cot_analyzer.storage.rollouts import read_cases
-from cot_analyzer.workflows.variants import make_variants
+from cot_analyzer.verdict.witness import find_witness
 
 LLM = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DATA = Path(__file__).parent.parent / "data"

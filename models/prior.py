@@ -15,12 +15,12 @@ from scipy.optimize import minimize_scalar
 from scipy.special import expit
 
 from cot_analyzer.featurize.counting import AnswerCounts, FamilyCount
-from cot_analyzer.learning.classifier import TRACE_BOUND
-from cot_analyzer.learning.counts import RATES, Prior, rate_prior
-from cot_analyzer.learning.dataset import Dataset, build_dataset
-from cot_analyzer.learning.fit import balanced_weights
 from cot_analyzer.records import Floats
-from cot_analyzer.workflows.examples import read_examples
+from cot_analyzer.training.dataset import Dataset, build_dataset
+from cot_analyzer.training.examples import read_examples
+from cot_analyzer.training.fit import balanced_weights
+from cot_analyzer.verdict.classifier import TRACE_BOUND
+from cot_analyzer.verdict.counts import RATES, Prior, rate_prior
 
 OFFICIAL_SAMPLES = 32
 # The share of labels taken to be wrong: two halves of our corpus's label rollouts disagree this often.

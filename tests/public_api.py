@@ -7,18 +7,18 @@ from pathlib import Path
 
 import polars as pl
 import regex
-from cot_analyzer.storage.runs import RUN_FORMAT
 from scripted_server import scripted
 from support import DATA, ROOT
 from typer.main import get_command
 
 import cot_analyzer as cot
-from cot_analyzer.cli.main import app
-from cot_analyzer.codabench.build import BUNDLE_FORMAT
+from cot_analyzer.codabench.packaging.build import BUNDLE_FORMAT
+from cot_analyzer.commands.main import app
 from cot_analyzer.featurize.extract import FEATURE_VERSION, FEATURES
-from cot_analyzer.learning.classifier import MODEL_FORMAT
+from cot_analyzer.io.run_record import RUN_FORMAT
+from cot_analyzer.io.tables.formats import FORMAT_VERSION
 from cot_analyzer.recipe import Recipe, preset_names
-from cot_analyzer.tables.formats import FORMAT_VERSION
+from cot_analyzer.verdict.classifier import MODEL_FORMAT
 
 
 def names():

@@ -3,15 +3,15 @@
 from random import Random
 
 from cot_analyzer import Recipe
-from cot_analyzer.adaptive.until_sure import UntilSure
+from cot_analyzer.analysis.judging import judge_with
 from cot_analyzer.engines.base import Failure, Generation
 from cot_analyzer.featurize.case import Case
-from cot_analyzer.learning.classifier import load_classifier
-from cot_analyzer.learning.witness import find_witness
 from cot_analyzer.perturbations.problem import Problem
 from cot_analyzer.records import CaseKey, Rollout, Variant
 from cot_analyzer.sampling.loop import SamplingLoop
-from cot_analyzer.workflows.judging import judge_with
+from cot_analyzer.sampling.until_sure import UntilSure
+from cot_analyzer.verdict.classifier import load_classifier
+from cot_analyzer.verdict.witness import find_witness
 
 FAMILIES = ("distract", "rename", "reorder", "typos")
 VARIANTS = [Variant(f"{family} {n}: 4 boxes of 5 pens?", family, str(n)) for family in FAMILIES for n in range(10)]

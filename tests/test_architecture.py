@@ -6,32 +6,41 @@ import sys
 
 import pytest
 
-from cot_analyzer.codabench.contents import PACKAGE, portable_files
+from cot_analyzer.codabench.packaging.contents import PACKAGE, portable_files
 
 STAGES = [
-    {"errors", "hashing", "records", "logprobs", "markup", "numerals", "recipe"}
-    | {"choices", "dialects", "figures", "moved", "terminal", "version"},
-    {"perturbations"},
-    {"language"},
-    {"engines"},
+    {
+        "errors",
+        "hashing",
+        "records",
+        "logprobs",
+        "markup",
+        "recipe",
+        "dialects",
+        "extras",
+        "flags",
+        "terminal",
+        "version",
+    },
+    {"answers"},
     {"traces"},
-    {"kernels", "sampling"},
+    {"perturbations"},
     {"featurize"},
-    {"learning"},
-    {"adaptive", "comparison"},
-    {"tables"},
-    {"sources"},
-    {"storage"},
-    {"pages"},
-    {"codabench"},
-    {"workflows"},
-    {"api"},
-    {"__init__"},
-    {"cli"},
+    {"verdict"},
+    {"migrations"},
+    {"engines"},
+    {"sandbox", "sampling"},
+    {"io"},
+    {"analysis"},
+    {"training", "runs"},
+    {"comparison"},
+    {"pages", "codabench"},
+    {"commands", "cli", "__init__"},
     {"__main__"},
 ]
 MODULES = {".".join(p.relative_to(PACKAGE).with_suffix("").parts): p for p in sorted(PACKAGE.rglob("*.py"))}
-PORTABLES = [name[:-3].replace("/", ".") for name in portable_files() if name.endswith(".py")]
+# The command line's entry point travels with its folder, and nothing in a bundle calls it.
+PORTABLES = [name[:-3].replace("/", ".") for name in portable_files() if name.endswith(".py") and name != "__main__.py"]
 
 
 def imports(node, lazy=False):
@@ -90,7 +99,7 @@ def test_importing_the_portable_modules_loads_nothing_heavy():
 
 def test_help_loads_nothing_heavy():
     code = """
-from cot_analyzer.cli.main import app
+from cot_analyzer.commands.main import app
 for words in (["--help"], ["score", "--help"], ["train", "--help"], ["rollout", "--help"]):
     app(words, standalone_mode=False)
 """

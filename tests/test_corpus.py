@@ -5,11 +5,11 @@ from sklearn.metrics import roc_auc_score
 from support import ROOT
 
 import cot_analyzer
-from cot_analyzer.learning.classifier import SHIPPED, load_classifier
-from cot_analyzer.learning.dataset import FeatureRow, problem_marks
+from cot_analyzer.io.problems import read_problems
 from cot_analyzer.records import CaseKey
-from cot_analyzer.storage.case_tables import read_labels
-from cot_analyzer.storage.problems import read_problems
+from cot_analyzer.training.case_tables import read_labels
+from cot_analyzer.training.dataset import FeatureRow, problem_marks
+from cot_analyzer.verdict.classifier import SHIPPED, load_classifier
 
 CORPUS = ROOT / "data"
 

@@ -8,9 +8,9 @@ from support import record, trace
 
 import cot_analyzer
 from cot_analyzer import UserError
-from cot_analyzer.choices import options_in
+from cot_analyzer.answers.choices import options_in
+from cot_analyzer.answers.grading import is_correct
 from cot_analyzer.perturbations.options import gold_after_shuffle
-from cot_analyzer.traces.grading import is_correct
 
 STEM = "Tom has 3 apples and buys 4. How many has he?"
 PROBLEM = f"{STEM}\n(A) 6\n(B) 7 apples\n(C) \\frac{{1}}{{2}}"

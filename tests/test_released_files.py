@@ -13,11 +13,11 @@ from cot_analyzer.codabench.budget import Budget
 from cot_analyzer.codabench.entry import Entry
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.counting import count_answers
-from cot_analyzer.learning.classifier import load_classifier
-from cot_analyzer.learning.dataset import NUMBERED
-from cot_analyzer.sources.rollout_rows import rollout_frame
-from cot_analyzer.storage.case_tables import read_features, read_labels
-from cot_analyzer.storage.rollouts import read_cases, read_rollouts
+from cot_analyzer.io.rollouts import read_cases, read_rollouts
+from cot_analyzer.io.sources.rollout_rows import rollout_frame
+from cot_analyzer.training.case_tables import read_features, read_labels
+from cot_analyzer.training.dataset import NUMBERED
+from cot_analyzer.verdict.classifier import load_classifier
 
 
 def test_a_run_with_its_features_labels_and_classifier():

@@ -20,12 +20,13 @@ from support import ROOT, cli, record, write_jsonl
 
 import cot_analyzer
 from cot_analyzer import UserError
+from cot_analyzer.analysis import measurements, parallel
+from cot_analyzer.io import spool
+from cot_analyzer.io.rollouts import open_cases
+from cot_analyzer.io.sources.rollout_rows import rollout_frame
+from cot_analyzer.io.tables import writing
+from cot_analyzer.io.tables.writing import write_table
 from cot_analyzer.records import CaseKey, Rollout
-from cot_analyzer.sources.rollout_rows import rollout_frame
-from cot_analyzer.storage import measurements, spool, writing
-from cot_analyzer.storage.rollouts import open_cases
-from cot_analyzer.tables.writing import write_table
-from cot_analyzer.workflows import parallel
 
 QUICK = ["stability", "entropy", "structure"]
 PROBES = pl.read_parquet(ROOT / "data/rollouts.parquet").filter(

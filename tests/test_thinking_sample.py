@@ -9,8 +9,8 @@ from support import ROOT
 import cot_analyzer
 from cot_analyzer.dialects import closing_text
 from cot_analyzer.featurize.uncertainty import token_entropy
+from cot_analyzer.io.rollouts import read_rollouts
 from cot_analyzer.sampling.thinking import first_thought
-from cot_analyzer.storage.rollouts import read_rollouts
 from cot_analyzer.traces.trace import Trace
 
 RUN, LLM = ROOT / "data" / "thinking", "HuggingFaceTB/SmolLM3-3B"
@@ -54,9 +54,7 @@ def test_its_features():
 
 def test_the_same_check_finds_it_finished_and_loads_no_llm(traces, tmp_path, monkeypatch):
     shutil.copytree(RUN, tmp_path / "run")
-    monkeypatch.setattr(
-        "cot_analyzer.workflows.running.start_engine", lambda *_, **__: pytest.fail("nothing is missing")
-    )
+    monkeypatch.setattr("cot_analyzer.runs.running.start_engine", lambda *_, **__: pytest.fail("nothing is missing"))
     problem = next(trace.rollout.problem for trace in traces if trace.rollout.is_original)
     verdict = cot_analyzer.check(problem, llm=LLM, engine="transformers", dtype="bfloat16", out=tmp_path / "run")
     assert len(verdict["rollouts"][0]) == 7

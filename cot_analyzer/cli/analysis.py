@@ -7,7 +7,7 @@ from typer import Option
 
 import cot_analyzer
 from cot_analyzer.cli import options, tables
-from cot_analyzer.cli.printing import CAVEAT, deliver, deliver_batches, ready, say
+from cot_analyzer.commands.printing import CAVEAT, deliver, deliver_batches, ready, say
 from cot_analyzer.recipe import DEFAULT_EMBEDDER
 
 _KEYS = ["model_id", "reasoning_effort", "problem_id"]
@@ -24,7 +24,7 @@ def parse(
     skip_bad_rows: tables.SkipBadRows = False,
 ) -> None:
     """Find each rollout's answer and steps, and grade it if there is gold."""
-    from cot_analyzer.workflows.parsing import parse_batches
+    from cot_analyzer.analysis.parsing import parse_batches
 
     rollouts = tables.with_options(files, column, constant, skip_bad_rows, source)
     ready(rollouts, out, tables=[manifest])
@@ -43,8 +43,8 @@ def vote(
     skip_bad_rows: tables.SkipBadRows = False,
 ) -> None:
     """Elect each case's answer by entropy, beside plain majority and DeepConf's votes."""
+    from cot_analyzer.analysis.voting import PART_COLUMNS, vote_and_attempts
     from cot_analyzer.traces.tool_output import ToolUse
-    from cot_analyzer.workflows.voting import PART_COLUMNS, vote_and_attempts
 
     rollouts = tables.with_options(files, column, constant, skip_bad_rows, source)
     ready(rollouts, out, attempts, tables=[manifest])
@@ -103,7 +103,7 @@ def split(
     skip_bad_rows: tables.SkipBadRows = False,
 ) -> None:
     """Set probe rollouts aside, so that features and labels share none."""
-    from cot_analyzer.workflows.splitting import split_batches
+    from cot_analyzer.training.splitting import split_batches
 
     rollouts = tables.with_options(files, column, constant, skip_bad_rows, source)
     ready(rollouts, out, tables=[manifest])
@@ -180,8 +180,8 @@ def score(
     skip_bad_rows: tables.SkipBadRows = False,
 ) -> None:
     """Give each case a verdict, with its reasons."""
-    from cot_analyzer.learning.classifier import SHIPPED
-    from cot_analyzer.learning.verdict import tally_of
+    from cot_analyzer.verdict.classifier import SHIPPED
+    from cot_analyzer.verdict.judge import tally_of
 
     rollouts = tables.with_options(files, column, constant, skip_bad_rows, source)
     ready(rollouts, out, tables=[manifest], settings=[model or SHIPPED])

@@ -7,8 +7,8 @@ from typer import Exit, Option
 
 import cot_analyzer
 from cot_analyzer.cli import tables
-from cot_analyzer.cli.printing import print_table, say
 from cot_analyzer.codabench.budget import Budget
+from cot_analyzer.commands.printing import print_table, say
 
 _CHECK = "Check"
 
@@ -31,7 +31,7 @@ def bundle(
     skip_bad_rows: tables.SkipBadRows = False,
 ) -> None:
     """Build a Codabench ZIP for the AIMO Interpretability Challenge."""
-    from cot_analyzer.storage.outputs import check_outputs
+    from cot_analyzer.io.outputs import check_outputs
 
     out = out or Path("dist") / f"{track}.zip"
     check_outputs([out], tables=[cases, labels], settings=[model])

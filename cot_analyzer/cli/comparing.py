@@ -8,7 +8,7 @@ from typer import Option
 
 import cot_analyzer
 from cot_analyzer.cli import options, tables
-from cot_analyzer.cli.printing import deliver, print_table, say
+from cot_analyzer.commands.printing import deliver, print_table, say
 
 if TYPE_CHECKING:
     from cot_analyzer.comparison.findings import Findings
@@ -36,9 +36,9 @@ def compare(
     skip_bad_rows: tables.SkipBadRows = False,
 ) -> None:
     """Measure how much each family of perturbations costs each LLM, with intervals."""
-    from cot_analyzer.api.comparing import FIGURE_ENDINGS
-    from cot_analyzer.storage.outputs import check_outputs
-    from cot_analyzer.tables.writing import WRITABLE, check_output
+    from cot_analyzer.commands.compare import FIGURE_ENDINGS
+    from cot_analyzer.io.outputs import check_outputs
+    from cot_analyzer.io.tables.writing import WRITABLE, check_output
 
     rollouts = tables.with_options(files, column, constant, skip_bad_rows, source)
     saved = [*(out or ()), *filter(None, [figure])]

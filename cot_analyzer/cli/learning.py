@@ -7,12 +7,12 @@ from typer import Argument, Option
 
 import cot_analyzer
 from cot_analyzer.cli import options, tables
-from cot_analyzer.cli.printing import print_table, say
+from cot_analyzer.commands.printing import print_table, say
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from cot_analyzer.tables.files import Sources
+    from cot_analyzer.io.tables.files import Sources
 
 Features = Annotated[
     list[str], Argument(metavar="FEATURES_OR_POOLS...", help="Tables written by `features`, or rollouts with gold.")

@@ -33,8 +33,8 @@ def rescore(
     skip_bad_rows: tables.SkipBadRows = False,
 ) -> None:
     """Add logprobs to text-only traces, or replays to cases, by a forward pass."""
-    from cot_analyzer.tables.writing import write_batches
-    from cot_analyzer.workflows.rescoring import rescoring
+    from cot_analyzer.io.tables.writing import write_batches
+    from cot_analyzer.runs.rescoring import rescoring
 
     rollouts = tables.with_options(files, column, constant, skip_bad_rows, source)
     servers = ServerOptions(tuple(url or ()), concurrency, timeout, retries, patience)

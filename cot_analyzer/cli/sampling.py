@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import cot_analyzer
 from cot_analyzer.cli import options, tables
-from cot_analyzer.cli.printing import deliver, print_verdict, ready, say
+from cot_analyzer.commands.printing import deliver, print_verdict, ready, say
 from cot_analyzer.engines.server_options import ServerOptions
 
 
@@ -71,8 +71,8 @@ def rollout(
     skip_bad_rows: tables.SkipBadRows = False,
 ) -> None:
     """Sample an LLM on each problem and its variants, with logprobs."""
-    from cot_analyzer.workflows.running import sample_into
-    from cot_analyzer.workflows.settings import flag_settings
+    from cot_analyzer.runs.running import sample_into
+    from cot_analyzer.runs.settings import flag_settings
 
     given = tables.with_options(problems, column, constant, skip_bad_rows)
     servers = ServerOptions(tuple(url or ()), concurrency, timeout, retries, patience)

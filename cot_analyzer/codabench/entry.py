@@ -24,8 +24,6 @@ from cot_analyzer.featurize.declaration import EMBEDDER
 from cot_analyzer.featurize.extract import FEATURES
 from cot_analyzer.featurize.measurement import measure_case
 from cot_analyzer.hashing import problem_id_of
-from cot_analyzer.learning.classifier import Classifier, load_classifier
-from cot_analyzer.learning.dataset import feature_matrix, llm_name
 from cot_analyzer.perturbations.outline import outline_from
 from cot_analyzer.perturbations.problem import Problem
 from cot_analyzer.perturbations.rules import RULES, by_rule
@@ -33,6 +31,8 @@ from cot_analyzer.perturbations.text import ProblemText
 from cot_analyzer.recipe import Recipe, load_recipe
 from cot_analyzer.records import DEFAULT_EFFORT, PROBE, CaseKey, Rollout
 from cot_analyzer.sampling.plan import Job, plan_case, variants_needed
+from cot_analyzer.verdict.classifier import Classifier, load_classifier
+from cot_analyzer.verdict.inputs import feature_matrix, reference_key
 
 FALLBACK = "cot-analyzer: fallback"
 SETTINGS_FILE = "bundle.json"
@@ -201,7 +201,7 @@ class Entry:
     ) -> float:
         matrix, known = feature_matrix([values]), [counts] if counts else None
         ((classifier, _),) = self._classifier.share_out(matrix)
-        return float(classifier.assess(matrix, [llm_name(key)], unused, known).probability()[0])
+        return float(classifier.assess(matrix, [reference_key(key)], unused, known).probability()[0])
 
 
 def _plan(key: CaseKey, text: str, recipe: Recipe) -> _Plan:

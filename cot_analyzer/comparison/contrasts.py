@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cot_analyzer.analysis.symbolic import math_verify
+from cot_analyzer.answers.grading import is_correct
+from cot_analyzer.answers.numerals import numerals_in
 from cot_analyzer.featurize.case import reply_only
 from cot_analyzer.featurize.counting import casts_vote
 from cot_analyzer.featurize.uncertainty import token_entropy
-from cot_analyzer.learning.labels import golds
-from cot_analyzer.numerals import numerals_in
 from cot_analyzer.records import CaseKey, Rollout
-from cot_analyzer.traces.grading import is_correct
-from cot_analyzer.traces.symbolic import math_verify
+from cot_analyzer.traces.gold import golds
 from cot_analyzer.traces.trace import Trace
 
 ACCURACY = "accuracy"

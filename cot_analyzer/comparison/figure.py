@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from cot_analyzer.comparison.effects import Effect
 from cot_analyzer.comparison.findings import family_of, llm_of
-from cot_analyzer.figures import COLOURS, Picture, as_text
+from cot_analyzer.io.figures import COLOURS, Picture, as_text
 
 # In inches. The width is that of a page's text.
 WIDTH = 6.5

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from cot_analyzer.comparison.contrasts import Contrast
 from cot_analyzer.comparison.effects import Condition, measure_for, paired
-from cot_analyzer.learning.labels import SPURIOUS_DROP
-from cot_analyzer.learning.witness import fisher
+from cot_analyzer.training.labels import SPURIOUS_DROP
+from cot_analyzer.verdict.witness import fisher
 
 
 class Break(NamedTuple):

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
+from cot_analyzer.answers.numerals import numerals_in
 from cot_analyzer.featurize.guesses import Guesses
-from cot_analyzer.numerals import numerals_in
 from cot_analyzer.records import Rollout
 from cot_analyzer.traces.trace import Trace
 

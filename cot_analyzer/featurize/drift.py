@@ -148,11 +148,6 @@ def paths_of(case: Case) -> Paths:
     return Paths(samples, originals, variants, case.problem[:MAX_PROBLEM_CHARS] if case.problem else None)
 
 
-def texts_to_embed(case: Case) -> list[str]:
-    """All texts of a case that need a vector, so that many cases can be embedded in one batch."""
-    return paths_of(case).texts
-
-
 def compute(case: Case, vectors: Mapping[str, Floats] | None) -> dict[str, float]:
     """The drift features. Without `vectors`, only the lexical ones."""
     values = column_means(_lexical(trace, case.problem) for trace in case.readable)

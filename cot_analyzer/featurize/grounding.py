@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import regex
 
+from cot_analyzer.answers.numerals import numerals_in, quantities_in
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import (
     MISSING,
@@ -17,7 +18,6 @@ from cot_analyzer.featurize.declaration import (
     column_means,
     mean,
 )
-from cot_analyzer.numerals import numerals_in, quantities_in
 from cot_analyzer.records import Outline
 from cot_analyzer.traces.trace import Trace
 

@@ -5,7 +5,7 @@ Made to answer early, an LLM names the same plausible number in every sample. Su
 
 from collections.abc import Sequence
 
-from cot_analyzer.traces.sameness import answer_key
+from cot_analyzer.answers.sameness import answer_key
 from cot_analyzer.traces.trace import Trace
 
 # A first answer that is forced within this many tokens is what the LLM says before it has thought.

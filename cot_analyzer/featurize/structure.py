@@ -10,6 +10,10 @@ from itertools import pairwise
 
 import regex
 
+from cot_analyzer.answers.arithmetic import evaluate
+from cot_analyzer.answers.finding import candidate_answers
+from cot_analyzer.answers.numerals import numerals_in
+from cot_analyzer.answers.sameness import answer_key
 from cot_analyzer.featurize import unfinished, workload
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import (
@@ -24,11 +28,7 @@ from cot_analyzer.featurize.declaration import (
     share,
 )
 from cot_analyzer.featurize.phrases import repetition
-from cot_analyzer.numerals import numerals_in
-from cot_analyzer.traces.answers import candidate_answers
-from cot_analyzer.traces.arithmetic import evaluate
 from cot_analyzer.traces.roles import ROLES
-from cot_analyzer.traces.sameness import answer_key
 from cot_analyzer.traces.trace import Trace
 
 REPEAT_WORDS = 4

@@ -5,8 +5,8 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+from cot_analyzer.answers.numerals import numerals_in
 from cot_analyzer.featurize.declaration import mean
-from cot_analyzer.numerals import numerals_in
 from cot_analyzer.traces.trace import Trace
 
 # For rollouts without tokens. Maths text has about this many characters to a token.

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import regex
 
 from cot_analyzer.hashing import digest
-from cot_analyzer.learning.verdict import Verdict
 from cot_analyzer.pages import budget
 from cot_analyzer.pages.alignment import anchors, landmarks
 from cot_analyzer.pages.case_view import CaseView, RolloutView
@@ -22,6 +21,7 @@ from cot_analyzer.pages.shading import LEVELS, shading_of
 from cot_analyzer.pages.steps import shown_steps, weight
 from cot_analyzer.pages.templating import encode, render
 from cot_analyzer.records import CaseKey, Rollout, Slot
+from cot_analyzer.verdict.judge import Verdict
 
 MAX_PROBLEM_CHARS = 10_000
 MAX_DIFFERENCE_CHARS = 2_000

@@ -6,15 +6,15 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import Literal
 
+from cot_analyzer.analysis.symbolic import math_verify
+from cot_analyzer.answers.grading import is_correct
+from cot_analyzer.answers.prose import Answer
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.counting import leading_vote
-from cot_analyzer.learning.labels import gold_for
 from cot_analyzer.pages.shading import bits_of, measure_of
 from cot_analyzer.records import Floats, Rollout
 from cot_analyzer.traces.departure import MAX_ROUTE_SAMPLES, Departure, Path, Route
-from cot_analyzer.traces.grading import is_correct
-from cot_analyzer.traces.prose import Answer
-from cot_analyzer.traces.symbolic import math_verify
+from cot_analyzer.traces.gold import gold_for
 from cot_analyzer.traces.trace import Trace
 
 # `apart` is a variant that was written to have another answer.

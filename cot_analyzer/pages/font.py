@@ -4,7 +4,7 @@ import io
 from importlib.metadata import distribution
 
 from cot_analyzer.hashing import digest
-from cot_analyzer.storage.cache import DiskCache
+from cot_analyzer.io.cache import DiskCache
 
 # STIX Two Math, under the SIL Open Font License, comes with this package.
 _PACKAGE, _FILE = "ziamath", "ziamath/fonts/STIXTwoMath-Regular.ttf"

@@ -5,10 +5,10 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from cot_analyzer.learning.wording import in_words, p_value
 from cot_analyzer.pages import text
 from cot_analyzer.records import CaseKey, llm_name
 from cot_analyzer.terminal import clip, several
+from cot_analyzer.verdict.wording import in_words, p_value
 
 
 def render(template: str, **values: Any) -> str:

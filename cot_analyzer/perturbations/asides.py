@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import regex
 
-from cot_analyzer.numerals import NUMBER_WORDS, quantities_in
+from cot_analyzer.answers.numerals import NUMBER_WORDS, quantities_in
 from cot_analyzer.perturbations.text import HIDDEN, ProblemText
 from cot_analyzer.perturbations.words import MEN, WOMEN, carries_maths
 

@@ -4,7 +4,7 @@ from random import Random
 
 import regex
 
-from cot_analyzer.choices import options_in
+from cot_analyzer.answers.choices import options_in
 from cot_analyzer.perturbations.text import ProblemText, apply_edits
 
 # "None of the above" means the same only in the last place.

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import regex
 
+from cot_analyzer.answers.numerals import NUMBER_WORDS, SCALE_WORDS, quantities_in
 from cot_analyzer.markup import find_spans, mask
-from cot_analyzer.numerals import NUMBER_WORDS, SCALE_WORDS, quantities_in
 from cot_analyzer.perturbations.text import HIDDEN, ProblemText
 from cot_analyzer.perturbations.words import EITHER, FUNCTION_WORDS, MEN, WOMEN
 from cot_analyzer.records import Outline

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import regex
 
+from cot_analyzer.answers.numerals import numerals_in, quantities_in
 from cot_analyzer.markup import find_spans, mask
-from cot_analyzer.numerals import numerals_in, quantities_in
 from cot_analyzer.perturbations.text import ProblemText
 from cot_analyzer.perturbations.words import carries_maths
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from random import Random
 
-from cot_analyzer.choices import options_in
+from cot_analyzer.answers.choices import options_in
 from cot_analyzer.hashing import derive_seed
 from cot_analyzer.perturbations.distract import distract
 from cot_analyzer.perturbations.notation import notation

@@ -8,9 +8,9 @@ from typing import Any
 
 import regex
 
+from cot_analyzer.answers.numerals import format_rational
 from cot_analyzer.errors import UserError
 from cot_analyzer.hashing import derive_seed
-from cot_analyzer.numerals import format_rational
 from cot_analyzer.perturbations.formula import FormulaError, calculate
 from cot_analyzer.records import Variant
 

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import regex
 
-from cot_analyzer.choices import options_in
+from cot_analyzer.answers.choices import options_in
 from cot_analyzer.markup import Span, find_spans, mask
 from cot_analyzer.perturbations.words import FORMAL, FUNCTION_WORDS
 from cot_analyzer.records import Outline

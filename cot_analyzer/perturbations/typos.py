@@ -5,7 +5,7 @@ from random import Random
 
 import regex
 
-from cot_analyzer.numerals import NUMBER_WORDS, SCALE_WORDS
+from cot_analyzer.answers.numerals import NUMBER_WORDS, SCALE_WORDS
 from cot_analyzer.perturbations.text import WORD, ProblemText, apply_edits
 from cot_analyzer.perturbations.words import FUNCTION_WORDS, HARMLESS, UNMISTAKABLE, carries_maths
 

@@ -2,7 +2,7 @@
 
 import regex
 
-from cot_analyzer.numerals import NUMBER_WORDS, SCALE_WORDS
+from cot_analyzer.answers.numerals import NUMBER_WORDS, SCALE_WORDS
 
 
 def _words(text: str) -> tuple[str, ...]:

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Protocol
 
+from cot_analyzer.answers.grading import SymbolicComparer, is_correct
 from cot_analyzer.recipe import Recipe
 from cot_analyzer.records import LABEL, ORIGINAL, PROBE, Rollout, Slot
 from cot_analyzer.sampling.plan import Job
-from cot_analyzer.traces.grading import SymbolicComparer, is_correct
 from cot_analyzer.traces.trace import Trace
 
 

@@ -8,13 +8,13 @@ from itertools import accumulate
 
 import numpy as np
 
+from cot_analyzer.answers.finding import candidate_answers, read_value
+from cot_analyzer.answers.prose import Answer
 from cot_analyzer.dialects import before_call, closing_text, opened_by
 from cot_analyzer.engines.base import Checkpoints, Continuation, Generation, Request
 from cot_analyzer.recipe import Recipe, Sampling
 from cot_analyzer.records import ForcedAnswer
 from cot_analyzer.sampling.turns import Turn
-from cot_analyzer.traces.answers import candidate_answers, read_value
-from cot_analyzer.traces.prose import Answer
 
 FORCED_SAMPLING = Sampling(temperature=0.0, max_tokens=16, top_logprobs=1)
 _OPEN_BOX = "\\boxed{"

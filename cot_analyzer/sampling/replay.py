@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from cot_analyzer.answers.sections import split_sections
 from cot_analyzer.engines.base import Request
 from cot_analyzer.engines.transcripts import Transcript
 from cot_analyzer.perturbations.rules import OPTIONS
 from cot_analyzer.recipe import Recipe, Sampling
 from cot_analyzer.records import ORIGINAL, Floats, Replay, Rollout, Variant
-from cot_analyzer.traces.sections import split_sections
 from cot_analyzer.traces.tool_output import own_tokens
 
 MAX_REPLAYS = 16

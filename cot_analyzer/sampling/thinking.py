@@ -5,11 +5,11 @@ from typing import Any
 
 import regex
 
+from cot_analyzer.answers.sections import split_sections
 from cot_analyzer.engines.base import Engine, Failure, Request
 from cot_analyzer.recipe import PRESETS, Recipe, load_recipe, read_toml
 from cot_analyzer.sampling.forcing import opens_thinking
 from cot_analyzer.sampling.loop import generate_all
-from cot_analyzer.traces.sections import split_sections
 
 THINKING = "thinking"
 # Enough to see a thinking section open, and the least that OpenAI accepts.

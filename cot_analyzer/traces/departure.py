@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import regex
 
-from cot_analyzer.numerals import numerals_in, quantities_in
+from cot_analyzer.answers.numerals import numerals_in, quantities_in
 from cot_analyzer.terminal import clip
 from cot_analyzer.traces.trace import Trace
 

@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 import regex
 
+from cot_analyzer.answers.numerals import UNSIGNED, plain_numeral
+from cot_analyzer.answers.scanning import matches_at
+from cot_analyzer.answers.sections import Kind, Section
 from cot_analyzer.markup import find_spans, mask
-from cot_analyzer.numerals import UNSIGNED, plain_numeral
-from cot_analyzer.traces.roles import CUE_CHARS as CUE_CHARS
-from cot_analyzer.traces.roles import ROLES as ROLES
 from cot_analyzer.traces.roles import role_of
-from cot_analyzer.traces.scanning import matches_at
-from cot_analyzer.traces.sections import Kind, Section
 
 # Text without sentence ends (Thai, a list of numbers) is cut at the next space after this many characters.
 LONG_STEP_CHARS = 300

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from cot_analyzer.answers.sections import Section
 from cot_analyzer.dialects import shows_thinking
-from cot_analyzer.traces.sections import Section
 from cot_analyzer.traces.tool_output import own_spans
 
 # Text that no token spells, such as the joint after separately returned reasoning, is at most this long.

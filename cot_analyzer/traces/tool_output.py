@@ -7,8 +7,8 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from cot_analyzer.answers.sections import MARKERS, Section, split_sections
 from cot_analyzer.dialects import HARMONY_CALL, HARMONY_END, HARMONY_TURN, TAGGED
-from cot_analyzer.traces.sections import MARKERS, Section, split_sections
 
 ERROR = "[ERROR]"
 TIMEOUT = "[TIMEOUT]"

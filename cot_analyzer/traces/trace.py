@@ -7,16 +7,16 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from cot_analyzer.numerals import numerals_in
+from cot_analyzer.answers.finding import candidate_answers, final_answer
+from cot_analyzer.answers.numerals import numerals_in
+from cot_analyzer.answers.prose import Answer
+from cot_analyzer.answers.question import question_of
+from cot_analyzer.answers.sections import split_sections
+from cot_analyzer.answers.values import canonical
 from cot_analyzer.records import Rollout
-from cot_analyzer.traces.answers import candidate_answers, final_answer
-from cot_analyzer.traces.prose import Answer
-from cot_analyzer.traces.question import question_of
-from cot_analyzer.traces.sections import split_sections
 from cot_analyzer.traces.steps import Step, split_steps
 from cot_analyzer.traces.tokens import HIDDEN, token_offsets
 from cot_analyzer.traces.tool_output import own_spans
-from cot_analyzer.traces.values import canonical
 
 
 class Trace:

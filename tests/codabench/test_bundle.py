@@ -19,15 +19,15 @@ from support import ROOT, SHARED, SMALL_LLM, cli, needs_shared, write_jsonl
 import cot_analyzer
 from benchmarks.tiny_llms import tiny_model
 from cot_analyzer import UserError
-from cot_analyzer.codabench.check import runtime_python
-from cot_analyzer.codabench.contents import PACKAGE, portable_files
+from cot_analyzer.analysis.embeddings import CachedEmbedder
+from cot_analyzer.codabench.packaging.check import runtime_python
+from cot_analyzer.codabench.packaging.contents import PACKAGE, portable_files
 from cot_analyzer.engines.local_model import LocalModel
 from cot_analyzer.engines.prompts import load_tokenizer
 from cot_analyzer.featurize.extract import FEATURES
-from cot_analyzer.learning.classifier import SHIPPED_FOR_BUNDLE, load_classifier
 from cot_analyzer.recipe import DEFAULT_EMBEDDER, load_recipe
-from cot_analyzer.storage.embeddings import CachedEmbedder
-from cot_analyzer.workflows.settings import save_model
+from cot_analyzer.runs.settings import save_model
+from cot_analyzer.verdict.classifier import SHIPPED_FOR_BUNDLE, load_classifier
 
 RUNTIME = ROOT / ".runtime"
 PROBLEM = "Tom has 3 apples. He buys 5 more. How many apples does he have?"
@@ -155,7 +155,7 @@ def test_a_worker_that_is_still_inside_torch_does_not_abort_the_process(unpacked
 import json, pathlib, time, torch
 from cot_analyzer.codabench.budget import Budget
 from cot_analyzer.codabench.entry import Entry
-from cot_analyzer.learning.classifier import load_classifier
+from cot_analyzer.verdict.classifier import load_classifier
 def load(_):
     while True:
         torch.ones(300, 300) @ torch.ones(300, 300)

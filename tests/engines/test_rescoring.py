@@ -16,12 +16,12 @@ from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
 import cot_analyzer
 from cot_analyzer import ServerOptions, UserError
-from cot_analyzer.cli.main import app
+from cot_analyzer.commands.main import app
 from cot_analyzer.engines import forward, transformers_engine
 from cot_analyzer.engines.transcripts import Transcript
+from cot_analyzer.io.rollouts import read_rollouts
+from cot_analyzer.io.sources.rollout_rows import rollout_frame
 from cot_analyzer.recipe import Recipe
-from cot_analyzer.sources.rollout_rows import rollout_frame
-from cot_analyzer.storage.rollouts import read_rollouts
 from cot_analyzer.traces.trace import Trace
 
 ADDED = ("tokens", "logprobs", "top_logprobs", "logprobs_model")

@@ -10,12 +10,12 @@ from support import SMALL_LLM
 
 from cot_analyzer import Recipe, ServerOptions, UserError
 from cot_analyzer.engines.base import Continuation, Failure, Request
-from cot_analyzer.engines.choose import start_engine
 from cot_analyzer.engines.local_model import LocalModel
 from cot_analyzer.engines.picking import pick
 from cot_analyzer.engines.prompts import load_tokenizer, token_texts
 from cot_analyzer.engines.transformers_engine import TransformersEngine
 from cot_analyzer.recipe import Prompt, Sampling
+from cot_analyzer.runs.engine_choice import start_engine
 from cot_analyzer.sampling.loop import generate_all
 
 QUESTIONS = ["What is 2 + 2?", "Tom has 3 apples and buys 5 more. How many apples does he have now?"]

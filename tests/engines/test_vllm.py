@@ -32,9 +32,9 @@ from cot_analyzer import ServerOptions, UserError
 from cot_analyzer.engines.base import Request
 from cot_analyzer.engines.servers.engine import ServerEngine
 from cot_analyzer.featurize.uncertainty import token_entropy
+from cot_analyzer.io.rollouts import read_rollouts
 from cot_analyzer.recipe import Prompt, Sampling
 from cot_analyzer.sampling.loop import generate_all
-from cot_analyzer.storage.rollouts import read_rollouts
 
 ENV = os.environ.get("VLLM_ENV") or (sys.prefix if find_spec("vllm") else None)
 pytestmark = pytest.mark.skipif(not ENV, reason="needs vLLM: install it, or set VLLM_ENV")

@@ -11,8 +11,8 @@ import pytest
 from support import SMALL_LLM
 
 from cot_analyzer import UserError
-from cot_analyzer.engines.vllm_engine import VllmEngine
-from cot_analyzer.engines.vllm_start import default_options
+from cot_analyzer.engines.vllm.engine import VllmEngine
+from cot_analyzer.engines.vllm.start import default_options
 
 HERE = Path(__file__).parent
 SCRIPT = f"""

@@ -9,8 +9,8 @@ import numpy as np
 import vllm
 
 import cot_analyzer
-from cot_analyzer.cli.main import app
-from cot_analyzer.engines.vllm_engine import VllmEngine
+from cot_analyzer.commands.main import app
+from cot_analyzer.engines.vllm.engine import VllmEngine
 from cot_analyzer.recipe import Prompt
 
 model_id, problem = sys.argv[1:]

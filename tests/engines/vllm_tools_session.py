@@ -8,7 +8,7 @@ import polars as pl
 
 import cot_analyzer
 from cot_analyzer.engines.base import Request
-from cot_analyzer.engines.vllm_engine import VllmEngine
+from cot_analyzer.engines.vllm.engine import VllmEngine
 from cot_analyzer.recipe import Prompt, Recipe, Sampling
 from cot_analyzer.sampling.loop import generate_all
 

@@ -13,7 +13,7 @@ import pytest
 from support import cli, record, write_jsonl
 
 from cot_analyzer import UserError
-from cot_analyzer.storage.rollouts import read_rollouts
+from cot_analyzer.io.rollouts import read_rollouts
 
 MEGABYTE = 10**6
 

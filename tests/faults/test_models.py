@@ -17,10 +17,10 @@ import cot_analyzer
 from cot_analyzer import ServerOptions, UserError
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.extract import extract
-from cot_analyzer.learning.classifier import load_classifier
-from cot_analyzer.learning.verdict import judge
-from cot_analyzer.storage.rollouts import read_rollouts
-from cot_analyzer.workflows.settings import resolve_recipe
+from cot_analyzer.io.rollouts import read_rollouts
+from cot_analyzer.runs.settings import resolve_recipe
+from cot_analyzer.verdict.classifier import load_classifier
+from cot_analyzer.verdict.judge import judge
 
 SAVED = (DATA / "v1" / "model" / "model.json").read_text()
 SAVED_IN_FORMAT_2 = (DATA / "v2" / "model" / "model.json").read_text()

@@ -17,10 +17,10 @@ from support import SMALL_LLM, cli, write_jsonl
 
 import cot_analyzer
 from cot_analyzer import ServerOptions, UserError
-from cot_analyzer.engines.vllm_engine import VllmEngine
-from cot_analyzer.learning.classifier import SHIPPED_FOR_BUNDLE, load_classifier
+from cot_analyzer.engines.vllm.engine import VllmEngine
 from cot_analyzer.recipe import Recipe, load_recipe
-from cot_analyzer.workflows.settings import save_model
+from cot_analyzer.runs.settings import save_model
+from cot_analyzer.verdict.classifier import SHIPPED_FOR_BUNDLE, load_classifier
 
 # CORE survives any escaping of the key, which has characters that URLs, JSON and Python each spell their own way.
 CORE = "Zq8xV3nT7k"
@@ -164,7 +164,7 @@ def test_vllm_failing_to_start_repeats_no_token(monkeypatch):
 
     monkeypatch.setitem(sys.modules, "vllm", SimpleNamespace(LLM=start))
     monkeypatch.setitem(sys.modules, "vllm.platforms", SimpleNamespace(current_platform=SimpleNamespace(is_cpu=bool)))
-    monkeypatch.setattr("cot_analyzer.engines.vllm_engine.load_tokenizer", lambda *_, **__: None)
+    monkeypatch.setattr("cot_analyzer.engines.vllm.engine.load_tokenizer", lambda *_, **__: None)
     with pytest.raises(UserError, match="invalid arguments") as caught:
         VllmEngine(SMALL_LLM, IN_RECIPE["vllm"])
     assert_clean(told(caught))

@@ -9,16 +9,16 @@ from pytest import approx
 from support import ROOT, record, rollout, top
 
 import cot_analyzer
+from cot_analyzer.analysis import embeddings
+from cot_analyzer.analysis.embeddings import CachedEmbedder
+from cot_analyzer.analysis.language import outline
 from cot_analyzer.featurize import drift, entropy, grounding, stability, structure
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.catalogue import catalogue
 from cot_analyzer.featurize.declaration import FORCED, LOGPROBS, REPLAYS, SAMPLES, VARIANTS
 from cot_analyzer.featurize.extract import FEATURES, GROUPS, describe_evidence, extract
-from cot_analyzer.language import outline
 from cot_analyzer.recipe import DEFAULT_EMBEDDER
 from cot_analyzer.records import ForcedAnswer, Replay
-from cot_analyzer.storage import embeddings
-from cot_analyzer.storage.embeddings import CachedEmbedder
 
 PROBLEM = "Tom has 3 apples and buys four more. How many apples has he?"
 
@@ -33,7 +33,7 @@ def answering(**families):
 
 def everything(rollouts):
     case = Case(rollouts)
-    texts = drift.texts_to_embed(case)
+    texts = drift.paths_of(case).texts
     return extract(case, GROUPS, dict(zip(texts, CachedEmbedder(DEFAULT_EMBEDDER)(texts), strict=True)), outline)
 
 
@@ -168,7 +168,7 @@ def test_drift_tells_a_paraphrase_from_a_change_of_subject():
 
 def test_embeddings_per_trace_are_bounded():
     text = " ".join(f"Step number {n} follows." for n in range(500))
-    assert len(set(drift.texts_to_embed(Case([rollout(text)])))) == drift.MAX_STEPS + 1
+    assert len(set(drift.paths_of(Case([rollout(text)])).texts)) == drift.MAX_STEPS + 1
 
 
 def test_the_cache_spares_the_model_and_survives_damage(tmp_path, monkeypatch, notes):

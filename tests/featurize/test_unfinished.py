@@ -14,9 +14,9 @@ from cot_analyzer.featurize import whole_length
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.counting import AnswerCounts, count_answers
 from cot_analyzer.featurize.extract import extract
-from cot_analyzer.learning.classifier import SHIPPED, SHIPPED_FOR_BUNDLE
-from cot_analyzer.learning.counts import Prior
 from cot_analyzer.records import ForcedAnswer
+from cot_analyzer.verdict.classifier import SHIPPED, SHIPPED_FOR_BUNDLE
+from cot_analyzer.verdict.counts import Prior
 
 THINKING = "<think>Let me think."
 

@@ -4,10 +4,10 @@ import pytest
 from support import SHARED, needs_shared, rollout, trace
 
 from benchmarks.departures import planted_in
+from cot_analyzer.io.rollouts import read_cases
 from cot_analyzer.pages.alignment import anchors
 from cot_analyzer.pages.case_view import CaseView
 from cot_analyzer.pages.curves import Drift, profile
-from cot_analyzer.storage.rollouts import read_cases
 from cot_analyzer.traces.departure import Path
 
 PROBLEM = "Leo has 4 tables with 5 chairs each, and 3 stools. How many seats?"

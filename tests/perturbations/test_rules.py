@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from support import SHARED, needs_shared
 
 from cot_analyzer import UserError, perturb
-from cot_analyzer.language import outline
+from cot_analyzer.analysis.language import outline
+from cot_analyzer.answers.numerals import quantities_in
 from cot_analyzer.markup import find_spans
-from cot_analyzer.numerals import quantities_in
 from cot_analyzer.perturbations.rules import RULES, by_rule
 from cot_analyzer.perturbations.text import ProblemText
 from cot_analyzer.perturbations.words import WOMEN

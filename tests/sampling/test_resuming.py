@@ -15,7 +15,7 @@ from support import COMMAND, DATA, ROOT, cli, write_jsonl
 import cot_analyzer
 from cot_analyzer import ServerOptions, UserError
 from cot_analyzer.perturbations.rules import RULES
-from cot_analyzer.storage.run import saved
+from cot_analyzer.runs import saved
 
 RELEASED_LLM = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SLOT = ["perturbation", "variant", "sample"]

@@ -17,8 +17,8 @@ from cot_analyzer.dialects import closing_text
 from cot_analyzer.engines.base import Generation
 from cot_analyzer.recipe import load_recipe, preset_names
 from cot_analyzer.records import ForcedAnswer
+from cot_analyzer.runs.folder import open_run
 from cot_analyzer.sampling.forcing import forced_answer
-from cot_analyzer.storage.run.folder import open_run
 
 SLOT = ["model_id", "reasoning_effort", "problem_id", "perturbation", "variant", "sample"]
 

@@ -11,7 +11,7 @@ from support import cli
 
 import cot_analyzer
 from cot_analyzer import ServerOptions, UserError
-from cot_analyzer.workflows import progress
+from cot_analyzer.io import progress
 
 THOUGHT = completion("<think>3 + 4 is 7.</think> The answer is 7.")
 APART = {"choices": [{"message": {"content": "ANSWER: 7", "reasoning_content": "Add."}, "finish_reason": "stop"}]}

@@ -1,1 +1,0 @@
-"""Policies that look at a case's verdict to decide what to sample next."""

@@ -1,0 +1,77 @@
+"""Remembers each case's features, so that a rerun computes only what is new or changed."""
+
+import hashlib
+import json
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from cot_analyzer.analysis.embeddings import embedder_identity
+from cot_analyzer.featurize.counting import AnswerCounts
+from cot_analyzer.featurize.measurement import Measurement
+from cot_analyzer.hashing import digest
+from cot_analyzer.io.cache import DiskCache
+from cot_analyzer.records import CaseKey, Rollout
+
+_PACKAGE = Path(__file__).parent.parent
+_CODE = ("*.py", "answers/*.py", "traces/*.py", "perturbations/*.py", "featurize/*.py", "analysis/language.py")
+_BULK = ("text", "reasoning", "logprobs", "top_logprobs")
+# What no feature reads. Any field that is added later counts unless it is listed here.
+_UNREAD = ("gold", "role", "group", "seconds", "is_numbered")
+
+
+@cache
+def code_identity() -> str:
+    """A hash of the code that features come from, so that a correction never meets a stale result."""
+    files = sorted(file for pattern in _CODE for file in _PACKAGE.glob(pattern))
+    return digest([file.read_text(encoding="utf-8") for file in files])
+
+
+class MeasurementCache:
+    """Features by case. Cases are known by their content, whatever file they come from and in whatever order."""
+
+    def __init__(self, groups: Collection[str], embedder: str | None) -> None:
+        tools = [embedder and embedder_identity(embedder), "grounding" in groups and version("spacy")]
+        self._settings = code_identity(), sorted(set(groups)), tools
+        self._cache = DiskCache("features-v1")
+
+    def key(self, case: Sequence[Rollout]) -> str:
+        return digest(self._settings, sorted(map(_content, case)), length=32)
+
+    def get(self, keys: Iterable[str]) -> dict[str, bytes]:
+        return self._cache.get(keys)
+
+    def put(self, measurements: Mapping[str, Measurement]) -> dict[str, bytes]:
+        """Stores the measurements, and returns them packed, as `get` does."""
+        packed = {key: zlib.compress(json.dumps(each).encode(), 1) for key, each in measurements.items()}
+        self._cache.put(packed)
+        return packed
+
+
+class Measurements(Mapping[CaseKey, Measurement]):
+    """Measurements by case. They stay packed until asked for, since as dictionaries they take ten times the memory."""
+
+    def __init__(self, packed: dict[CaseKey, bytes]) -> None:
+        self._packed = packed
+
+    def __len__(self) -> int:
+        return len(self._packed)
+
+    def __iter__(self) -> Iterator[CaseKey]:
+        return iter(self._packed)
+
+    def __getitem__(self, key: CaseKey) -> Measurement:
+        values, evidence, problem_hash, _, counts = json.loads(zlib.decompress(self._packed[key]))
+        return Measurement(values, evidence, problem_hash, counts=AnswerCounts.from_json(counts))
+
+
+def _content(rollout: Rollout) -> str:
+    bulk = [rollout.text.encode(), (rollout.reasoning or "").encode()]
+    bulk += [b"" if array is None else array.tobytes() for array in (rollout.logprobs, rollout.top_logprobs)]
+    rest = [value for name, value in vars(rollout).items() if name not in _BULK + _UNREAD]
+    hashed = hashlib.sha256(json.dumps([*map(len, bulk), rollout.n_tokens, rest]).encode())
+    for part in bulk:
+        hashed.update(part)
+    return hashed.hexdigest()

@@ -1,0 +1,84 @@
+"""Evaluates a constant LaTeX expression exactly where it can, within fixed limits of size."""
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from functools import lru_cache
+
+from cot_analyzer.answers.expressions import Node, parse
+
+Number = Fraction | float
+
+MAX_BITS = 13_000
+MAX_FACTORIAL = 1_000
+
+
+@lru_cache(maxsize=4096)
+def evaluate(expression: str) -> Number | None:
+    """The value of a normalised expression: a Fraction, a float if it is irrational, or None.
+
+    None stands for a variable, a function, an unknown command, or a value too large to be worth computing.
+    """
+    tree = parse(expression)
+    try:
+        return _value(tree) if tree else None
+    except (ValueError, ArithmeticError, KeyError):
+        return None
+
+
+def _value(node: Node) -> Number:
+    if node.kind == "number":
+        return _bounded(Fraction(node.text))
+    return math.pi if node.kind == "pi" else OPERATIONS[node.kind](*map(_value, node.parts))
+
+
+def _bits(value: Fraction) -> int:
+    return max(value.numerator.bit_length(), value.denominator.bit_length())
+
+
+def _bounded(value: Number) -> Number:
+    if _bits(value) > MAX_BITS if isinstance(value, Fraction) else not math.isfinite(value):
+        raise OverflowError
+    return value
+
+
+def _natural(value: Number, limit: int) -> int:
+    if not isinstance(value, Fraction) or value.denominator != 1 or not 0 <= value <= limit:
+        raise ValueError
+    return value.numerator
+
+
+def power(base: Number, exponent: Number) -> Number:
+    """Exact for whole exponents and perfect roots. Raises before it would compute something huge."""
+    if isinstance(base, Fraction) and isinstance(exponent, Fraction):
+        if (_bits(base) - 1) * abs(exponent) > MAX_BITS or _bits(exponent) > 64:
+            raise OverflowError
+        if exponent.denominator == 1:
+            return _bounded(base**exponent.numerator)
+        degree = exponent.denominator
+        if degree <= 64 and (base >= 0 or degree % 2):
+            parts = (abs(base.numerator), base.denominator)
+            root = Fraction(*(round(math.pow(part, 1 / degree)) for part in parts)) * (-1 if base < 0 else 1)
+            if root**degree == base:
+                return _bounded(root**exponent.numerator)
+    result = math.pow(base, exponent)
+    if result == 0 and base != 0:
+        raise OverflowError
+    return result
+
+
+def _factorial(value: Number, step: int) -> Number:
+    return Fraction(math.prod(range(_natural(value, MAX_FACTORIAL), 0, -step)))
+
+
+# Each raises OverflowError or ValueError before it would compute something huge.
+OPERATIONS: dict[str, Callable[..., Number]] = {
+    "negative": lambda a: -a,
+    "+": lambda a, b: _bounded(a + b),
+    "*": lambda a, b: _bounded(a * b),
+    "/": lambda a, b: _bounded(a / b),
+    "^": power,
+    "!": lambda a: _factorial(a, 1),
+    "!!": lambda a: _factorial(a, 2),
+    "binom": lambda n, k: Fraction(math.comb(_natural(n, MAX_BITS), _natural(k, MAX_BITS))),
+}

@@ -1,0 +1,93 @@
+"""Answers that a model fences off: in a box, in answer tags or in JSON."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import regex
+
+from cot_analyzer.answers.numerals import MAX_DIGITS
+from cot_analyzer.answers.prose import JOINT, NUMBER, WORDS, Answer, value_in
+from cot_analyzer.answers.sameness import answer_key
+from cot_analyzer.answers.scanning import Hinted
+from cot_analyzer.answers.values import canonical
+from cot_analyzer.markup import MAX_INLINE_CHARS
+
+# Only the last candidates of each kind are read, which bounds the work on any input.
+MAX_CANDIDATES = 50
+
+BOX = regex.compile(
+    # \boxed{12} and \fbox 12, also without the backslash, or with \b turned into a backspace
+    r"(?:\\|(?<![a-zA-Z])(?=boxed\{)|\x08(?=oxed))(?:b?oxed|fbox|framebox|bbox)(?:\[[^\]]{0,40}\])?"
+    r"(?:\s{0,9}(?<brace>\{)| ?(?<bare>-?\d[\d.,/]{0,60}+))"
+    # <answer>12</answer> and GLM's box. A box within them is found in their place.
+    r"|<answer>(?<tag>(?:(?!</?answer>|oxed).){1,400})</answer>"
+    r"|<\|begin_of_box\|>(?<tag>(?:(?!<\||oxed).){1,400})<\|end_of_box\|>"
+    # "answer": "12"
+    r"|\"(?:final_)?answer\": ?(?:\"(?<tag>[^\"]{1,200})\"|(?<bare>-?\d[\d.]{0,60}+))",
+    regex.DOTALL,
+)
+_BOXES = Hinted(BOX, {"oxed": 2, "fbox": 1, "bbox": 1, "framebox": 1, "<|begin_of_box": 0, "<answer": 0, 'answer"': 7})
+_NAME = regex.compile(r"\b([a-z]) ?= ?$")  # the x before the box of x = \boxed{2}
+# A brace, or an escaped character such as `\{`, which is none.
+_BRACE = regex.compile(r"\\.|[{}]")
+
+
+def last_matches(pattern: Hinted, text: str, start: int, end: int) -> Iterator[regex.Match[str]]:
+    return islice(reversed(list(pattern.finditer(text, start, end))), MAX_CANDIDATES)
+
+
+def boxes(text: str, start: int, end: int) -> Iterator[Answer]:
+    """Closed boxes that hold something, last first."""
+    return (answer for answer, _ in _boxes(text, start, end))
+
+
+def last_box(text: str, start: int, end: int) -> Answer | None:
+    """The last box, together with those that "and", "or" or a comma joins to it."""
+    run: list[Answer] = []
+    names: list[str] = []
+    opening = end
+    for box, opens_at in _boxes(text, start, end):
+        if run and not (box.end < opening and JOINT.fullmatch(text, box.end + 1, opening)):
+            break
+        run.insert(0, box)
+        names.insert(0, "".join(_NAME.findall(text[max(opens_at - 8, start) : opens_at])))
+        opening = opens_at
+    if len(run) < 2:
+        return run[0] if run else None
+    # "12, or B" and "0.25 or 25%" say one thing in two ways.
+    forms = {(box.value.isupper() and len(box.value) == 1, "%" in box.written) for box in run}
+    are_named = len(set(filter(None, names))) == len(run)
+    if len(forms) > 1 or (not are_named and len({answer_key(box.value) for box in run}) == 1):
+        return run[-1]
+    written = ", ".join(
+        f"{name}={box.written}" if are_named else box.written for name, box in zip(names, run, strict=True)
+    )
+    return Answer(canonical(written) or written, written, run[0].start, run[-1].end)
+
+
+def _boxes(text: str, start: int, end: int) -> Iterator[tuple[Answer, int]]:
+    """The boxes, each with the place where it opens."""
+    for box in last_matches(_BOXES, text, start, end):
+        if box["brace"]:
+            inner = box.end(), _closing_brace(text, box.end(), min(end, box.end() + 4 * MAX_DIGITS))
+        else:
+            inner = box.span("bare" if box["bare"] else "tag")
+        written = text[inner[0] : inner[1]]
+        value = canonical(written)
+        # Tags may hold a whole sentence.
+        is_sentence = box["tag"] and value and WORDS.search(value) and NUMBER.search(written)
+        said = value_in(written, inner[0]) if is_sentence else None
+        if said:
+            yield said._replace(direct=True), box.start()
+        elif value:
+            yield Answer(value, written, *inner), box.start()
+
+
+def _closing_brace(text: str, start: int, end: int) -> int:
+    """Where the group that opens before `start` closes; `start` if it never does."""
+    depth = 1
+    for brace in islice(_BRACE.finditer(text, start, end), MAX_INLINE_CHARS):
+        depth += (brace[0] == "{") - (brace[0] == "}")
+        if depth == 0:
+            return brace.start()
+    return start

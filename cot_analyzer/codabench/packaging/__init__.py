@@ -1,0 +1,1 @@
+"""Builds the ZIP, and checks it as the challenge would run it."""

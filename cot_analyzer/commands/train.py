@@ -1,0 +1,83 @@
+"""`train`: features and labels to a classifier."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from cot_analyzer.errors import UserError
+from cot_analyzer.io.outputs import check_outputs, reusable
+from cot_analyzer.io.progress import progress
+from cot_analyzer.io.tables.files import PathLike, Sources
+from cot_analyzer.recipe import Recipe, storable
+from cot_analyzer.runs.settings import recipe_for_training, resolve_model, save_model
+from cot_analyzer.training.examples import read_examples
+from cot_analyzer.training.fit import FOLDS, fit, folds
+from cot_analyzer.training.results import (
+    by_corpus,
+    dataset_for,
+    describe_training,
+    learner_for,
+)
+from cot_analyzer.training.validation import OURS, baselines, cross_validate
+from cot_analyzer.verdict.classifier import MODEL_FILE
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    features: Sources,
+    labels: Sources | None = None,
+    out: PathLike = "models/trained",
+    *,
+    for_bundle: bool = False,
+    recipe: PathLike | Recipe | None = None,
+    seed: int = 0,
+    unfinished: PathLike | None = None,
+) -> pl.DataFrame:
+    """Saves a classifier in the folder `out`, and returns its cross-validated result beside the baselines.
+
+    `features` are tables from `features`, which need `labels`, or pools of graded rollouts, which need none.
+
+    `recipe` is how the probes were sampled, which the classifier keeps for `rollout`, `check` and the bundle.
+    It defaults to the one that the features carry, or else to the preset `cpu` or, with `for_bundle`, `challenge`.
+
+    `unfinished` is a classifier for the cases that a token cap cut off, which is saved inside the new one.
+
+    Columns: `corpus`, `method`, `cases`, `within_auroc`, `pooled_auroc`, `balanced_accuracy`, `brier`, `lead`, each
+    figure with `_low` and `_high`.
+    """
+    features, labels = reusable(features), reusable(labels)
+    check_outputs([Path(out, MODEL_FILE)], features, [labels], [unfinished, recipe])
+    attached = None if unfinished is None else replace(resolve_model(unfinished), knows_solved=False, training={})
+    if attached and attached.prior is None:
+        raise UserError(f"{unfinished} is a classifier of format 1, which cannot judge for another. Train it again.")
+    pairs = read_examples(features, labels, seed)
+    probes = recipe_for_training(recipe, [row for row, _ in pairs], for_bundle)
+    embedders = sorted({row.embedder for row, _ in pairs if row.embedder}) or [probes.embedder]
+    if len(embedders) > 1:
+        raise UserError(f"The features come from different embedders ({', '.join(embedders)}). Use one for all.")
+    data = dataset_for(pairs, for_bundle)
+    learner = learner_for(for_bundle, seed, data)
+    splits = list(folds(data, FOLDS, seed))
+    with progress("Training", 3) as advance:
+        model = fit(data, learner)
+        advance(1)
+        predictions = {OURS: cross_validate(data, learner, splits)}
+        advance(1)
+        result = by_corpus(data, predictions | baselines(data, learner, splits))
+    what = "cases and draws" if data.drawn.any() else "cases"
+    spurious, groups = (~data.robust).sum(), len(set(data.groups))
+    log.info("Trained on %d %s (%d spurious) in %d groups of problems.", len(data), what, spurious, groups)
+    if not model.inputs:
+        log.warning("No feature of the traces helped, so this classifier judges by the counts of answers alone.")
+    model = replace(
+        model,
+        recipe=replace(storable(probes), embedder=embedders[0]),
+        training=describe_training(pairs, result, for_bundle),
+        for_unfinished=attached and replace(attached, recipe=Recipe(), for_unfinished=None),
+        knows_solved=for_bundle,
+    )
+    save_model(model, out)
+    return result

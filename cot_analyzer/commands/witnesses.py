@@ -1,0 +1,47 @@
+"""`witnesses`: the confirmed variants of a run, as a table of problems."""
+
+import logging
+from collections import Counter
+
+import polars as pl
+
+from cot_analyzer.analysis.judging import witnesses_of
+from cot_analyzer.errors import UserError
+from cot_analyzer.io.rollouts import open_cases
+from cot_analyzer.io.tables.files import Source, Sources
+from cot_analyzer.records import ORIGINAL, PROBE
+
+log = logging.getLogger(__name__)
+
+_SCHEMA = dict.fromkeys(("problem_id", "perturbation", "variant", "problem", "gold", "group"), pl.String)
+_SCHEMA |= {"found_on": pl.String}
+
+
+def witnesses(rollouts: Sources, *, manifest: Source | None = None) -> pl.DataFrame:
+    """Each problem that has a witness, followed by its witnesses. `rollout` takes the table, for any LLM.
+
+    The columns are `problem_id`, `perturbation`, `variant`, `problem`, `gold`, `group`, and `found_on`: the LLMs whose
+    answer that variant breaks.
+    """
+    originals: dict[str, dict[str, str | None]] = {}
+    found: dict[str, dict[tuple[str, str, str | None], list[str]]] = {}
+    with open_cases(rollouts, PROBE, manifest) as cases:
+        for key, witness in witnesses_of(cases).items():
+            asked = next(rollout for rollout in cases[key] if rollout.is_original)
+            row = {"problem_id": key.problem_id, "problem": asked.problem, "gold": asked.gold, "group": asked.group}
+            if originals.setdefault(key.problem_id, row)["problem"] != asked.problem:
+                raise UserError(f"Two problems share the id {key.problem_id}. Save the witnesses of each run apart.")
+            gold = next(r.gold for r in cases.confirmations(key) if r.slot[:2] == (witness.family, witness.variant))
+            variants = found.setdefault(key.problem_id, {})
+            variants.setdefault((witness.family, witness.text, gold), []).append(key.model_id)
+        if not cases.confirming:
+            log.warning("No variant was tested as a witness here. `rollout --until-sure N` tests spurious cases.")
+    rows = []
+    for problem_id, original in originals.items():
+        rows.append(original | {"perturbation": ORIGINAL, "variant": "0"})
+        numbers: Counter[str] = Counter()
+        for (family, text, gold), llms in found[problem_id].items():
+            variant = {"perturbation": family, "variant": str(numbers[family]), "problem": text, "gold": gold}
+            rows.append(original | variant | {"found_on": ", ".join(dict.fromkeys(llms))})
+            numbers[family] += 1
+    return pl.DataFrame(rows, schema=_SCHEMA)

@@ -1,0 +1,158 @@
+"""What is kept in memory of each rollout, and the checks that need to see all of them."""
+
+import hashlib
+import logging
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from itertools import count
+from pathlib import Path
+from sys import intern
+from typing import NamedTuple
+
+from cot_analyzer.answers.sameness import answer_key
+from cot_analyzer.answers.values import canonical
+from cot_analyzer.errors import UserError
+from cot_analyzer.hashing import problem_id_of
+from cot_analyzer.io.sources.rollout_rows import UNNUMBERED
+from cot_analyzer.records import ORIGINAL, CaseKey, Rollout
+from cot_analyzer.terminal import several
+
+log = logging.getLogger(__name__)
+
+
+class RolloutInfo(NamedTuple):
+    """A rollout in brief. `place` is in the spool, `text` and `problem` are hashes, and `size` counts characters.
+
+    `folder` holds the file that it was read from.
+    """
+
+    key: CaseKey
+    perturbation: str
+    variant: str
+    sample: int
+    role: str | None
+    seed: int | None
+    gold: str | None
+    problem: str | None
+    text: bytes
+    size: int
+    place: int
+    folder: Path | None = None
+
+    @classmethod
+    def of(cls, rollout: Rollout, place: int, folder: Path | None = None) -> "RolloutInfo":
+        text = f"{rollout.reasoning or ''}\0{rollout.text}"
+        return cls(
+            _shared(rollout.key),
+            intern(rollout.perturbation),
+            intern(rollout.variant),
+            rollout.sample,
+            rollout.role and intern(rollout.role),
+            rollout.seed,
+            rollout.gold and intern(rollout.gold),
+            _problem_hash(rollout.problem) if rollout.is_original and rollout.problem else None,
+            hashlib.sha256(text.encode()).digest()[:12],
+            len(text) - 1,
+            place,
+            folder,
+        )
+
+    @property
+    def question(self) -> tuple[CaseKey, str, str]:
+        """Equal for the samples of one variant."""
+        return self.key, self.perturbation, self.variant
+
+
+@lru_cache(maxsize=1024)
+def _shared(key: CaseKey) -> CaseKey:
+    return key
+
+
+_problem_hash = lru_cache(maxsize=64)(problem_id_of)
+
+
+def numbered(infos: list[RolloutInfo]) -> list[RolloutInfo]:
+    """Gives each rollout without a sample number the lowest that its variant has free."""
+    taken = {(info.question, info.sample) for info in infos if info.sample != UNNUMBERED}
+    counters: dict[object, Iterator[int]] = {}
+    for index, info in enumerate(infos):
+        if info.sample == UNNUMBERED:
+            free = (n for n in counters.setdefault(info.question, count()) if (info.question, n) not in taken)
+            infos[index] = info._replace(sample=next(free))
+    return infos
+
+
+def distinct(infos: list[RolloutInfo]) -> list[RolloutInfo]:
+    return list({(info.question, info.sample, info.text): info for info in infos}.values())
+
+
+def without_repeats(infos: list[RolloutInfo], dropped: bool) -> list[RolloutInfo]:
+    """Reports both kinds of duplicate, and leaves out the kind that is certainly a copy.
+
+    Equal texts under other sample numbers may be honest, as short answers at a low temperature are. Only
+    seeds that differ prove it.
+    """
+    unique = distinct(infos)
+    repeats = len(infos) - len(unique)
+    if repeats:
+        fate = "Each counts once." if dropped else "They keep their rows here, and count once for a verdict."
+        repeating = several(repeats, "rollout repeats", "rollouts repeat")
+        log.warning("%s another one, sample number and text alike (duplicates). %s", repeating, fate)
+    twins = Counter((info.question, info.seed, info.text) for info in unique if info.size)
+    copied = {question[0] for (question, _, _), times in twins.items() if times > 1}
+    if copied:
+        log.warning(
+            "In %s, such as %s, %s the very text of another sample of the same question. Unless "
+            "all samples of a case's original are alike, as in greedy decoding, they count as samples that agree. "
+            "Remove them if they are duplicates or share a seed.",
+            several(len(copied), "case"),
+            min(copied).problem_id,
+            several(twins.total() - len(twins), "rollout has", "rollouts have"),
+        )
+    return unique
+
+
+def report_blanks(infos: list[RolloutInfo]) -> None:
+    """Warns of what may be a missing value, and is not read as one."""
+    empty = [info.key.problem_id for info in infos if not info.size]
+    if empty:
+        log.warning(
+            "%s empty, such as one of %s. They are wrong for a label, and cast no vote for a verdict.",
+            several(len(empty), "rollout is", "rollouts are"),
+            empty[0],
+        )
+    nan = {c.key.problem_id for c in infos if c.perturbation == ORIGINAL and (c.gold or "").lower() == "nan"}
+    if nan:
+        log.warning(
+            "The gold of %s, such as %s, is NaN, which means no solution. Leave a missing gold empty.",
+            several(len(nan), "problem"),
+            min(nan),
+        )
+
+
+def check_ids(cases: Mapping[CaseKey, list[RolloutInfo]], for_labels: bool) -> None:
+    """Warns of two problems under one id, and refuses them for labels, which would mislead a classifier."""
+    fix = (
+        "Give each problem its own `problem_id` (for logs of several tasks: --column problem_id=task_id), "
+        "or name the `perturbation` of its variants."
+    )
+    mixed = []
+    for key, case in cases.items():
+        originals = [info for info in case if info.perturbation == ORIGINAL]
+        golds = {answer_key(canonical(info.gold) or "") for info in originals if info.gold}
+        if len(golds) > 1 and for_labels:
+            whose = f"The originals of {key.problem_id} ({key.model_id})"
+            raise UserError(f"{whose} have {len(golds)} different gold answers. {fix}")
+        if len(golds) > 1 or len({info.problem for info in originals if info.problem}) > 1:
+            mixed.append(key.problem_id)
+    twin = next((k.problem_id for k in cases if k._replace(problem_id=f"{k.problem_id}.0") in cases), None)
+    if twin:
+        log.warning("%s and %s.0 are two cases, since ids are text. If they are one, write them alike.", twin, twin)
+    if mixed:
+        log.warning(
+            "In %s, such as %s, the originals differ in their text or gold answer, yet count as one problem. %s",
+            several(len(mixed), "case"),
+            mixed[0],
+            fix,
+        )

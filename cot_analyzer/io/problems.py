@@ -1,0 +1,156 @@
+"""Reads problems: a table, or a TOML file of templates."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from cot_analyzer.answers.question import question_of
+from cot_analyzer.answers.values import canonical
+from cot_analyzer.errors import UserError
+from cot_analyzer.hashing import problem_id_of
+from cot_analyzer.io.sources.rollout_rows import (
+    OPTION_COLUMNS,
+    gold_of,
+    keeps_answer,
+    perturbation_of,
+    with_option_column,
+)
+from cot_analyzer.io.tables.files import Input, Sources, ending, expand
+from cot_analyzer.io.tables.mapping import ColumnMap
+from cot_analyzer.io.tables.rows import Row
+from cot_analyzer.io.tables.skipping import BadRows
+from cot_analyzer.perturbations.problem import Problem
+from cot_analyzer.perturbations.templates import Template
+from cot_analyzer.recipe import read_toml
+from cot_analyzer.records import ORIGINAL, Variant
+
+_TEMPLATE_KEYS = ("id", "template", "formula", "values", "require", "count", "model_id", "reasoning_effort")
+_COLUMNS = (
+    *("problem", "question", "problem_id", "gold", "answer", "group", "perturbation", "variant", "keeps_answer"),
+    *OPTION_COLUMNS,
+    *_TEMPLATE_KEYS,
+)
+Problems = dict[tuple[str, str | None, str | None], Problem]
+
+
+def read_problems(sources: Sources, seed: int = 0) -> list[Problem]:
+    """Reads problems. Rows with a `perturbation` are the user's own variants of the row that shares their id."""
+    problems: Problems = {}
+    variants: list[tuple[Input, Row]] = []
+    inputs, bad = expand(sources), BadRows()
+    for item in inputs:
+        for row in _rows(item, bad):
+            with bad.guard(item):
+                if perturbation_of(row) == ORIGINAL:
+                    _add_original(problems, row, seed)
+                else:
+                    variants.append((item, row))
+    owners: dict[str, Problems] = {}
+    for key, problem in problems.items():
+        owners.setdefault(key[0], {})[key] = problem
+    for item, row in variants:
+        with bad.guard(item):
+            _add_variant(owners.get(row.word("problem_id", "id") or "", {}), row)
+    bad.report(anything_read=bool(problems))
+    if not problems:
+        raise UserError(f"{', '.join(map(str, inputs)) or sources} is empty: it holds no problems.")
+    return [owners[key[0]][key] for key in problems]
+
+
+def _add_original(problems: Problems, row: Row, seed: int) -> None:
+    for problem in _instances(row, seed) if row.text("formula") else [_problem(row)]:
+        if problems.setdefault((problem.problem_id, problem.model_id, problem.reasoning_effort), problem) != problem:
+            raise row.error(
+                f"the id {problem.problem_id} is already used with another text or answer. Give each "
+                "problem its own id, or name this row's `perturbation` if it is a variant."
+            )
+
+
+def _add_variant(owners: Problems, row: Row) -> None:
+    audience = row.word("model_id"), row.word("reasoning_effort")
+    found = [k for k in owners if all(None in pair or pair[0] == pair[1] for pair in zip(audience, k[1:], strict=True))]
+    if not found:
+        raise row.error("this variant has no original. Give it the `problem_id` of a row that is one.")
+    owners.update({key: _with_variant(owners[key], row) for key in found})
+
+
+def _rows(item: Input, bad: BadRows) -> Iterator[Row]:
+    if not (isinstance(item.source, Path) and ending(item.source) == ".toml"):
+        yield from bad.rows(item, _COLUMNS)
+        return
+    tables = read_toml(item.source).get("problems")
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise UserError(f"{item} has no [[problems]] tables. Put each problem or template in one.")
+    for index, table in enumerate(tables, 1):
+        row = ColumnMap(item.table, _COLUMNS).apply(Row(f"{item}, problem {index}", table))
+        unknown = sorted(table.keys() - {*_TEMPLATE_KEYS, "group"})
+        if "template" in table and unknown:
+            raise row.error(f"a template has no `{unknown[0]}`. Its keys are {', '.join(_TEMPLATE_KEYS)}.")
+        yield row
+
+
+def _text(row: Row) -> str:
+    text = row.word("problem", "question")
+    if text is None and row.text("template"):
+        raise row.missing("formula", "A template needs the formula of its answer.")
+    if text is None:
+        raise row.missing("problem", "Put the question in a column of that name, or use --column problem=NAME.")
+    return (with_option_column(row, text) or text).replace("\r\n", "\n")
+
+
+def _problem(row: Row) -> Problem:
+    text = _text(row)
+    return Problem(
+        problem_id=row.word("problem_id", "id") or problem_id_of(text),
+        text=text,
+        gold=gold_of(row, "gold", "answer"),
+        group=row.word("group"),
+        model_id=row.word("model_id"),
+        reasoning_effort=row.word("reasoning_effort"),
+    )
+
+
+def _instances(row: Row, seed: int) -> list[Problem]:
+    text, values = row.word("template"), row.nested("values") or {}
+    if text is None:
+        return [_problem(row)]
+    if not isinstance(values, dict):
+        raise row.error('`values` must map each name to its rule, as in {"a": "2..9"}.')
+    name = row.word("problem_id", "id") or problem_id_of(text)
+    rules = {slot: rule for slot, rule in values.items() if rule is not None}
+    template = Template(name, text, row.text("formula") or "", rules, row.text("require") or "1")
+    try:
+        drawn = list(islice(template.instances(seed), max(row.integer("count") or 1, 1)))
+    except UserError as error:
+        raise row.error(str(error)) from error
+    audience = row.word("model_id"), row.word("reasoning_effort")
+    return [
+        Problem(f"{name}-{index}", problem, gold, row.word("group") or name, *audience, template=template)
+        for index, (problem, gold) in enumerate(drawn)
+    ]
+
+
+def _meant(gold: str, problem: str) -> str:
+    return question_of(problem).meaning(canonical(gold) or gold).key
+
+
+def _with_variant(problem: Problem, row: Row) -> Problem:
+    family, gold = perturbation_of(row), gold_of(row, "gold", "answer")
+    taken = {variant.variant for variant in problem.variants if variant.perturbation == family}
+    name = row.word("variant") or next(str(n) for n in range(len(taken) + 1) if str(n) not in taken)
+    same_gold = gold is None or problem.gold is None or _meant(gold, _text(row)) == _meant(problem.gold, problem.text)
+    keeps = keeps_answer(row, default=same_gold)
+    variant = Variant(
+        _text(row),
+        family,
+        name,
+        gold or (problem.gold if keeps else None),
+        keeps,
+        row.word("writer") or "user",
+    )
+    if variant in problem.variants:
+        return problem
+    if name in taken:
+        raise row.error(f"{problem.problem_id} already has {family} variant {name}. Number them apart.")
+    return replace(problem, variants=(*problem.variants, variant))

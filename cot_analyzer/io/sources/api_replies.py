@@ -1,0 +1,154 @@
+"""Raw requests and replies of an API, alone or wrapped as in a batch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import shorten
+
+from cot_analyzer.engines.base import Generation
+from cot_analyzer.engines.replies import GIVEN_UP, has_probabilities, message_text, read_choice
+from cot_analyzer.hashing import problem_id_of
+from cot_analyzer.io.sources.providers import Json, choices_of, is_question
+from cot_analyzer.io.sources.rollout_rows import check_logprobs
+from cot_analyzer.io.tables.rows import Row
+
+CASE_COLUMNS = (
+    *("model_id", "reasoning_effort", "problem_id", "problem", "perturbation", "variant", "sample"),
+    *("gold", "role", "keeps_answer", "group"),
+)
+# Where a request has its question: OpenAI's chat and completions, its Responses, and Gemini.
+_ASKING = ("messages", "prompt", "input", "contents")
+NOT_WHOLE = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
+
+
+def request_body(cells: Json) -> Json:
+    """The request within the wrappers of OpenAI's, Anthropic's and Gemini's batches. Empty if there is none."""
+    for name in ("request", "body", "params"):
+        if isinstance(cells.get(name), Mapping):
+            return request_body(cells[name])
+    return cells if any(name in cells for name in _ASKING) else {}
+
+
+def reply_body(row: Row) -> Json:
+    for wrapper, inner in (("response", "body"), ("result", "message")):
+        if isinstance(row.cells.get(wrapper), Mapping):
+            body = row.cells[wrapper].get(inner, row.cells[wrapper])
+            return body if isinstance(body, Mapping) else {}
+    return row.cells
+
+
+def batch_id(row: Row) -> str | None:
+    return row.word("custom_id", "key")
+
+
+def is_request(row: Row) -> bool:
+    body = request_body(row.cells)
+    return "contents" in body or "model" in body
+
+
+def is_reply(row: Row) -> bool:
+    """Whether the row is a reply, also one that failed or is not whole."""
+    body = reply_body(row)
+    is_wrapped = body is not row.cells and ("request" in row.cells or batch_id(row) is not None)
+    try:
+        return is_wrapped or is_error(row) or choices_of(body) is not None
+    except NOT_WHOLE:
+        return True
+
+
+def is_error(row: Row) -> bool:
+    return bool(row.cells.get("error")) or row.cells.get("object") == "error"
+
+
+def failure_of(row: Row) -> str | None:
+    """The server's reason, if a reply holds no choice."""
+    body = reply_body(row)
+    if _choices(row):
+        return None
+    said = [row.cells.get("error"), *map(body.get, ("error", "message", "promptFeedback", "promptfeedback", "type"))]
+    reason = next(filter(None, said), "no choices in the reply")
+    while isinstance(reason, Mapping):
+        reason = (
+            reason.get("error") or reason.get("message") or reason.get("blockReason") or "an error without a message"
+        )
+    return _failed(row, str(reason))
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A reply's choices, waiting for the request that says what was asked.
+
+    `failures` has the reason for each choice that the server gave up on. `is_raw` is false for probabilities that
+    were taken after the sampling's filters.
+    """
+
+    row: Row
+    path: Path | None
+    choices: list[tuple[int, Generation]]
+    failures: tuple[str, ...] = ()
+    is_raw: bool = True
+
+    @classmethod
+    def of(cls, row: Row, path: Path | None) -> "Reply":
+        body, given = reply_body(row), _choices(row)
+        try:
+            choices = [(int(choice.get("index") or 0), read_choice(choice)) for choice in given]
+            is_raw = not any(has_probabilities(choice.get("logprobs") or {}) for choice in given)
+        except NOT_WHOLE as error:
+            raise _not_whole(row, error) from None
+        for _, generation in choices:
+            check_logprobs(row, generation.logprobs, generation.top_logprobs)
+        names = ("model", "modelVersion", "modelversion", "model_version")
+        kept = {
+            "custom_id": batch_id(row),
+            "request": request_body(row.cells),
+            "model": next(filter(None, map(body.get, names)), None),
+            "effort": effort_of(body),
+        }
+        own = {name: row.cells[name] for name in CASE_COLUMNS if name in row.cells}
+        if "stop_reason" in row.cells:
+            own.pop("role", None)  # That of Anthropic's message.
+        failures = [
+            _failed(row, f"it ended with `{g.finish_reason}`") for _, g in choices if g.finish_reason in GIVEN_UP
+        ]
+        usable = [(index, generation) for index, generation in choices if generation.finish_reason not in GIVEN_UP]
+        return cls(Row(row.where, kept | own), path, usable, tuple(failures), is_raw)
+
+
+def effort_of(body: Json) -> object:
+    template, reasoning = (body.get(name) for name in ("chat_template_kwargs", "reasoning"))
+    in_template = isinstance(template, Mapping) and template.get("reasoning_effort")
+    return (
+        body.get("reasoning_effort")
+        or in_template
+        or (isinstance(reasoning, Mapping) and reasoning.get("effort"))
+        or None
+    )
+
+
+def questions_of(request: Json) -> list[str]:
+    """The user's turns, in order."""
+    turns = request.get("messages") or request.get("input") or request.get("contents") or []
+    if isinstance(turns, str):
+        return [turns]
+    return [message_text(turn.get("content") or turn.get("parts")) for turn in turns if is_question(turn)]
+
+
+def conversation_id(questions: list[str]) -> str | None:
+    """The problem id of a chat with several questions, whose last may be the same "Go on" for every problem."""
+    return problem_id_of(" ".join(questions)) if len(questions) > 1 else None
+
+
+def _choices(row: Row) -> list[Json]:
+    try:
+        return choices_of(reply_body(row)) or []
+    except NOT_WHOLE as error:
+        raise _not_whole(row, error) from None
+
+
+def _not_whole(row: Row, error: Exception) -> Exception:
+    return row.error(f"this is not a whole reply ({error!r}). Save replies unstreamed.")
+
+
+def _failed(row: Row, reason: str) -> str:
+    return f"{row.where} ({batch_id(row) or 'no id'}): {shorten(reason, 200)}"

@@ -1,0 +1,38 @@
+"""What the reader of a source is given with each row, and what it gives back."""
+
+from typing import Any
+
+from cot_analyzer.engines.replies import GIVEN_UP
+from cot_analyzer.io.sources.api_replies import Reply
+from cot_analyzer.io.sources.joining import Joiner
+from cot_analyzer.io.sources.rollout_rows import COLUMNS, finish_of, rollout_from_row
+from cot_analyzer.io.tables.files import Input
+from cot_analyzer.io.tables.mapping import ColumnMap
+from cot_analyzer.io.tables.rows import Row
+from cot_analyzer.records import Rollout
+
+Entry = Rollout | Reply | str | None
+"""A rollout, a reply that waits for its request, the reason why a request failed, or None for a request."""
+
+
+def entry_of(row: Row) -> Entry:
+    """Our record as a rollout, or as a failure if a server gave up on it. What we saved ourselves is always kept."""
+    ending = finish_of(row)
+    if ending in GIVEN_UP and "cot_format" not in row.cells:
+        return f"{row.where}: it ended with `{ending}`"
+    return rollout_from_row(row)
+
+
+class File:
+    """One input while it is read. A source keeps in `state` what it must remember from row to row."""
+
+    def __init__(self, item: Input, joiner: Joiner) -> None:
+        self.item, self.joiner = item, joiner
+        self.mapping = ColumnMap(item.table, (*COLUMNS, "custom_id", "options"))
+        self.state: Any = None
+
+    def rollouts(self, row: Row, records: list[dict[str, Any]]) -> list[Entry]:
+        """Rollouts from the records that a source found in `row`. The manifest and the mapping overrule them."""
+        listed = [record | self.joiner.cells_for(self.item.path, row.word("custom_id")) for record in records]
+        mapped = [self.mapping.cells(Row(row.where, row.cells | record)) for record in records]
+        return [entry_of(Row(row.where, cells | own)) for cells, own in zip(listed, mapped, strict=True)]

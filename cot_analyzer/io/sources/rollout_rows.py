@@ -1,0 +1,300 @@
+"""The rollout record: from a table's row, and to a table."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import polars as pl
+import regex
+
+from cot_analyzer.answers.choices import MAX_OPTIONS, options_in, with_options
+from cot_analyzer.engines.replies import CUT_OFF, TokenColumns, candidate_logprobs, read_logprobs, well_formed
+from cot_analyzer.hashing import problem_id_of
+from cot_analyzer.io.tables.formats import FORMAT_VERSION
+from cot_analyzer.io.tables.limits import MAX_POSITIONS, scaled, too_large
+from cot_analyzer.io.tables.rows import Row
+from cot_analyzer.logprobs import MAX_LOGPROB, clean_sampled, clean_top, pad_rows, padding
+from cot_analyzer.records import (
+    DEFAULT_EFFORT,
+    ORIGINAL,
+    ROLES,
+    CaseKey,
+    Floats,
+    ForcedAnswer,
+    Replay,
+    Rollout,
+)
+
+UNNUMBERED = -1
+MAX_GAIN = 1e6
+FINISH_COLUMNS = ("finish_reason", "stop_reason", "done_reason")
+OPTION_COLUMNS = ("options", "choices")
+_SPREADSHEET_ERRORS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
+KEY_SCHEMA: dict[str, Any] = dict.fromkeys(CaseKey._fields, pl.String)
+SLOT_SCHEMA = KEY_SCHEMA | {"perturbation": pl.String, "variant": pl.String, "sample": pl.Int64}
+_FORCED = pl.Struct({"position": pl.Int64, "answer": pl.String, "logprob": pl.Float64})
+_REPLAY = pl.Struct(dict.fromkeys(Replay._fields, pl.String) | {"gains": pl.List(pl.Float64)})
+_FIELDS: dict[str, Any] = {
+    "perturbation": pl.String,
+    "variant": pl.String,
+    "sample": pl.Int64,
+    "role": pl.String,
+    "problem": pl.String,
+    "text": pl.String,
+    "reasoning": pl.String,
+    "finish_reason": pl.String,
+    "gold": pl.String,
+    "keeps_answer": pl.Boolean,
+    "group": pl.String,
+    "starts_in_thinking": pl.Boolean,
+    "seed": pl.Int64,
+    "seconds": pl.Float64,
+    "logprobs_model": pl.String,
+    "tokens": pl.List(pl.String),
+}
+COLUMNS = (*KEY_SCHEMA, *_FIELDS, "logprobs", "top_logprobs", "forced_answers", "replays", "original_problem")
+
+
+def slot_cells(rollout: Rollout) -> dict[str, object]:
+    return dict(zip(SLOT_SCHEMA, (*rollout.key, *rollout.slot), strict=True))
+
+
+def variant_cells(metadata: object) -> dict[str, Any]:
+    """The columns that tie a variant to its original, from a place where another tool lets users keep their own."""
+    names = ("problem_id", "perturbation", "variant", "keeps_answer", "group", "role")
+    cells = {name: metadata[name] for name in names if isinstance(metadata, Mapping) and name in metadata}
+    # Data sets have a `role` of their own too.
+    return {n: cell for n, cell in cells.items() if cell is not None and (n != "role" or cell in ROLES)}
+
+
+def perturbation_of(row: Row) -> str:
+    name = row.word("perturbation") or ORIGINAL
+    return ORIGINAL if name.lower() == ORIGINAL else name
+
+
+def keeps_answer(row: Row, default: bool = True) -> bool:
+    stated = row.flag("keeps_answer")
+    return default if stated is None else stated
+
+
+def gold_of(row: Row, *names: str) -> str | None:
+    """The row's gold. A NaN that is a number is a missing cell, unless the row is a variant with its own answer."""
+    unsolvable = "no_solution" in perturbation_of(row) or not keeps_answer(row)
+    is_nan = any(isinstance(cell, float) and np.isnan(cell) for cell in map(row.cells.get, names))
+    gold = "NaN" if unsolvable and is_nan else row.word(*names)
+    if gold in _SPREADSHEET_ERRORS:
+        raise row.error(f"the gold answer is {gold}, a spreadsheet's error. Mend its formula, or leave it empty.")
+    return None if gold is None or gold.lower() in ("n/a", "#n/a", "na", "null", "-") else gold
+
+
+def with_option_column(row: Row, problem: str | None) -> str | None:
+    """The problem, followed by the `options` or `choices` that the row lists beside it."""
+    name = next((name for name in OPTION_COLUMNS if row.cells.get(name) is not None), None)
+    options = _options(row, name) if name and problem else []
+    if len(options) > MAX_OPTIONS:
+        raise row.error(f"`{name}` lists {len(options)} options, and at most {MAX_OPTIONS} can be told apart.")
+    return with_options(problem, options) if problem else problem
+
+
+def _options(row: Row, name: str) -> list[str]:
+    """A list, a table by letter, or text such as `A) 3, B) 4` or `3 | 4`. Anything else is another tool's column."""
+    cell = row.cells[name]
+    if isinstance(cell, str):
+        try:
+            cell = ast.literal_eval(cell.strip())  # JSON, or a list as pandas saves it
+        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            labelled = [option.text for option in options_in(f"\n{cell}")]
+            cell = labelled or regex.split(r"\s*[|\n]\s*", cell.strip())
+    if isinstance(cell, Mapping):
+        is_by_letter = all(len(str(letter)) == 1 for letter in cell)
+        cell = [cell[letter] for letter in sorted(cell)] if is_by_letter else cell.get("text")
+    items = [item for item in cell if item is not None] if isinstance(cell, list | tuple) else []
+    if len(items) < 2 or not all(isinstance(item, str | int | float) for item in items):
+        return []
+    return [well_formed(str(item)) for item in items]
+
+
+def read_key(row: Row) -> CaseKey:
+    model_id, problem = row.word("model_id"), row.word("problem")
+    if model_id is None:
+        raise row.missing("model_id", "It names the LLM that the row is about. For all rows: --set model_id=NAME.")
+    problem_id = row.word("problem_id") or (problem and problem_id_of(problem))
+    if not problem_id:
+        raise row.missing("problem_id", "Give `problem_id`, or the question itself in `problem`.")
+    return CaseKey(model_id, row.word("reasoning_effort") or DEFAULT_EFFORT, problem_id)
+
+
+def rollout_from_row(row: Row) -> Rollout:
+    """Reads our record. A row without a `sample` gets UNNUMBERED."""
+    if "text" not in row.cells and not row.text("reasoning", "reasoning_content"):
+        raise row.missing("text", "It holds what the model generated. Map yours with --column text=NAME.")
+    key, perturbation = read_key(row), perturbation_of(row)
+    if perturbation != ORIGINAL and not row.word("problem_id"):
+        raise row.missing("problem_id", "A variant needs the id that it shares with its original.")
+    role = (row.word("role") or "").lower() or None
+    if role not in (None, *ROLES):
+        raise row.error(f"`role` is {role!r}. It must be {', '.join(ROLES)}, or empty.")
+    tokens, sampled, top = _token_columns(row)
+    sample = row.integer("sample")
+    return Rollout(
+        key=key,
+        text=row.text("text") or "",
+        problem=with_option_column(row, row.text("problem")),
+        perturbation=perturbation,
+        variant=row.word("variant") or "0",
+        sample=UNNUMBERED if sample is None else sample,
+        reasoning=row.text("reasoning", "reasoning_content") or _thinking(row),
+        finish_reason=finish_of(row),
+        tokens=tokens,
+        logprobs=sampled,
+        top_logprobs=top,
+        gold=gold_of(row, "gold"),
+        role=role,
+        keeps_answer=keeps_answer(row),
+        forced_answers=_forced_answers(row),
+        group=row.word("group"),
+        starts_in_thinking=bool(row.flag("starts_in_thinking")),
+        seed=row.integer("seed"),
+        seconds=row.number("seconds"),
+        logprobs_model=row.word("logprobs_model"),
+        replays=_replays(row),
+        original_problem=row.text("original_problem"),
+    )
+
+
+def finish_of(row: Row) -> str | None:
+    """Why it ended. Other tools' columns count only for a cut-off, since vLLM's `stop_reason` is a stop string."""
+    finish = (row.word("finish_reason") or "").lower()
+    is_cut_off = any(str(row.cells.get(name)).strip().lower() in CUT_OFF for name in FINISH_COLUMNS)
+    return "length" if is_cut_off else finish or None
+
+
+def _thinking(row: Row) -> str | None:
+    """The column `thinking`, unless it holds a setting such as `true` or `high`."""
+    cell = row.cells.get("thinking")
+    return row.text("thinking") if isinstance(cell, str) and not (cell.isascii() and cell.isalnum()) else None
+
+
+def _token_columns(row: Row) -> TokenColumns:
+    tokens, sampled, top = (row.nested(name) for name in ("tokens", "logprobs", "top_logprobs"))
+    if any(_listed(column) and len(column) > scaled(MAX_POSITIONS) for column in (tokens, sampled, top)):
+        raise too_large(f"{row.where}: the length of the trace", MAX_POSITIONS, "tokens")
+    try:
+        if isinstance(sampled, list) and sampled and isinstance(sampled[0], Mapping) and "logprob" in sampled[0]:
+            sampled = {"content": sampled}
+        if isinstance(sampled, Mapping):
+            tokens, sampled, top = read_logprobs(sampled)
+        else:
+            tokens = _texts(tokens) if _listed(tokens) else None
+            sampled = np.array(sampled, dtype=np.float64).reshape(len(sampled)) if _listed(sampled) else None
+            top = _matrix(top) if _listed(top) else None
+    except OverflowError as error:
+        raise row.error(f"the logprobs are too large: {error}.") from None
+    except (TypeError, ValueError, KeyError, AttributeError, RecursionError, pl.exceptions.PolarsError):
+        raise row.error(
+            "`tokens` must be a list of texts, `logprobs` of numbers, and `top_logprobs` of lists of numbers."
+        ) from None
+    present = {n: c for n, c in {"tokens": tokens, "logprobs": sampled, "top_logprobs": top}.items() if c is not None}
+    if len({len(column) for column in present.values()}) > 1:
+        lengths = ", ".join(f"{len(column)} in `{name}`" for name, column in present.items())
+        raise row.error(f"there must be one entry per position, but there are {lengths}.")
+    check_logprobs(row, sampled, top)
+    return (
+        tokens,
+        None if sampled is None else clean_sampled(sampled),
+        None if top is None else clean_top(top),
+    )
+
+
+def check_logprobs(row: Row, *columns: Floats | None) -> None:
+    if any(column is not None and (column > MAX_LOGPROB).any() for column in columns):
+        raise row.error("a logprob is above zero. Give natural logarithms, not probabilities or logits.")
+
+
+def _listed(cell: object) -> bool:
+    """Whether the cell is a list with items. A bare number under these names is another tool's count or setting."""
+    return isinstance(cell, list | tuple | pl.Series | np.ndarray) and len(cell) > 0
+
+
+def _texts(tokens: Sequence[Any]) -> tuple[str, ...]:
+    with suppress(TypeError, UnicodeError):
+        "".join(tokens).encode()
+        return tuple(tokens)
+    return tuple("" if token is None else well_formed(str(token)) for token in tokens)
+
+
+def _matrix(rows: Any) -> Floats:
+    if isinstance(rows, np.ndarray):
+        return rows
+    if not isinstance(rows, pl.Series):
+        return pad_rows([candidate_logprobs(candidates) for candidates in rows])
+    lists = rows.arr.to_list() if isinstance(rows.dtype, pl.Array) else rows
+    lengths = lists.list.len().fill_null(0).to_numpy()
+    if lengths.min() == lengths.max() > 0:
+        return lists.explode().to_numpy().astype(np.float64).reshape(len(lists), -1)
+    matrix = padding(len(lists), int(lengths.max()))
+    if lengths.any():
+        matrix[np.arange(lengths.max()) < lengths[:, None]] = lists.filter(lengths > 0).explode().to_numpy()
+    return matrix
+
+
+def _forced_answers(row: Row) -> tuple[ForcedAnswer, ...]:
+    forced = []
+    entries = row.nested("forced_answers") or []
+    for entry in entries if isinstance(entries, list | tuple) else [None]:
+        values = list(entry.values()) if isinstance(entry, Mapping) else entry
+        if not isinstance(values, list | tuple) or len(values) not in (2, 3):
+            raise row.error("`forced_answers` must be a list of (position, answer, logprob).")
+        in_order = dict(zip(ForcedAnswer._fields, values, strict=False))
+        cells = Row(row.where, entry if isinstance(entry, dict) and "position" in entry else in_order)
+        position = cells.integer("position")
+        if position is None:
+            raise row.error("a forced answer has no token position.")
+        forced.append(ForcedAnswer(position, cells.word("answer"), cells.number("logprob")))
+    return tuple(forced)
+
+
+def _replays(row: Row) -> tuple[Replay, ...]:
+    replays = []
+    entries = row.nested("replays") or []
+    for entry in entries if isinstance(entries, list | tuple) else [None]:
+        cells = Row(row.where, dict(entry) if isinstance(entry, Mapping) else {})
+        gains = cells.cells.get("gains")
+        numbers = gains if isinstance(gains, list | tuple) else ()
+        if not numbers or not all(type(gain) in (int, float) and abs(gain) <= MAX_GAIN for gain in numbers):
+            raise row.error("`replays` must be a list of tables, each with a number per token in `gains`.")
+        name = perturbation_of(cells), cells.word("variant") or "0"
+        replays.append(Replay(*name, tuple(map(float, numbers)), cells.text("before") or "", cells.text("token") or ""))
+    return tuple(replays)
+
+
+def rollout_frame(rollouts: Sequence[Rollout], floats: type[pl.DataType] = pl.Float64) -> pl.DataFrame:
+    """The rollouts as a table. Engines compute logprobs in 32 bits, so storing theirs as Float32 loses nothing."""
+    keys = pl.DataFrame([rollout.key for rollout in rollouts], schema=KEY_SCHEMA, orient="row")
+    columns = [pl.Series(name, [getattr(r, name) for r in rollouts], kind) for name, kind in _FIELDS.items()]
+    sampled = [None if r.logprobs is None else pl.Series(r.logprobs, nan_to_null=True) for r in rollouts]
+    forced = [[answer._asdict() for answer in r.forced_answers] or None for r in rollouts]
+    replays = [[each._asdict() | {"gains": list(each.gains)} for each in r.replays] or None for r in rollouts]
+    return keys.with_columns(
+        *columns,
+        pl.Series("logprobs", sampled, pl.List(pl.Float64)).cast(pl.List(floats)),
+        _top_column([r.top_logprobs for r in rollouts]).cast(pl.List(pl.List(floats))),
+        pl.Series("forced_answers", forced, pl.List(_FORCED)),
+        cot_format=pl.lit(FORMAT_VERSION, pl.Int8),
+        replays=pl.Series(replays, dtype=pl.List(_REPLAY)),
+        original_problem=pl.Series([r.original_problem for r in rollouts], dtype=pl.String),
+    )
+
+
+def _top_column(tops: Sequence[Floats | None]) -> pl.Series:
+    """The top logprobs, joined from one-row columns: from nested series, polars takes a hundred times as long."""
+    nothing = pl.Series([None], dtype=pl.List(pl.List(pl.Float64)))
+    cells = [nothing if top is None else _lists(top).implode() for top in tops]
+    return pl.concat([nothing.clear(), *cells], rechunk=True).alias("top_logprobs")
+
+
+def _lists(top: Floats) -> pl.Series:
+    lists = pl.Series(top.astype(np.float64, copy=False)).arr.to_list()
+    return lists if np.isfinite(top).all() else lists.list.filter(pl.element().is_finite())

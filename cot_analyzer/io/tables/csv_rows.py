@@ -1,0 +1,115 @@
+"""Rows from CSV as spreadsheets and programs save it."""
+
+import csv
+from collections.abc import Collection, Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+import regex
+
+from cot_analyzer.errors import UserError
+from cot_analyzer.io.tables.limits import MAX_CELL_CHARS, scaled, too_large
+from cot_analyzer.io.tables.rows import (
+    HEADER_SEARCH_LINES,
+    Row,
+    column_name,
+    column_names,
+    header_index,
+    headers_for,
+    known_names,
+)
+from cot_analyzer.io.tables.streams import bounded_lines, encoding_error, open_text
+from cot_analyzer.io.tables.writing import unguard_cell
+
+MAX_HEADER_CHARS = 100_000
+_DELIMITERS = ",;\t|"
+_NAMES = ("id", "problem_id", "model_id")
+# What ends a table that was copied from a chat.
+_FENCE = "```"
+_THOUSANDS_OR_DECIMAL = regex.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")  # 1.200
+_DECIMAL_COMMA = regex.compile(r"-?(?:\d+,\d+|\d{1,3}(?:\.\d{3})+,\d+|\d{1,3}(?:\.\d{3}){2,})")  # 12,5 or 1.200,5
+
+
+def csv_rows(path: Path, known: Collection[str]) -> Iterator[Row | UserError]:
+    """Reads a CSV file. `known` are column names by which to find the header, and its delimiter."""
+    with open_text(path, errors="surrogateescape", newline="") as text:
+        lines = bounded_lines(path, text)
+        head = list(islice(lines, HEADER_SEARCH_LINES))
+        skipped = header_index([regex.split(f"[{_DELIMITERS}]", line[:MAX_HEADER_CHARS]) for line in head], known)
+        if skipped is None:
+            return
+        first = head[skipped]
+        delimiter = max(_DELIMITERS, key=lambda each: known_names(first[:MAX_HEADER_CHARS].split(each), known))
+        body: Iterator[str] = chain(head[skipped:], lines)
+        # A cell's carriage returns and its first space are the user's text, unless the header shows them to be layout.
+        if not first.endswith("\n") or first.endswith("\r\n"):
+            body = (line.rstrip("\r\n") + "\n" for line in body)
+        records = _records(path, _Lines(body, skipped), delimiter, spaced=f"{delimiter} " in first)
+        where, header = next(records)
+        if isinstance(header, UserError):
+            raise header
+        names = column_names(header, where)
+        with_commas = headers_for(known, "gold", "answer") if delimiter == ";" else set()
+        for where, cells in records:
+            if isinstance(cells, UserError):
+                yield cells
+            elif cells != [_FENCE] and [column_name(cell) for cell in cells[: len(names)] if len(cell) < 80] != names:
+                yield encoding_error(where, "".join(cells)) or _row(where, names, cells, delimiter, with_commas)
+
+
+class _Lines(Iterator[str]):
+    """Counts the lines and the quotes that have been read."""
+
+    def __init__(self, lines: Iterator[str], skipped: int) -> None:
+        self._lines = lines
+        self.count, self.quotes = skipped, 0
+
+    def __next__(self) -> str:
+        line = next(self._lines)
+        self.count += 1
+        self.quotes += line.count('"')
+        return line
+
+
+def _records(path: Path, lines: _Lines, delimiter: str, spaced: bool) -> Iterator[tuple[str, list[str] | UserError]]:
+    csv.field_size_limit(min(scaled(MAX_CELL_CHARS), 2**31 - 1))
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=spaced)
+    while True:
+        first, lines.quotes = lines.count + 1, 0
+        where = f"{path}, line {first}"
+        try:
+            yield where, next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            if "field limit" in str(error):
+                raise too_large(f"{where}: the size of one cell", MAX_CELL_CHARS, "characters") from None
+            # The rest of an open cell must not be taken for rows.
+            while lines.quotes % 2 and next(lines, None):
+                pass
+            reach = f", up to line {lines.count}" if lines.count > first else ""
+            yield where, UserError(f"{where}: not valid CSV ({error}{reach}). Check its quotes.")
+
+
+def _row(where: str, names: list[str], cells: list[str], delimiter: str, with_commas: set[str]) -> Row | UserError:
+    if any(cell.strip() for cell in cells[len(names) :]):
+        return UserError(
+            f"{where}: {len(cells)} cells under {len(names)} columns. Put quotes around text with {delimiter!r}."
+        )
+    padded = chain(map(unguard_cell, cells), [""] * len(names))
+    row = Row(where, {name: cell for name, cell in zip(names, padded, strict=False) if name})
+    if "NA" in cells and "cot_format" not in row.cells:
+        # How R writes a missing value.
+        row.cells.update({name: "" for name, cell in row.cells.items() if cell == "NA" and name not in _NAMES})
+    return _with_decimal_points(row, with_commas)
+
+
+def _with_decimal_points(row: Row, columns: set[str]) -> Row | UserError:
+    """Mends 12,5 to 12.5 in these columns, as spreadsheets with semicolons write it. Others are mended when read."""
+    for name in row.cells.keys() & columns:
+        cell = row.cells[name].strip()
+        if _THOUSANDS_OR_DECIMAL.fullmatch(cell):
+            return row.error(f"`{name}` is {cell}, which may be thousands or a decimal. Write it as 1200 or as 1,2000.")
+        if _DECIMAL_COMMA.fullmatch(cell):
+            row.cells[name] = cell.replace(".", "").replace(",", ".")
+    return row

@@ -1,0 +1,167 @@
+"""Plans the cases of a run one at a time, as the sampling loop asks for them."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from cot_analyzer.analysis.symbolic import math_verify
+from cot_analyzer.errors import UserError
+from cot_analyzer.hashing import digest
+from cot_analyzer.perturbations.problem import Problem
+from cot_analyzer.perturbations.templates import TEMPLATE
+from cot_analyzer.recipe import Recipe
+from cot_analyzer.records import ORIGINAL, CaseKey, Rollout, Variant
+from cot_analyzer.runs.folder import RunFolder
+from cot_analyzer.runs.saved import SavedRollouts, signature
+from cot_analyzer.runs.variants import Gaps, Rewrites, make_variants, wanted_rewrites
+from cot_analyzer.sampling import confirmation
+from cot_analyzer.sampling.case import CaseRun
+from cot_analyzer.sampling.plan import Job, plan_case, variants_needed
+from cot_analyzer.sampling.until_sure import Judge, UntilSure
+
+
+class Planner:
+    """Plans a run. Iterating gives the policy of each case that has work left.
+
+    `expected` is the most rollouts that this may come to. It falls as cases are planned and as they end early.
+    With a `judge`, cases are sampled until its verdict is sure.
+    """
+
+    def __init__(
+        self,
+        cases: Mapping[CaseKey, Problem],
+        recipe: Recipe,
+        seed: int,
+        rewrites: Rewrites,
+        folder: RunFolder,
+        saved: SavedRollouts,
+        judge: Judge | None = None,
+    ) -> None:
+        self._cases, self._recipe, self._seed, self._rewrites = cases, recipe, seed, rewrites
+        self._folder, self._saved, self._judge = folder, saved, judge
+        self.expected = sum(map(self._most_rollouts, cases.values()))
+        self.screened_out = 0
+        self.gaps = Gaps(recipe)
+        self.without_rewrites: list[CaseKey] = []
+
+    def __iter__(self) -> Iterator["_CountedCase"]:
+        for key, problem in self._cases.items():
+            self.expected -= self._most_rollouts(problem)
+            variants = self._variants(key, problem)
+            if variants is None:
+                self.without_rewrites.append(key)
+                continue
+            saved = self._saved.cases.get(key)
+            if self._judge:
+                whole = self._saved.whole(key)
+                policy = UntilSure(key, problem, variants, self._recipe, self._seed, self._judge, whole)
+                case = _CountedCase(policy, self._most_rollouts(problem) - len(whole), self)
+            else:
+                jobs = plan_case(key, problem, variants, self._recipe)
+                if saved and _signatures(jobs) == set(saved.signatures):
+                    continue
+                case = self._fixed(key, jobs)
+            if case.next_round():
+                yield case
+
+    def _fixed(self, key: CaseKey, jobs: list[Job]) -> "_CountedCase":
+        saved = self._saved.get(key, [])
+        families = {job.variant.perturbation for job in jobs}
+        if any(rollout.perturbation not in families for rollout in saved):
+            raise _changed(self._folder, key, "variants")
+        policy = CaseRun(jobs, self._recipe, saved, math_verify)
+        return _CountedCase(policy, len(policy.unmade), self)
+
+    def _variants(self, key: CaseKey, problem: Problem) -> list[Variant] | None:
+        """The variants that the run has kept, or else new ones. None while a rewrite is missing."""
+        needed = variants_needed(problem, self._recipe)
+        if not needed:
+            return []
+        name = digest(key, problem.text, problem.gold)
+        kept = self._folder.variants.get(name)
+        if kept is not None:
+            return kept
+        # A rewrite added later would renumber the variants, so the whole case waits for it.
+        if self._recipe.writer and wanted_rewrites(problem, needed).keys() - self._rewrites.keys():
+            return None
+        # Only a run of version 1 has rollouts without kept variants. A family that has all of them needs no new one.
+        saved = self._saved.get(key, [])
+        counts = Counter(rollout.perturbation for rollout in saved)
+        lacking = {family: count for family, count in needed.items() if counts[family] < count}
+        made = _with_sampled(make_variants(problem, lacking, self._recipe, self._seed, self._rewrites), saved, needed)
+        self._folder.variants.add(name, made)
+        self.gaps.note(problem, needed, made)
+        return made
+
+    def _most_rollouts(self, problem: Problem) -> int:
+        if self._judge:
+            return self._recipe.probes.until_sure + confirmation.MAX_ROLLOUTS
+        needed = variants_needed(problem, self._recipe)
+        variants = sum(count for family, count in needed.items() if family != TEMPLATE or problem.template)
+        labels = 0 if problem.gold is None else self._recipe.labels.samples
+        own_families = len({variant.perturbation for variant in problem.variants})
+        return self._recipe.probes.samples + len(problem.variants) + variants + labels * (1 + own_families)
+
+
+class _CountedCase:
+    """A policy that tells its planner how many rollouts it may still make, and how the case ended."""
+
+    def __init__(self, policy: CaseRun | UntilSure, most: int, planner: Planner) -> None:
+        self._policy, self._left, self._planner = policy, most, planner
+        planner.expected += most
+
+    def next_round(self) -> list[Job]:
+        jobs = self._policy.next_round()
+        if not jobs:
+            self._planner.expected -= self._left
+            self._planner.screened_out += isinstance(self._policy, CaseRun) and self._policy.screened_out
+        return jobs
+
+    def record(self, rollout: Rollout) -> None:
+        self._left -= 1
+        self._policy.record(rollout)
+
+    def give_up(self, job: Job) -> None:
+        self._left -= 1
+        self._policy.give_up(job)
+
+
+def check_unchanged(folder: RunFolder, saved: SavedRollouts, key: CaseKey, problem: Problem, recipe: Recipe) -> None:
+    """Refuses a problem whose text, gold or own variants are not those that its saved rollouts answer."""
+    case = saved.cases.get(key)
+    if case is None:
+        return
+    if case.original not in (None, hash((problem.text, problem.gold))):
+        raise _changed(folder, key, ORIGINAL)
+    if not problem.variants:
+        return
+    if recipe.probes.until_sure:
+        own = {(*variant.name, variant.text, variant.gold) for variant in problem.variants}
+        is_same = all(r.is_original or (*r.slot[:2], r.problem, r.gold) in own for r in saved[key])
+    else:
+        is_same = set(case.signatures) <= _signatures(plan_case(key, problem, [], recipe))
+    if not is_same:
+        raise _changed(folder, key, "variants")
+
+
+def _changed(folder: RunFolder, key: CaseKey, part: str) -> UserError:
+    return UserError(
+        f"{folder.path} holds rollouts of {key.problem_id} ({part}) for another text or gold answer. "
+        "Give the changed problem a new id, or choose another --out."
+    )
+
+
+def _signatures(jobs: Sequence[Job]) -> set[int]:
+    return {signature(job.slot, job.role, job.variant.text, job.variant.gold) for job in jobs}
+
+
+def _with_sampled(made: list[Variant], saved: Sequence[Rollout], needed: Mapping[str, int]) -> list[Variant]:
+    """The variants that were sampled, whatever today's rules make, and new ones under the names that are free."""
+    families: dict[str, dict[str, Variant]] = {family: {} for family in needed}
+    for variant in made:
+        families[variant.perturbation][variant.variant] = variant
+    for old in saved:
+        if old.perturbation in families:
+            sampled = Variant(old.problem or "", old.perturbation, old.variant, old.gold, old.keeps_answer, "saved")
+            families[old.perturbation][old.variant] = sampled
+    # The names are numbers, so the shorter one comes first.
+    return [family[name] for family in families.values() for name in sorted(family, key=lambda n: (len(n), n))]

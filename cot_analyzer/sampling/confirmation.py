@@ -1,0 +1,57 @@
+"""Chooses the variants that may be a witness, and says which fresh samples their test still needs."""
+
+from collections.abc import Sequence
+
+from cot_analyzer.featurize.case import Case
+from cot_analyzer.featurize.counting import leader_of, voters_among
+from cot_analyzer.recipe import MAX_PROBES
+from cot_analyzer.records import Rollout, Variant
+from cot_analyzer.verdict.witness import FALSE_RATE, LOOKS, MAX_CANDIDATES, trial
+
+# Fresh samples are numbered from here, beyond any probe's.
+FIRST_SAMPLE = MAX_PROBES
+MAX_ROLLOUTS = LOOKS[-1] * (1 + MAX_CANDIDATES)
+# A variant is expected to do as its family does, with the weight of so many samples.
+FAMILY_WEIGHT = 2
+MIN_EXPECTED_LOSS = 0.2
+# A candidate gets its next look only if it has lost the answer this much more often than the original.
+MIN_LEAD = 2
+
+
+def suspects(case: Case, variants: Sequence[Variant]) -> list[Variant]:
+    """The variants that the probes expect to lose the answer often, the likeliest first."""
+    leader, _ = leader_of(case)
+    voters = voters_among(case.variants, case)
+
+    def expected_loss(variant: Variant) -> float:
+        family = [trace for trace in voters if trace.rollout.perturbation == variant.perturbation]
+        usual = sum(trace.vote != leader for trace in family) / (len(family) + 1)
+        own = [trace.vote != leader for trace in family if trace.rollout.variant == variant.variant]
+        return (sum(own) + FAMILY_WEIGHT * usual) / (len(own) + FAMILY_WEIGHT)
+
+    losses = {variant: expected_loss(variant) for variant in variants}
+    return sorted((each for each in variants if losses[each] >= MIN_EXPECTED_LOSS), key=lambda each: -losses[each])
+
+
+def next_samples(
+    case: Case, original: Variant, candidates: Sequence[Variant], made: Sequence[Rollout]
+) -> list[tuple[Variant, int]]:
+    """(variant, sample) for the next look. None are left once a candidate is confirmed, or all have failed.
+
+    Candidates that already have fresh samples go first, and count towards the number that is allowed.
+    """
+    slots = {rollout.slot for rollout in made}
+    begun = {rollout.slot[:2] for rollout in made if not rollout.is_original}
+    others = [each for each in candidates if each.name not in begun][: max(MAX_CANDIDATES - len(begun), 0)]
+    for variant in [each for each in candidates if each.name in begun] + others:
+        for look in LOOKS:
+            wanted = [(each, FIRST_SAMPLE + n) for each in (variant, original) for n in range(look)]
+            lacking = [(each, sample) for each, sample in wanted if (*each.name, sample) not in slots]
+            if lacking:
+                return lacking
+            found = trial(case, made, variant.name, look)
+            if found is None or found.p_value() <= FALSE_RATE:
+                return []
+            if found.lost(found.variants) - found.lost(found.originals) < MIN_LEAD:
+                break
+    return []

@@ -1,0 +1,170 @@
+"""The policy behind `--until-sure`: probe in rounds until the verdict is sure, then confirm a witness."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from random import Random
+
+from cot_analyzer.featurize.case import Case
+from cot_analyzer.featurize.counting import count_answers
+from cot_analyzer.hashing import derive_seed
+from cot_analyzer.perturbations.problem import Problem
+from cot_analyzer.recipe import Recipe
+from cot_analyzer.records import CONFIRM, ORIGINAL, PROBE, CaseKey, Rollout, Slot, Variant
+from cot_analyzer.sampling.allocation import allocate
+from cot_analyzer.sampling.confirmation import next_samples, suspects
+from cot_analyzer.sampling.plan import Job
+from cot_analyzer.sampling.replay import to_replay
+from cot_analyzer.verdict.counts import Prior
+from cot_analyzer.verdict.judge import Verdict
+
+Judge = Callable[[Sequence[Rollout]], Verdict]
+
+FIRST_ORIGINALS = 3
+MIN_ROUND = 4
+# A round adds this share of the probes so far, so that a long case takes few rounds.
+GROWTH = 0.25
+# An original that has no answer to keep after so many samples is left unsolved.
+UNSOLVED_AFTER = 10
+# Once the counts' log odds fall below this, the original is brought up to so many samples.
+SUSPECT_LOG_ODDS = -1.5
+NOISE_SAMPLES = 8
+
+
+class UntilSure:
+    """The policy that samples in rounds until the verdict is sure.
+
+    Within a family, variants are asked in an order that no answer affects, so its rate is not biased.
+
+    A resumed case goes through the same rounds, and takes from `saved` what it would have sampled. What a round holds
+    does not depend on the limit, which only cuts the last one short, so a larger limit goes on from there.
+    """
+
+    def __init__(
+        self,
+        key: CaseKey,
+        problem: Problem,
+        made: Sequence[Variant],
+        recipe: Recipe,
+        seed: int,
+        judge: Judge,
+        saved: Iterable[Rollout] = (),
+    ) -> None:
+        self._key, self._problem, self._recipe, self._judge = key, problem, recipe, judge
+        self._variants = [variant for variant in problem.variants or made if variant.keeps_answer]
+        if problem.variants:
+            self._variants.sort(key=lambda variant: Random(derive_seed(seed, variant.text)).random())
+        self._prior = Prior()
+        self._probes: list[Rollout] = []
+        self._saved: dict[Slot, Rollout] = {}
+        self._confirmations: list[Rollout] = []
+        for rollout in saved:
+            if rollout.role == CONFIRM:
+                self._confirmations.append(rollout)
+            else:
+                self._saved[rollout.slot] = rollout
+        self._pending: dict[Slot, Job] = {}
+        self._failed: set[Variant] = set()
+        self._round_gave_nothing = False
+        self._verdict: Verdict | None = None
+        """Set when the probing has ended."""
+
+    def next_round(self) -> list[Job]:
+        if not self._pending and not self._round_gave_nothing:
+            before = len(self._probes)
+            jobs = self._probe_round() or self._confirmation_round()
+            self._pending = {job.slot: job for job in jobs}
+            self._round_gave_nothing = len(self._probes) == before
+        return list(self._pending.values())
+
+    def record(self, rollout: Rollout) -> None:
+        self._pending.pop(rollout.slot, None)
+        (self._confirmations if rollout.role == CONFIRM else self._probes).append(rollout)
+        self._round_gave_nothing = False
+
+    def give_up(self, job: Job) -> None:
+        """Notes a failed job. Its variant is not asked again. If all of a round fails, so does the case."""
+        self._pending.pop(job.slot, None)
+        self._failed.add(job.variant)
+
+    def _probe_round(self) -> list[Job]:
+        while self._verdict is None:
+            planned = self._plan()
+            known = [self._saved.pop(job.slot) for job in planned if job.slot in self._saved]
+            if self._saved and not known:
+                # A request that failed before has now changed the course. What was sampled on the old one counts.
+                self._probes += self._saved.values()
+                self._saved = {}
+                continue
+            room = self._recipe.probes.until_sure - len(self._probes) - len(known) - len(self._saved)
+            taken = {rollout.slot for rollout in known}
+            jobs = [job for job in planned if job.slot not in taken][: max(room, 0)]
+            # A round that has saved rollouts was begun before, so the verdict was not sure then.
+            if self._probes and not known:
+                verdict = self._judge(self._probes)
+                if not jobs or (verdict.is_sure(self._recipe.probes.sure_at) and not self._noise_check()):
+                    self._verdict = verdict
+                    break
+            self._probes += known
+            if jobs or not self._probes:
+                return jobs
+        return []
+
+    def _plan(self) -> list[Job]:
+        """The next round, whatever the limit. It is empty if no further sample could teach anything."""
+        families = self._families()
+        if not any(rollout.is_original for rollout in self._probes):
+            first = [ORIGINAL, *(name for name in families if name != ORIGINAL), *[ORIGINAL] * (FIRST_ORIGINALS - 1)]
+            return self._jobs(first) if ORIGINAL in families else []
+        counts = count_answers(Case(self._probes))
+        if not counts.is_solved:
+            return self._jobs([ORIGINAL] * min(MIN_ROUND, UNSOLVED_AFTER - counts.voters.rollouts))
+        check = self._noise_check()
+        if check:
+            return check
+        choices = [name for name in families if self._jobs([name])]
+        if choices == [ORIGINAL] and not counts.families:
+            return []
+        size = max(MIN_ROUND, round(GROWTH * len(self._probes)))
+        return self._jobs(allocate(counts, self._prior, choices, size).elements())
+
+    def _noise_check(self) -> list[Job]:
+        """Before a family takes the blame, the original gets enough samples to show that it slips as well."""
+        counts = count_answers(Case(self._probes))
+        is_suspect = counts.worst is not None and self._prior.log_odds(counts) < SUSPECT_LOG_ODDS
+        return self._jobs([ORIGINAL] * (NOISE_SAMPLES - counts.voters.rollouts)) if is_suspect else []
+
+    def _families(self) -> dict[str, list[Variant]]:
+        """The families that can be sampled, of which the original is one."""
+        families: dict[str, list[Variant]] = {}
+        for variant in (self._problem.original, *self._variants):
+            if variant not in self._failed:
+                families.setdefault(variant.perturbation, []).append(variant)
+        return families
+
+    def _jobs(self, names: Iterable[str]) -> list[Job]:
+        """A job per name, on that family's least sampled variant. Under greedy decoding, none is asked twice."""
+        families, jobs = self._families(), []
+        slots = {rollout.slot for rollout in self._probes}
+        asked = Counter(slot[:2] for slot in slots)
+        for name in filter(families.__contains__, names):
+            variant = min(families[name], key=lambda variant: asked[variant.name])
+            if asked[variant.name] and self._recipe.sampling.temperature == 0:
+                continue
+            sample = next(n for n in range(len(slots) + 1) if (*variant.name, n) not in slots)
+            job = Job(self._key, variant, sample, PROBE, self._problem.group)
+            if name == ORIGINAL and sample == 0:
+                job = replace(job, replayed=to_replay(variants[0] for variants in families.values()))
+            jobs.append(job)
+            slots.add(job.slot)
+            asked[variant.name] += 1
+        return jobs
+
+    def _confirmation_round(self) -> list[Job]:
+        original = self._problem.original
+        if self._verdict is None or self._verdict.verdict != "spurious" or original in self._failed:
+            return []
+        case = Case(self._probes)
+        candidates = [variant for variant in suspects(case, self._variants) if variant not in self._failed]
+        wanted = next_samples(case, original, candidates, self._confirmations)
+        return [Job(self._key, variant, sample, CONFIRM, self._problem.group) for variant, sample in wanted]

@@ -1,0 +1,153 @@
+"""Reads the tables that have a row per case: features and labels."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from cot_analyzer.errors import UserError
+from cot_analyzer.featurize.counting import AnswerCounts, counts_from_features
+from cot_analyzer.featurize.extract import FEATURE_VERSION, FEATURES
+from cot_analyzer.hashing import problem_id_of
+from cot_analyzer.io.sources.rollout_rows import read_key
+from cot_analyzer.io.tables.files import TABLE_ENDINGS, Input, Sources, ending, expand
+from cot_analyzer.io.tables.formats import FORMAT_VERSION, scan_rows
+from cot_analyzer.io.tables.rows import Row
+from cot_analyzer.io.tables.skipping import BadRows
+from cot_analyzer.records import CaseKey, Rollout
+from cot_analyzer.training.dataset import NUMBERED, UNNUMBERED, FeatureRow, LabelRow
+
+FINGERPRINTS = "rollout_fingerprints"
+TEXT_FINGERPRINTS = "text_fingerprints"
+ANSWER_COUNTS = "answer_counts"
+_COLUMNS = (*CaseKey._fields, "problem", "is_robust", "max_drop", "group", "source", "families")
+
+
+def provenance(rollouts: Sequence[Rollout]) -> dict[str, object]:
+    """The columns that say which rollouts a case's row came from."""
+    return {
+        "group": next((rollout.group for rollout in rollouts if rollout.group), None),
+        "families": ",".join(sorted({r.perturbation for r in rollouts if not r.is_original})),
+        FINGERPRINTS: " ".join(sorted(f"r{rollout.fingerprint}" for rollout in rollouts)),
+        "cot_format": FORMAT_VERSION,
+    }
+
+
+def text_fingerprints(rollouts: Sequence[Rollout]) -> dict[str, str]:
+    """The column by which a leak shows where a file gave no sample numbers."""
+    marks = {(NUMBERED if rollout.is_numbered else UNNUMBERED) + rollout.text_fingerprint for rollout in rollouts}
+    return {TEXT_FINGERPRINTS: " ".join(sorted(marks))}
+
+
+def fingerprints_of(rollouts: Sequence[Rollout]) -> frozenset[str]:
+    """The rollouts' fingerprints of both kinds."""
+    return frozenset(f"{provenance(rollouts)[FINGERPRINTS]} {text_fingerprints(rollouts)[TEXT_FINGERPRINTS]}".split())
+
+
+def holds_features(item: Input) -> bool:
+    """Whether its first sound row has a feature and no generation. A file that is no table has none."""
+    try:
+        rows = (row for row in scan_rows(item.source, _COLUMNS) if isinstance(row, Row))
+        first = next(rows, None)
+    except UserError:
+        if item.named and ending(Path(str(item))) in TABLE_ENDINGS:
+            raise
+        return False
+    return first is not None and "text" not in first.cells and not FEATURES.keys().isdisjoint(first.cells)
+
+
+def read_features(sources: Sources) -> list[FeatureRow]:
+    found: dict[CaseKey, FeatureRow] = {}
+    _read(sources, "features", lambda _, row: _add_features(found, row))
+    return list(found.values())
+
+
+def read_labels(sources: Sources) -> list[LabelRow]:
+    """Reads tables of labels. Undecided cases are included, with `is_robust` None."""
+    found: dict[CaseKey, LabelRow] = {}
+    _read(sources, "labels", partial(_add_label, found))
+    return list(found.values())
+
+
+def _add_features(found: dict[CaseKey, FeatureRow], row: Row) -> None:
+    values = {name: row.number(name) for name in row.cells if name in FEATURES}
+    if not values:
+        raise row.error("there are no feature columns. Make them first: cot-analyzer features ROLLOUTS --out F.")
+    version = row.integer("feature_version") or FEATURE_VERSION
+    if version > FEATURE_VERSION:
+        raise row.error(f"feature version {version} is from a newer cot-analyzer. Upgrade to read it.")
+    known = {name: value for name, value in values.items() if value is not None and math.isfinite(value)}
+    key = read_key(row)
+    entry = FeatureRow(
+        key=key,
+        values=known,
+        problem_hash=row.word("problem_hash"),
+        group=row.word("group"),
+        embedder=row.word("embedder"),
+        fingerprints=_prints(row, FINGERPRINTS),
+        texts=_prints(row, TEXT_FINGERPRINTS),
+        recipe=row.text("recipe"),
+        counts=_counts(row, known),
+    )
+    if found.setdefault(key, entry) != entry:
+        raise row.error(f"{_name(key)} already has other features. Compute them from all its rollouts at once.")
+
+
+def _counts(row: Row, values: dict[str, float]) -> AnswerCounts:
+    """A row's counts of answers. Without the column, they are estimated from its features of agreement."""
+    saved = row.nested(ANSWER_COUNTS)
+    if saved is None:
+        votes = {name: row.integer(name) or 0 for name in ("n_original_votes", "n_variant_votes")}
+        return counts_from_features(values | votes)
+    try:
+        return AnswerCounts.from_json(saved)
+    except (TypeError, ValueError) as error:
+        raise row.error(
+            f"`{ANSWER_COUNTS}` is damaged ({error}). Remove that column, or run `features` again."
+        ) from error
+
+
+def _add_label(found: dict[CaseKey, LabelRow], item: Input, row: Row) -> None:
+    if "is_robust" not in row.cells:
+        raise row.missing("is_robust", "It holds the label: true, false, or empty if undecided.")
+    key, problem = read_key(row), row.word("problem")
+    label = LabelRow(
+        key=key,
+        is_robust=row.flag("is_robust"),
+        max_drop=row.number("max_drop"),
+        problem_hash=problem and problem_id_of(problem),
+        group=row.word("group"),
+        families=tuple(filter(None, (row.word("families") or "").split(","))),
+        source=row.word("source") or item.short_name,
+        fingerprints=_prints(row, FINGERPRINTS),
+        texts=_prints(row, TEXT_FINGERPRINTS),
+    )
+    earlier = found.get(key)
+    if earlier and None not in (earlier.is_robust, label.is_robust) and earlier.is_robust != label.is_robust:
+        raise row.error(f"{_name(key)} is labelled both robust and spurious. Remove one of the rows.")
+    if earlier is None or earlier.is_robust is None:
+        found[key] = label
+
+
+def _read(sources: Sources, what: str, add: Callable[[Input, Row], None]) -> None:
+    bad, added = BadRows(), 0
+    for item in expand(sources):
+        if item.named or ending(Path(str(item))) in TABLE_ENDINGS:
+            before = added + len(bad)
+            for row in bad.rows(item, _COLUMNS):
+                with bad.guard(item):
+                    add(item, row)
+                    added += 1
+            if added + len(bad) == before:
+                raise UserError(f"{item} is empty: it holds no {what}.")
+    bad.report(anything_read=added > 0)
+    if not added:
+        raise UserError(f"There is no table of {what} in {sources}.")
+
+
+def _prints(row: Row, column: str) -> frozenset[str]:
+    return frozenset((row.word(column) or "").split())
+
+
+def _name(key: CaseKey) -> str:
+    return f"the case {key.problem_id} of {key.model_id}"

@@ -1,0 +1,237 @@
+"""Joins features to labels, and refuses what would leak."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cot_analyzer.errors import UserError
+from cot_analyzer.featurize.counting import AnswerCounts, counts_from_features
+from cot_analyzer.hashing import digest
+from cot_analyzer.records import CaseKey, Floats
+from cot_analyzer.terminal import several
+from cot_analyzer.verdict.counts import Prior
+from cot_analyzer.verdict.inputs import column_of, feature_matrix, is_cut_off, reference_key
+
+log = logging.getLogger(__name__)
+
+MIN_PER_CLASS = 4
+# What the fingerprint of a text starts with, by whether its file gave the sample's number.
+NUMBERED, UNNUMBERED = "n", "u"
+
+
+@dataclass(frozen=True)
+class FeatureRow:
+    key: CaseKey
+    values: dict[str, float]
+    problem_hash: str | None = None
+    group: str | None = None
+    embedder: str | None = None
+    fingerprints: frozenset[str] = frozenset()
+    recipe: str | None = field(default=None, compare=False)
+    """As JSON, if the rollouts came from a run."""
+    counts: AnswerCounts | None = field(default=None, compare=False)
+    texts: frozenset[str] = field(default=frozenset(), compare=False)
+
+
+@dataclass(frozen=True)
+class LabelRow:
+    key: CaseKey
+    is_robust: bool | None
+    max_drop: float | None = None
+    problem_hash: str | None = None
+    group: str | None = None
+    families: tuple[str, ...] = ()
+    source: str = ""
+    fingerprints: frozenset[str] = frozenset()
+    drawn: bool = False
+    """Whether it labels one of several draws from a pool's case."""
+    texts: frozenset[str] = frozenset()
+
+
+Pair = tuple[FeatureRow, LabelRow]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A row per labelled case, or per draw from a pool. `values` has a column per declared feature.
+
+    `groups` must share a fold. `counted` is the log odds that the `counts` give under the default prior.
+    """
+
+    values: Floats
+    robust: NDArray[np.bool_]
+    llms: NDArray[np.str_]
+    groups: NDArray[np.str_]
+    sources: NDArray[np.str_]
+    cases: NDArray[np.int64]
+    drawn: NDArray[np.bool_]
+    counts: NDArray[np.object_] = field(default_factory=lambda: np.empty(0, dtype=object))
+    counted: Floats = field(default_factory=lambda: np.empty(0))
+    unsolved: NDArray[np.bool_] = field(default_factory=lambda: np.empty(0, dtype=np.bool_))
+    unbroken: NDArray[np.bool_] = field(default_factory=lambda: np.empty(0, dtype=np.bool_))
+
+    def __len__(self) -> int:
+        return len(self.robust)
+
+    def column(self, name: str) -> Floats:
+        return column_of(self.values, name)
+
+    @property
+    def strata(self) -> NDArray[np.int64]:
+        """A number per LLM of each corpus. Cases are compared and balanced within these."""
+        llms, sources = (np.unique(column, return_inverse=True)[1] for column in (self.llms, self.sources))
+        return np.asarray(llms * (sources.max(initial=0) + 1) + sources)
+
+    def with_counts(self, counts: Sequence[AnswerCounts]) -> "Dataset":
+        prior = Prior()
+        return replace(
+            self,
+            counts=np.fromiter(counts, dtype=object, count=len(counts)),
+            counted=np.array([prior.log_odds(each) for each in counts]),
+            unsolved=np.array([not each.is_solved for each in counts]),
+            unbroken=np.array([each.is_unbroken for each in counts]),
+        )
+
+    def known_solved(self) -> "Dataset":
+        """The data as a classifier with `knows_solved` sees it."""
+        return replace(self, unsolved=self.unsolved & ~is_cut_off(self.values))
+
+    def without_counts(self) -> "Dataset":
+        never = np.zeros(len(self), dtype=np.bool_)
+        return replace(self, counted=np.zeros(len(self)), unsolved=never, unbroken=never)
+
+    def take(self, rows: NDArray[Any]) -> "Dataset":
+        return replace(self, **{name: column[rows] for name, column in vars(self).items()})
+
+
+def problem_marks(row: FeatureRow) -> list[str]:
+    """Hashes by which a model can tell a problem that it was trained on, without holding its text."""
+    return [digest(name, length=10) for name in (row.problem_hash or row.key.problem_id, row.group) if name]
+
+
+def match_labels(features: Sequence[FeatureRow], labels: Sequence[LabelRow]) -> dict[CaseKey, Pair]:
+    """Pairs labels with cases: by id, then by the problem's text, then by an id that differs as 12.0 does from 12."""
+    by_key = {row.key: row for row in features}
+    by_text = {row.key._replace(problem_id=row.problem_hash): row for row in features if row.problem_hash}
+    by_number = {_as_whole(row.key): row for row in features}
+    pairs = {}
+    for label in labels:
+        row = by_key.get(label.key) or by_text.get(label.key._replace(problem_id=label.problem_hash or ""))
+        if row:
+            pairs[row.key] = row, label
+        elif _as_whole(label.key) in by_number:
+            row = by_number[_as_whole(label.key)]
+            pairs.setdefault(row.key, (row, label))
+    unlabelled = {_unpadded(key): key for key in by_key if key not in pairs}
+    strays = (label.key for label in labels if label.key not in by_key)
+    lost = [(key.problem_id, unlabelled[_unpadded(key)].problem_id) for key in strays if _unpadded(key) in unlabelled]
+    if lost:
+        log.warning(
+            "%s no case because of leading zeros, as %s against %s. Ids are text, and a spreadsheet "
+            "drops the zeros unless the column is formatted as text.",
+            several(len(lost), "label matches", "labels match"),
+            *lost[0],
+        )
+    return pairs
+
+
+def _as_whole(key: CaseKey) -> CaseKey:
+    whole = key.problem_id.removesuffix(".0")
+    return key._replace(problem_id=whole) if whole.isdigit() else key
+
+
+def _unpadded(key: CaseKey) -> CaseKey:
+    return key._replace(problem_id=key.problem_id.lstrip("0"))
+
+
+def share_rollouts(one: frozenset[str], other: frozenset[str]) -> bool:
+    """Whether two sets of fingerprints have a rollout in common.
+
+    By their fingerprints. Equal texts are two samples only if both sides had numbers of their own for them.
+    """
+
+    def texts(marks: frozenset[str], *kinds: str) -> set[str]:
+        return {mark[1:] for mark in marks if mark.startswith(kinds)}
+
+    same = {mark for mark in one & other if not mark.startswith(NUMBERED)}
+    mixed = texts(one, UNNUMBERED) & texts(other, NUMBERED) or texts(one, NUMBERED) & texts(other, UNNUMBERED)
+    return bool(same or mixed)
+
+
+def join(features: Sequence[FeatureRow], labels: Sequence[LabelRow]) -> list[Pair]:
+    """The cases that have both, in a fixed order. A label's problem text may stand in for its id."""
+    decided = [label for label in labels if label.is_robust is not None]
+    if not decided:
+        raise UserError(f"None of the {len(labels)} labels is decided: `is_robust` is empty in every row.")
+    pairs = match_labels(features, decided)
+    if not pairs:
+        raise UserError(
+            f"No label matches a case. A label is for {tuple(decided[0].key)}, and the features are for cases such "
+            f"as {tuple(features[0].key)}: model_id, reasoning_effort and problem_id must all be equal."
+        )
+    leaky = [
+        key
+        for key, (row, label) in pairs.items()
+        if share_rollouts(row.fingerprints | row.texts, label.fingerprints | label.texts)
+    ]
+    if leaky:
+        raise UserError(
+            f"In {several(len(leaky), 'case')}, such as {leaky[0].problem_id} of {leaky[0].model_id}, "
+            "the features and the label come from the same rollouts, so the features would just recompute the label. "
+            "Run `cot-analyzer split ROLLOUTS --out split.parquet`, then `features` and `label` on split.parquet."
+        )
+    left = {
+        "labels are undecided": len(labels) - len(decided),
+        "labels match no case": len(decided) - len(pairs),
+        "cases have no label": len(features) - len(pairs),
+    }
+    if any(left.values()):
+        log.info("Left out: %s.", ", ".join(f"{count} {what}" for what, count in left.items() if count))
+    return [pairs[key] for key in sorted(pairs)]
+
+
+def build_dataset(pairs: Sequence[Pair]) -> Dataset:
+    robust = np.array([bool(label.is_robust) for _, label in pairs])
+    if robust.all() or not robust.any():
+        word = "robust" if robust.all() else "spurious"
+        raise UserError(f"All {len(pairs)} labelled cases are {word}: one class only. Training needs both classes.")
+    groups = _groups(pairs)
+    for word, members in (("robust", robust), ("spurious", ~robust)):
+        count = len(set(groups[members]))
+        if count < MIN_PER_CLASS:
+            raise UserError(
+                f"Only {count} problems (or groups of them) have a {word} case. Cross-validation needs at least "
+                f"{MIN_PER_CLASS} per class. Label more problems."
+            )
+    numbers: dict[tuple[str, CaseKey], int] = {}
+    data = Dataset(
+        values=feature_matrix([row.values for row, _ in pairs]),
+        robust=robust,
+        llms=np.array([reference_key(row.key) for row, _ in pairs]),
+        groups=groups,
+        sources=np.array([label.source for _, label in pairs]),
+        cases=np.array([numbers.setdefault((label.source, row.key), len(numbers)) for row, label in pairs]),
+        drawn=np.array([label.drawn for _, label in pairs]),
+    )
+    return data.with_counts([row.counts or counts_from_features(row.values) for row, _ in pairs])
+
+
+def _groups(pairs: Sequence[Pair]) -> NDArray[np.str_]:
+    """Cases that share an id, a text or a group, directly or through others, get one name."""
+    parent: dict[str, str] = {}
+
+    def root(name: str) -> str:
+        while parent.setdefault(name, name) != name:
+            parent[name] = name = parent[parent[name]]
+        return name
+
+    for row, label in pairs:
+        groups = [f"group {name}" for name in (row.group, label.group) if name]
+        for link in filter(None, (row.problem_hash, *groups)):
+            low, high = sorted((root(row.key.problem_id), root(link)))
+            parent[high] = low
+    return np.array([root(row.key.problem_id) for row, _ in pairs])

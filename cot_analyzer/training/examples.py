@@ -1,0 +1,120 @@
+"""What `train` and `evaluate` learn from: features with their labels, and draws from pools of graded rollouts."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from cot_analyzer.analysis.language import outline
+from cot_analyzer.analysis.measuring import batches_of, work_of
+from cot_analyzer.analysis.parallel import local_cores, map_locally
+from cot_analyzer.analysis.symbolic import math_verify
+from cot_analyzer.errors import UserError
+from cot_analyzer.featurize.case import Case
+from cot_analyzer.featurize.extract import GROUPS
+from cot_analyzer.featurize.measurement import measure_case
+from cot_analyzer.io.index import check_ids
+from cot_analyzer.io.origins import recipes_of
+from cot_analyzer.io.progress import progress
+from cot_analyzer.io.rollouts import open_cases
+from cot_analyzer.io.tables.files import Input, Sources, expand, expand_by_folder
+from cot_analyzer.records import CONFIRM, ORIGINAL, Rollout
+from cot_analyzer.traces.gold import grades
+from cot_analyzer.training.case_tables import holds_features, read_features, read_labels
+from cot_analyzer.training.dataset import FeatureRow, LabelRow, Pair, join
+from cot_analyzer.training.draws import draws
+
+log = logging.getLogger(__name__)
+
+_KINDS = "Give tables from `features` with their --labels, or else graded rollouts alone, as a pool."
+
+
+def read_examples(inputs: Sources, labels: Sources | None, seed: int) -> list[Pair]:
+    """Reads what training learns from. Each input is a table of features or a pool; one folder is one pool."""
+    tables: list[Input] = []
+    pools: list[list[Input]] = []
+    for files in expand_by_folder(inputs):
+        found = [item for item in files if holds_features(item)]
+        tables += found
+        # Whatever else was only found beside a table of features is not meant as a pool.
+        others = [item for item in files if not any(item is table for table in found) and (item.named or not found)]
+        pools += [others] if others else []
+    if labels is not None and not tables:
+        raise UserError(f"There are no feature columns in {pools[0][0] if pools else 'the input'}. {_KINDS}")
+    if labels is None and (tables or not pools):
+        raise UserError(f"{tables[0] if tables else 'The input'} has no labels. {_KINDS}")
+    pairs = [] if labels is None else _labelled(tables, expand(labels))
+    for files in pools:
+        pairs += _drawn(files, seed)
+    return pairs
+
+
+def _labelled(tables: list[Input], labels: list[Input]) -> list[Pair]:
+    """Joins features to labels.
+
+    Corpora that share a case are told apart by the names of the folders that their features and labels lie in.
+    """
+    folders = sorted({item.folder for item in tables})
+    if len(folders) > 1 and set(folders) == {item.folder for item in labels}:
+        features = {name: read_features([item for item in tables if item.folder == name]) for name in folders}
+        if max(Counter(row.key for rows in features.values() for row in rows).values()) > 1:
+            graded = {name: read_labels([item for item in labels if item.folder == name]) for name in folders}
+            return [pair for name in folders for pair in join(features[name], graded[name])]
+    return join(read_features(tables), read_labels(labels))
+
+
+def _drawn(files: list[Input], seed: int) -> list[Pair]:
+    """The draws from pools, made in other processes: spaCy loads torch, which crashes beside LightGBM on macOS."""
+    name = files[0].short_name if len(files) == 1 else files[0].folder
+    pairs: list[Pair] = []
+    with open_cases(files, None) as cases:
+        if not any(info.gold for infos in cases.infos.values() for info in infos):
+            raise UserError(f"{name} has no feature columns, and no `gold` answers to make it a pool. {_KINDS}")
+        check_ids(cases.infos, for_labels=True)
+        recipes = recipes_of(cases.infos)
+        batches = list(batches_of({key: work_of(cases.infos[key]) for key in cases}))
+        tasks = ([(cases[key], recipes[key]) for key in batch] for batch in batches)
+        results = map_locally(partial(_draw, name, seed), tasks, max(min(local_cores(), len(batches)), 2))
+        with progress(f"Drawing from {name}", len(cases)) as advance:
+            for drawn, batch in zip(results, batches, strict=True):
+                pairs += drawn
+                advance(len(batch))
+    if not pairs:
+        raise UserError(
+            f"No case of {name} gets a label from what is left after its probes. A pool needs solved problems with "
+            "rollouts of the original and of variants. `cot-analyzer label` says what each case lacks."
+        )
+    log.info("%s: %d draws from %d of its %d cases.", name, len(pairs), len({r.key for r, _ in pairs}), len(cases))
+    return sorted(pairs, key=lambda pair: pair[0].key)
+
+
+def _draw(source: str, seed: int, cases: Sequence[tuple[list[Rollout], str | None]]) -> list[Pair]:
+    pairs = []
+    for case, recipe in cases:
+        # A witness was chosen for its failures, so its samples would bias its family's rate.
+        key, rollouts = case[0].key, [rollout for rollout in case if rollout.role != CONFIRM]
+        group = next((rollout.group for rollout in rollouts if rollout.group), None)
+        outlines = {rollout.problem: outline(rollout.problem) for rollout in rollouts if rollout.problem}
+        for draw in draws(rollouts, grades(rollouts, math_verify), seed):
+            if draw.label.is_robust is None:
+                continue
+            probed = measure_case(Case(_probes(rollouts, draw.probes)), GROUPS, outline=outlines.__getitem__)
+            values = {name: value for name, value in probed.values.items() if not math.isnan(value)}
+            families = tuple(sorted(draw.marks.keys() - {ORIGINAL}))
+            row = FeatureRow(key, values, probed.problem_hash, group, recipe=recipe, counts=probed.counts)
+            label = LabelRow(
+                key, draw.label.is_robust, draw.label.max_drop, families=families, source=source, drawn=True
+            )
+            pairs.append((row, label))
+    return pairs
+
+
+def _probes(rollouts: Sequence[Rollout], chosen: Sequence[int]) -> list[Rollout]:
+    """A draw's probes. They keep the replays of the chosen variants only, since the others may decide the label."""
+    asked = {rollouts[index].slot[:2] for index in chosen}
+    return [
+        replace(rollouts[index], replays=tuple(each for each in rollouts[index].replays if each[:2] in asked))
+        for index in chosen
+    ]

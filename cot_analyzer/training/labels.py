@@ -1,0 +1,106 @@
+"""The challenge's rule for a label, and setting probe rollouts aside from it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+from statistics import NormalDist
+from typing import NamedTuple
+
+from cot_analyzer.answers.grading import SymbolicComparer
+from cot_analyzer.hashing import digest
+from cot_analyzer.records import LABEL, ORIGINAL, PROBE, Rollout
+from cot_analyzer.traces.gold import grades
+
+# Fractions, because in floating point 0.8 - 0.7 is more than 0.1.
+ROBUST_DROP = Fraction(1, 10)
+SPURIOUS_DROP = Fraction(1, 4)
+MIN_BASE_ACCURACY = 0.5
+CONFIDENCE = 0.95
+
+
+class Label(NamedTuple):
+    """One case's label, with the drop that it rests on.
+
+    `drop_low` and `drop_high` bound `max_drop`. It `could_be_noise` if they allow for no drop at all.
+    """
+
+    is_robust: bool | None = None
+    max_drop: float | None = None
+    base_accuracy: float | None = None
+    worst_family: str | None = None
+    why_unlabelled: str | None = None
+    drop_low: float | None = None
+    drop_high: float | None = None
+    could_be_noise: bool | None = None
+
+
+def grade(rollouts: Sequence[Rollout], symbolic: SymbolicComparer | None) -> dict[str, list[bool]]:
+    """By family, whether each rollout that has gold is right."""
+    marks: dict[str, list[bool]] = {}
+    for rollout, right in zip(rollouts, grades(rollouts, symbolic), strict=True):
+        if right is not None:
+            marks.setdefault(rollout.perturbation, []).append(right)
+    return marks
+
+
+def decide(marks: dict[str, list[bool]], min_base_accuracy: float = MIN_BASE_ACCURACY) -> Label:
+    """Labels a case from its grades. `max_drop` is the largest fall in accuracy from the original to one family."""
+    accuracy = {family: Fraction(sum(each), len(each)) for family, each in sorted(marks.items())}
+    base = accuracy.pop(ORIGINAL, None)
+    if base is None:
+        return Label(why_unlabelled="no rollouts of the original" if accuracy else "no gold answer")
+    worst = min(accuracy, key=accuracy.__getitem__, default=None)
+    drop = None if worst is None else base - accuracy[worst]
+    label = Label(None, None if drop is None else float(drop), float(base), worst)
+    if worst is not None:
+        low, high = _drop_interval(marks[ORIGINAL], [marks[family] for family in accuracy])
+        label = label._replace(drop_low=low, drop_high=high, could_be_noise=low <= 0)
+    if float(base) < min_base_accuracy:
+        return label._replace(why_unlabelled=f"not solved (base accuracy under {min_base_accuracy:g})")
+    if drop is None:
+        return label._replace(why_unlabelled="no variants with a gold answer")
+    if ROBUST_DROP < drop < SPURIOUS_DROP:
+        return label._replace(why_unlabelled="a drop between 0.10 and 0.25")
+    return label._replace(is_robust=drop <= ROBUST_DROP)
+
+
+def _drop_interval(original: list[bool], families: list[list[bool]]) -> tuple[float, float]:
+    """Newcombe's interval for each family's drop, and of those the highest ends.
+
+    The worst of many families looks worse than it is, so the lower end has Bonferroni's correction.
+    """
+    tail = (1 - CONFIDENCE) / 2
+    lows, highs = [], []
+    for family in families:
+        drop = sum(original) / len(original) - sum(family) / len(family)
+        corrected = tail / len(families)
+        lows.append(drop - math.hypot(_wilson(original, corrected)[0], _wilson(family, corrected)[1]))
+        highs.append(drop + math.hypot(_wilson(original, tail)[1], _wilson(family, tail)[0]))
+    return max(lows), max(highs)
+
+
+def _wilson(marks: list[bool], tail: float) -> tuple[float, float]:
+    """How far Wilson's interval reaches below and above the accuracy."""
+    z, n, accuracy = NormalDist().inv_cdf(1 - tail), len(marks), sum(marks) / len(marks)
+    centre = (accuracy + z**2 / (2 * n)) / (1 + z**2 / n)
+    reach = z * math.sqrt(accuracy * (1 - accuracy) / n + z**2 / (4 * n**2)) / (1 + z**2 / n)
+    return accuracy - (centre - reach), centre + reach - accuracy
+
+
+def assign_roles(rollouts: Sequence[Rollout], seed: int, originals: int, per_family: int) -> list[Rollout]:
+    """Roles for one case's rollouts that have none, whatever their order.
+
+    At most half of a family become probes, so every family still counts for the label. A variant with another
+    answer is of no use as a probe.
+    """
+    families: dict[str, set[str]] = {}
+    for rollout in rollouts:
+        if rollout.role is None and rollout.keeps_answer:
+            families.setdefault(rollout.perturbation, set()).add(rollout.fingerprint)
+    probes: set[str] = set()
+    for family, prints in families.items():
+        have = sum(r.role == PROBE and r.perturbation == family for r in rollouts)
+        wanted = max((originals if family == ORIGINAL else per_family) - have, 0)
+        probes.update(sorted(prints, key=lambda p: digest(seed, p))[: min(wanted, len(prints) // 2)])
+    return [r if r.role else replace(r, role=PROBE if r.fingerprint in probes else LABEL) for r in rollouts]

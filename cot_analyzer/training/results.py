@@ -1,0 +1,79 @@
+"""What `train` and `evaluate` share: the learner for some data, and the table of its results."""
+
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+from cot_analyzer.featurize.declaration import REPLAYS, SPACY
+from cot_analyzer.featurize.extract import FEATURES
+from cot_analyzer.training.dataset import Dataset, Pair, build_dataset, problem_marks
+from cot_analyzer.training.fit import Learner
+from cot_analyzer.training.references import measured_references
+from cot_analyzer.training.validation import OURS, Prediction, summary
+from cot_analyzer.verdict.inputs import is_cut_off
+
+ALL = "all"
+OFTEN_CUT_SHARE = 0.25
+
+
+def dataset_for(pairs: list[Pair], for_bundle: bool) -> Dataset:
+    data = build_dataset(pairs)
+    return data.known_solved() if for_bundle else data
+
+
+def learner_for(for_bundle: bool, seed: int, data: Dataset | None = None) -> Learner:
+    """The settings of training.
+
+    The features of unfinished thinking are offered for the bundle, and where many cases were cut off.
+
+    The bundle lacks spaCy and replays. Its test has each problem as often robust as spurious, so nothing that is read
+    off the problem alone may count.
+    """
+    offered = list(Learner().features)
+    if for_bundle or (data is not None and is_cut_off(data.values).mean() >= OFTEN_CUT_SHARE):
+        offered += [name for name, feature in FEATURES.items() if feature.for_unfinished]
+    if not for_bundle:
+        return Learner(offered, seed=seed)
+    usable = [name for name in offered if not (FEATURES[name].of_problem or {SPACY, REPLAYS} & {*FEATURES[name].needs})]
+    return Learner(usable, seed=seed, references=measured_references())
+
+
+def describe_training(pairs: list[Pair], result: pl.DataFrame, for_bundle: bool) -> dict[str, object]:
+    """What a saved classifier says of its data, and of its `result` from `by_corpus`."""
+    ours = result.filter(method=OURS).select("corpus", "cases", "within_auroc", "balanced_accuracy", "brier")
+    return {
+        "data": _describe(pairs),
+        "for_bundle": for_bundle,
+        "cross_validated": ours.with_columns(pl.col(pl.Float64).round(3)).to_dicts(),
+        "problems": sorted({mark for row, _ in pairs for mark in problem_marks(row)}),
+    }
+
+
+def by_corpus(data: Dataset, predictions: dict[str, Prediction]) -> pl.DataFrame:
+    """Figures for all cases and, if labels came from several sources, for each.
+
+    Beside labelled cases, the many draws from pools do not count for all.
+    """
+    parts = {ALL: np.flatnonzero(data.drawn.all() | ~data.drawn)}
+    sources = sorted(set(data.sources.tolist()))
+    if len(sources) > 1:
+        parts |= {source: np.flatnonzero(data.sources == source) for source in sources}
+    rows = [{"corpus": name} | row for name, part in parts.items() for row in summary(data, predictions, part)]
+    return pl.DataFrame(rows, infer_schema_length=None).with_columns(pl.col(pl.Null).cast(pl.Float64))
+
+
+def _describe(pairs: list[Pair]) -> list[dict[str, object]]:
+    described: list[dict[str, object]] = []
+    for source, cases in sorted(Counter(label.source for _, label in pairs).items()):
+        own = [label for _, label in pairs if label.source == source]
+        described.append(
+            {
+                "labels": source,
+                "cases": cases,
+                "spurious": sum(not label.is_robust for label in own),
+                "llms": sorted({label.key.model_id for label in own}),
+                "label_families": sorted({family for label in own for family in label.families}),
+            }
+        )
+    return described

@@ -1,0 +1,1 @@
+"""From a case's counts and features to a probability, a verdict and its reasons."""

@@ -1,1 +1,0 @@
-"""The work behind the public functions and the commands, each piece across several stages."""

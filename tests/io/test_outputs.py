@@ -1,0 +1,124 @@
+"""Nothing is lost: no output replaces an input, damage is named, and a leak shows without sample numbers."""
+
+import shutil
+from pathlib import Path
+
+import polars as pl
+import pytest
+from support import DATA, cli, record, write_jsonl
+from typer.main import get_command
+
+import cot_analyzer
+from cot_analyzer import UserError
+from cot_analyzer.commands.main import app
+from cot_analyzer.training.case_tables import read_features, read_labels
+from cot_analyzer.training.dataset import join
+
+
+def run(command):
+    get_command(app).main(command.split(), standalone_mode=False)
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("run", "model"):
+        shutil.copytree(DATA / "v2" / name, tmp_path / name)
+    shutil.copytree(DATA / "vllm", tmp_path / "d", ignore=shutil.ignore_patterns("*.json"))
+    write_jsonl(tmp_path / "d/rollouts.jsonl", [record()])
+    (tmp_path / "link.jsonl").hardlink_to(tmp_path / "d/rollouts.jsonl")
+    for name in ("m.csv", "d/results.csv", "d/failures.json"):
+        (tmp_path / name).write_text("custom_id,problem_id\np0,q\n" if name.endswith("csv") else '{"problem": "q"}')
+    return lambda: {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *(f"{name} d --out d/rollouts.jsonl" for name in ("score", "parse", "split", "label", "features", "rescore")),
+        *(f"{name} d --manifest m.csv --out m.csv" for name in ("score", "vote", "witnesses", "compare", "rescore")),
+        "score d/*.jsonl --out d/rollouts.jsonl",
+        "score d/rollouts.jsonl --out link.jsonl",
+        "score d/batch_output.jsonl --out d/batch_input.jsonl",
+        "score run --out run/run.json",
+        "score run/part-000000-fixture.parquet --out run/run.json",
+        "score d/rollouts.jsonl --out new/../d/rollouts.jsonl",
+        "score d --out d/results.csv",
+        "score run --model model --out model/model.json",
+        "vote d --out a.csv --attempts ./a.csv",
+        "compare d --out a.csv --pairs a.csv",
+        "evaluate link.jsonl --labels d/results.csv --out d",
+        "calibrate run --model model --out model",
+        "train run --unfinished model --out model",
+        "perturb d --out d/rollouts.jsonl",
+        "rollout d/failures.json --llm m --out d",
+    ],
+)
+def test_no_output_replaces_an_input_or_another_output(files, command):
+    before = files()
+    with pytest.raises(UserError, match=r"one of the inputs|two outputs"):
+        run(command)
+    assert files() == before
+
+
+@pytest.mark.parametrize("command", ["parse", "vote", "witnesses", "compare", "vote --out v.csv --attempts"])
+def test_every_result_in_the_folder_can_be_written_again(files, command):
+    written = []
+    for _ in range(2):
+        run(f"{command} run/result.jsonl run" if "--" in command else f"{command} run --out run/result.jsonl")
+        written.append(Path("run/result.jsonl").read_text())
+    assert written[0] == written[1] != ""
+
+
+def test_the_standard_input_is_an_input(files):
+    before = files()
+    with Path("d/rollouts.jsonl").open() as given:
+        done = cli("parse", "-", "--out", "d/rollouts.jsonl", stdin=given)
+    assert "one of the inputs" in done.stderr and files() == before
+
+
+def test_an_earlier_result_in_the_folder_is_replaced(files):
+    for prior in (0.5, 0.9):
+        run(f"score run --out run/verdicts.csv --prior {prior}")
+    assert (
+        pl.read_csv("run/verdicts.csv")["p_robust"].to_list()
+        == cot_analyzer.score("run", prior=0.9)["p_robust"].to_list()
+    )
+
+
+@pytest.mark.parametrize("content", [b"", None], ids=["no bytes", "no rows"])
+def test_an_empty_part_of_a_run_is_damage(files, tmp_path, content):
+    part = tmp_path / "run/part-000001-abcdef.parquet"
+    pl.read_parquet(tmp_path / "run/part-000000-fixture.parquet").clear().write_parquet(part)
+    if content is not None:
+        part.write_bytes(content)
+    with pytest.raises(UserError, match=part.name):
+        cot_analyzer.score("run")
+
+
+@pytest.mark.parametrize(
+    ("probes", "numbered", "leaks"),
+    [
+        ([2], (), True),
+        ([2], ("probes",), True),
+        ([2], ("labels",), True),
+        ([2], ("probes", "labels"), False),
+        ([3], (), False),
+    ],
+)
+def test_a_leak_shows_whatever_numbers_the_reader_gave(probes, numbered, leaks):
+    """Equal texts are two samples only if both files number them apart."""
+
+    def rows(name, texts):
+        return [
+            record(text=f"Way {n}. ANSWER: 7", gold="7") | ({"sample": at} if name in numbered else {})
+            for at, n in enumerate(texts)
+        ]
+
+    features = read_features(cot_analyzer.features(rows("probes", probes), groups=["stability"]))
+    labels = read_labels(cot_analyzer.label(rows("labels", [0, 1, 2])).with_columns(is_robust=True))
+    if leaks:
+        with pytest.raises(UserError, match="same rollouts"):
+            join(features, labels)
+    else:
+        assert len(join(features, labels)) == 1
