@@ -18,6 +18,8 @@ ARGS ?=
 
 BIN := .venv/bin
 COT := $(BIN)/cot-analyzer
+# A process per core, each with one thread: torch slows down badly when threads outnumber cores.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 READY := .venv/.installed
 quote = '$(subst ','\'',$(1))'
 flag = $(if $(2),--$(1) $(call quote,$(2)))
@@ -25,7 +27,7 @@ flag = $(if $(2),--$(1) $(call quote,$(2)))
 space := $(subst ,, )
 paths = $(if $(wildcard $(subst $(space),\ ,$(1))),$(call quote,$(1)),$(foreach path,$(1),$(call quote,$(path))))
 
-.PHONY: setup setup-gpu demo test gpu-check bench fuzz rollouts features train score bundle evaluate corpus-figures catalogue shipped-models bundle-study length-fit prior drift-study guidance-study public-corpora features/corpora features/corpora.parquet
+.PHONY: setup setup-gpu demo test test-quick gpu-check bench fuzz rollouts features train score bundle evaluate corpus-figures catalogue shipped-models bundle-study length-fit prior drift-study guidance-study public-corpora features/corpora features/corpora.parquet
 
 setup: $(READY)
 
@@ -52,7 +54,10 @@ test: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) $(ARGS)
+
+test-quick: $(READY)
+	$(PYTEST) --quick $(ARGS)
 
 # Installs nothing, so that it runs on a bare GPU machine: any Python with torch, transformers, numpy and regex will do.
 gpu-check:

@@ -1,17 +1,46 @@
 import logging
+import re
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
-    "seeded",
+    "full",
     derandomize=True,
     max_examples=150,
     deadline=None,
     database=None,
     suppress_health_check=list(HealthCheck),
 )
-settings.load_profile("seeded")
+settings.register_profile("quick", settings.get_profile("full"), max_examples=30)
+
+NOT_IN_QUICK_TESTS = ("transformers", "sentence_transformers", "playwright", "distributed", "jupyter_client")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Leave out the slow tests, and try fewer examples.")
+
+
+def pytest_configure(config):
+    settings.load_profile("quick" if config.option.quick else "full")
+    if config.option.quick:
+        config.option.markexpr = "not slow"
+
+
+def pytest_ignore_collect(collection_path, config):
+    """A quick run does not even import a module whose tests are all slow, since that would import torch."""
+    if config.option.quick and collection_path.match("test_*.py"):
+        return re.search(r"(?m)^pytestmark = .*mark\.slow", collection_path.read_text(encoding="utf-8")) and True
+    return None
+
+
+@pytest.fixture(autouse=True)
+def quick_tests_stay_light(request):
+    before = set(sys.modules)
+    yield
+    loaded = [name for name in NOT_IN_QUICK_TESTS if name in sys.modules and name not in before]
+    assert not (request.config.option.quick and loaded), f"This test loads {loaded[0]}. Mark it as slow."
 
 
 @pytest.fixture(scope="session", autouse=True)

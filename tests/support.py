@@ -1,14 +1,17 @@
 """Builders and paths that many tests share."""
 
+import io
 import json
 import shutil
 import subprocess
 import sys
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from cot_analyzer.commands.main import main
 from cot_analyzer.records import CaseKey, Rollout
 from cot_analyzer.traces.trace import Trace
 
@@ -51,5 +54,17 @@ def read_jsonl(path):
     return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
 
 
-def cli(*arguments, **options):
+def cli(*arguments, cwd="."):
+    """Runs the command line in this process. The result is that of `cli_process`."""
+    words, status = list(map(str, arguments)), 0
+    with chdir(cwd), redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as errors:
+        try:
+            main(words)
+        except SystemExit as end:
+            status = end.code
+    return subprocess.CompletedProcess(words, status, out.getvalue(), errors.getvalue())
+
+
+def cli_process(*arguments, **options):
+    """Runs the installed command, for tests of its standard input, its limits or its environment."""
     return subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True, check=False, **options)

@@ -19,6 +19,7 @@ def blocks(page, language):
     return regex.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "(?:sh|python)")], ids=lambda page: page.name)
 def test_commands_and_snippets(page, tmp_path):
     (tmp_path / "data").symlink_to(ROOT / "data")

@@ -68,12 +68,14 @@ def test_a_rerun_computes_only_what_is_new_or_changed(notes, cold, monkeypatch):
     assert "cache" not in notes.text
 
 
+@pytest.mark.slow
 def test_processes_give_what_one_gives(cold):
     alone = cot_analyzer.features(SOME, jobs=1)
     cold()
     assert alone.equals(cot_analyzer.features(SOME, jobs=2))
 
 
+@pytest.mark.slow
 def test_a_script_without_a_main_guard_runs_once(tmp_path):
     code = f"import cot_analyzer as c\nprint(c.score({str(ROOT / 'data/rollouts.parquet')!r}, jobs=2).height)"
     (tmp_path / "script.py").write_text(code)
@@ -131,6 +133,7 @@ def cluster(tmp_path):
         yield client
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_what_one_process_gives(cluster, tmp_path, cold):
     address, pids, killed = cluster.scheduler.address, cluster.run(os.getpid), []
 
@@ -152,6 +155,7 @@ def test_a_cluster_that_loses_a_worker_gives_what_one_process_gives(cluster, tmp
     assert verdicts.equals(cot_analyzer.score(SOME, jobs=1))
 
 
+@pytest.mark.slow
 def test_a_scheduler_that_is_not_there(tmp_path, monkeypatch):
     monkeypatch.setattr(parallel, "CONNECT_SECONDS", 0.2)
     with socket.socket() as closed:

@@ -200,7 +200,7 @@ class Entry:
         self, key: CaseKey, values: dict[str, float], counts: AnswerCounts | None, unused: Collection[str] = ()
     ) -> float:
         matrix, known = feature_matrix([values]), [counts] if counts else None
-        ((classifier, _),) = self._classifier.share_out(matrix)
+        ((classifier, _),) = self._classifier.route(matrix)
         return float(classifier.assess(matrix, [reference_key(key)], unused, known).probability()[0])
 
 

@@ -90,7 +90,7 @@ def evaluate(
     seen = sum(not known.isdisjoint(problem_marks(row)) for row, _ in pairs)
     assessed = saved.assess(data.values, data.llms.tolist(), counts=data.counts.tolist())
     as_saved = np.empty(len(data))
-    for own, rows in saved.share_out(data.values):
+    for own, rows in saved.route(data.values):
         part = data.take(np.array(rows))
         as_saved[rows] = own.assess(part.values, part.llms.tolist(), counts=part.counts.tolist()).probability()
     predictions[f"saved model (has seen {seen} cases' problems)" if seen else "saved model"] = Prediction(

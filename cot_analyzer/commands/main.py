@@ -4,6 +4,8 @@ import io
 import logging
 import os
 import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
@@ -65,17 +67,30 @@ class _Notes(logging.Handler):
         print(printable(prefix + record.getMessage()), file=sys.stderr)
 
 
-def main() -> None:
-    log = logging.getLogger("cot_analyzer")
-    log.addHandler(_Notes())
+@contextmanager
+def _printing_notes() -> Iterator[None]:
+    log, handler = logging.getLogger("cot_analyzer"), _Notes()
+    level, propagate = log.level, log.propagate
+    log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = propagate
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Runs a command, by default that of `sys.argv`, and exits with its status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     try:
-        app()
+        with _printing_notes():
+            app(arguments, prog_name="cot-analyzer")
     except UserError as error:
         print(printable(f"error: {error}"), file=sys.stderr)
         sys.exit(USER_ERROR)

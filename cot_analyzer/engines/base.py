@@ -44,10 +44,10 @@ class Generation:
 
 @dataclass(frozen=True)
 class Failure:
-    """One request that gave nothing. The engine itself still works. A `passing` one may succeed next time."""
+    """One request that gave nothing. The engine itself still works. A `retryable` one may succeed next time."""
 
     reason: str
-    passing: bool = False
+    retryable: bool = False
 
 
 @dataclass(frozen=True)

@@ -99,7 +99,7 @@ class TransformersEngine:
         try:
             logprobs, top = read_tokens(local.model, reading.ids, reading.start, top_k, self._last_reading)
         except (RuntimeError, MemoryError) as error:
-            return Failure(first_line(error), passing=True)
+            return Failure(first_line(error), retryable=True)
         return reading.generation(local.tokenizer, logprobs, top)
 
     def _start_batch(self) -> None:

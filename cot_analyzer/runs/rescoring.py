@@ -139,10 +139,10 @@ class _Job:
                     else:
                         self._failures[keys[number]] = Failure("the LLM gave no finite logprobs")
                     advance(1)
-        passing = [failure.reason for failure in self._failures.values() if failure.passing]
-        if passing and self._journal.is_empty():
-            raise UserError(f"No trace could be rescored: {passing[0]}. Mend that, and run the same command again.")
-        self._journal.needed_again = bool(passing)
+        retryable = [failure.reason for failure in self._failures.values() if failure.retryable]
+        if retryable and self._journal.is_empty():
+            raise UserError(f"No trace could be rescored: {retryable[0]}. Mend that, and run the same command again.")
+        self._journal.needed_again = bool(retryable)
 
     def batches(self) -> Iterator[pl.DataFrame]:
         batch: list[Rollout] = []

@@ -145,7 +145,7 @@ class RunTally:
     def _count_failure(self, job: Job, failure: Failure) -> None:
         slot = dict(zip(("perturbation", "variant", "sample"), job.slot, strict=True))
         self._failures.append(job.key._asdict() | slot | {"reason": failure.reason})
-        if failure.passing:
+        if failure.retryable:
             self._lost[job.key] += 1
             self._lost_in_a_row.add(job.key)
             self._last_loss = failure.reason

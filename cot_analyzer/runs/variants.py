@@ -129,7 +129,7 @@ def write_rewrites(
             advance(1)
             if isinstance(result, Failure):
                 failures.append(result.reason)
-                rewrites |= {} if result.passing else {keys[index]: None}
+                rewrites |= {} if result.retryable else {keys[index]: None}
                 continue
             whole, sections = split_sections(result.text, result.reasoning, opens_thinking(result))
             rewrite = tidy("".join(whole[s.body : s.body_end] for s in sections if s.kind == "final"))

@@ -60,7 +60,7 @@ def make_rollout(job: Job, recipe: Recipe, seed: int, kernels: Kernels | None = 
         result = answers[position]
         if not isinstance(result, Failure):
             forced.append(forced_answer(position, result, recipe.prompt.answer_cue))
-        elif result.passing:
+        elif result.retryable:
             return Ending(result)  # The rollout is not saved, so that resuming makes it whole.
         else:
             unforced.append(result.reason)

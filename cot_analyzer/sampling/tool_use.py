@@ -56,7 +56,9 @@ def converse(
             if isinstance(generation, Failure):
                 # As when the results have filled the context. What the model has written is kept.
                 return (
-                    Conversation(turns, "length", generation.reason) if turns and not generation.passing else generation
+                    Conversation(turns, "length", generation.reason)
+                    if turns and not generation.retryable
+                    else generation
                 )
             turns.append(Turn(request, generation))
             is_cut_off, is_late = generation.finish_reason == "length", time.monotonic() >= deadline

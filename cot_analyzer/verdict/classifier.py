@@ -118,7 +118,7 @@ class Classifier:
         """The inputs that have this need."""
         return [feature for feature in self.features if need in FEATURES[feature].needs]
 
-    def share_out(self, values: Floats) -> list[tuple["Classifier", list[int]]]:
+    def route(self, values: Floats) -> list[tuple["Classifier", list[int]]]:
         """Each classifier that has cases to judge, with their rows."""
         cut = is_cut_off(values) & (self.for_unfinished is not None)
         shares = (self, ~cut), (self.for_unfinished or self, cut)
@@ -131,7 +131,7 @@ class Classifier:
         unused: Collection[str] = (),
         counts: Sequence[AnswerCounts] | None = None,
     ) -> Assessment:
-        """Judges each row of `values` on its own, with its own trees: see `share_out` for cases that were cut off.
+        """Judges each row of `values` on its own, with its own trees: see `route` for cases that were cut off.
 
         Without `counts`, they are estimated from the features.
         """

@@ -74,7 +74,7 @@ def judge_all(model: Classifier, measured: Mapping[CaseKey, Measurement], prior:
     cases = ((reference_key(key), each) for key, each in measured.items())
     while batch := list(islice(cases, CASES_AT_ONCE)):
         by_row: dict[int, Verdict] = {}
-        for own, rows in model.share_out(feature_matrix([each.values for _, each in batch])):
+        for own, rows in model.route(feature_matrix([each.values for _, each in batch])):
             judged = _judge_batch(own, [batch[row][0] for row in rows], [batch[row][1] for row in rows], prior)
             by_row.update(zip(rows, judged, strict=True))
         verdicts += [by_row[row] for row in range(len(batch))]

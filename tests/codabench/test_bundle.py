@@ -29,6 +29,8 @@ from cot_analyzer.recipe import DEFAULT_EMBEDDER, load_recipe
 from cot_analyzer.runs.settings import save_model
 from cot_analyzer.verdict.classifier import SHIPPED_FOR_BUNDLE, load_classifier
 
+pytestmark = pytest.mark.slow
+
 RUNTIME = ROOT / ".runtime"
 PROBLEM = "Tom has 3 apples. He buys 5 more. How many apples does he have?"
 TEXTS = ["So 3 + 5 = 8.", "Wait, ÄÖ 所以 is that right?", "word " * 400]

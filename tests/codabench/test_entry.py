@@ -19,6 +19,8 @@ from cot_analyzer.perturbations.outline import outline_from
 from cot_analyzer.recipe import load_recipe
 from cot_analyzer.verdict.classifier import SHIPPED_FOR_BUNDLE, load_classifier
 
+pytestmark = pytest.mark.slow
+
 PROBLEM = "Tom has 3 apples. He buys 5 more. How many apples does he have?"
 
 

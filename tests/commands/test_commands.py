@@ -73,7 +73,7 @@ import signal, time, cot_analyzer.__main__, cot_analyzer.commands.main as cli
 class Doomed:
     def __del__(self):
         signal.raise_signal(signal.SIGTERM)
-cli.app = lambda: (Doomed() and None, [time.sleep(0.05) for _ in range(600)])
+cli.app = lambda *_, **__: (Doomed() and None, [time.sleep(0.05) for _ in range(600)])
 cot_analyzer.__main__.main()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
@@ -86,6 +86,7 @@ def test_a_terminal_gets_a_progress_bar(rollouts):
     assert b"Parsing" in os.read(ours, 65536)
 
 
+@pytest.mark.slow
 def test_check_explains_a_real_models_verdict(tmp_path):
     problem = "Tom has 3 apples. He buys 5 more. How many apples does he have?"
     done = cli("check", problem, "--llm", SMALL_LLM, "--engine", "transformers", "--out", tmp_path)
@@ -95,6 +96,7 @@ def test_check_explains_a_real_models_verdict(tmp_path):
     assert "4 variant rollouts (distract, rename, reorder, typos), logprobs, 7 forced answers" in done.stdout
 
 
+@pytest.mark.slow
 def test_the_wheel_scores_on_its_own(tmp_path):
     subprocess.run(
         [sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT],

@@ -9,6 +9,8 @@ sys.path.insert(0, str(ROOT))
 from benchmarks import decoding, depth
 from benchmarks.ratio import Options
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"vocab_size": 3000, "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "head_dim": 8}
 
 

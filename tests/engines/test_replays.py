@@ -15,6 +15,8 @@ from cot_analyzer import UserError
 from cot_analyzer.io.rollouts import read_rollouts
 from cot_analyzer.io.tables.writing import write_table
 
+pytestmark = pytest.mark.slow
+
 TRACE = "Tom has 3 apples and buys 4. 3 + 4 = 7. The answer is 7."
 VARIANTS = {"distract": PROBLEM.replace("How", "He is 9. How"), "mine": PROBLEM.replace("4 more", "four more")}
 

@@ -24,6 +24,8 @@ from cot_analyzer.io.sources.rollout_rows import rollout_frame
 from cot_analyzer.recipe import Recipe
 from cot_analyzer.traces.trace import Trace
 
+pytestmark = pytest.mark.slow
+
 ADDED = ("tokens", "logprobs", "top_logprobs", "logprobs_model")
 HARMONY, THOUGHT = "<|end|><|start|>assistant", "<|channel|>analysis<|message|>"
 FINAL = "<|channel|>final<|message|>"

@@ -18,6 +18,8 @@ from cot_analyzer.recipe import Prompt, Sampling
 from cot_analyzer.runs.engine_choice import start_engine
 from cot_analyzer.sampling.loop import generate_all
 
+pytestmark = pytest.mark.slow
+
 QUESTIONS = ["What is 2 + 2?", "Tom has 3 apples and buys 5 more. How many apples does he have now?"]
 
 

@@ -37,7 +37,7 @@ from cot_analyzer.recipe import Prompt, Sampling
 from cot_analyzer.sampling.loop import generate_all
 
 ENV = os.environ.get("VLLM_ENV") or (sys.prefix if find_spec("vllm") else None)
-pytestmark = pytest.mark.skipif(not ENV, reason="needs vLLM: install it, or set VLLM_ENV")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not ENV, reason="needs vLLM: install it, or set VLLM_ENV")]
 
 PROBLEM = "Tom has 3 apples and buys 5 more. How many apples does he have?"
 RECIPE = """

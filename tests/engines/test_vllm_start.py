@@ -14,6 +14,8 @@ from cot_analyzer import UserError
 from cot_analyzer.engines.vllm.engine import VllmEngine
 from cot_analyzer.engines.vllm.start import default_options
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parent
 SCRIPT = f"""
 import os, sys, torch, engine_process, cot_analyzer

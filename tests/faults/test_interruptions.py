@@ -13,10 +13,12 @@ import polars as pl
 import psutil
 import pytest
 from scripted_server import completion, scripted
-from support import COMMAND, ROOT, cli, record, write_jsonl
+from support import COMMAND, ROOT, cli_process, record, write_jsonl
 
 import cot_analyzer
 from cot_analyzer.verdict.classifier import load_classifier
+
+pytestmark = pytest.mark.slow
 
 CORPUS = ROOT / "data"
 QUICK = ["--groups", "stability,entropy,structure"]
@@ -33,10 +35,10 @@ def clean(tmp_path_factory):
     """Probes, their features, and a classifier, made without any fault."""
     folder = tmp_path_factory.mktemp("clean")
     pl.read_parquet(CORPUS / "rollouts.parquet").filter(role="probe").write_parquet(folder / "probes.parquet")
-    assert cli("features", "probes.parquet", *QUICK, "--out", "f.parquet", cwd=folder).returncode == 0
+    assert cli_process("features", "probes.parquet", *QUICK, "--out", "f.parquet", cwd=folder).returncode == 0
     pl.read_csv(CORPUS / "labels.csv").drop_nulls("is_robust").head(60).write_csv(folder / "labels.csv")
     started = time.monotonic()
-    assert cli("train", "f.parquet", "--labels", "labels.csv", "--out", "model", cwd=folder).returncode == 0
+    assert cli_process("train", "f.parquet", "--labels", "labels.csv", "--out", "model", cwd=folder).returncode == 0
     return folder, time.monotonic() - started
 
 
@@ -80,7 +82,7 @@ def test_features_killed_at_random_moments(clean, cache, tmp_path):
         assert cached(cache) >= goal
         assert not out.exists() or pl.read_parquet(out).equals(expected)
     finished = cached(cache)
-    assert f"Taking {finished} unchanged case" in cli(*command).stderr
+    assert f"Taking {finished} unchanged case" in cli_process(*command).stderr
     assert pl.read_parquet(out).equals(expected) and visible(out.parent) == ["f.parquet"]
 
 
@@ -119,10 +121,10 @@ def test_rollout_killed_at_random_moments_and_on_a_full_disk(tmp_path):
                 time.sleep(chance.uniform(0, 0.02))
                 process.kill()
             assert kept < (kept := saved())
-        full = cli(*command, preexec_fn=room_for(3000))
+        full = cli_process(*command, preexec_fn=room_for(3000))
         assert full.returncode == 2 and "Cannot write" in full.stderr and saved() == kept
         before = len(server.requests)
-        assert cli(*command).returncode == 0
+        assert cli_process(*command).returncode == 0
     assert len(saved()) == 120 and kept.isdisjoint(body["seed"] for body in server.requests[before:])
 
 
@@ -130,14 +132,16 @@ def test_rollout_killed_at_random_moments_and_on_a_full_disk(tmp_path):
 def test_features_on_a_full_disk(clean, tmp_path, name):
     (out := tmp_path / "out").mkdir()
     (out / name).write_text("old")
-    done = cli("features", clean[0] / "probes.parquet", *QUICK, "--out", out / name, preexec_fn=room_for(20_000))
+    done = cli_process(
+        "features", clean[0] / "probes.parquet", *QUICK, "--out", out / name, preexec_fn=room_for(20_000)
+    )
     assert done.returncode == 2 and f"Cannot write {out / name}" in done.stderr and "Traceback" not in done.stderr
     assert [(path.name, path.read_text()) for path in out.iterdir()] == [(name, "old")]
 
 
 def test_train_on_a_full_disk(clean, tmp_path):
     (tmp_path / "model.json").write_text("old")
-    done = cli(
+    done = cli_process(
         "train", "f.parquet", "--labels", "labels.csv", "--out", tmp_path, cwd=clean[0], preexec_fn=room_for(999)
     )
     assert done.returncode == 2 and "Cannot write" in done.stderr
@@ -146,7 +150,7 @@ def test_train_on_a_full_disk(clean, tmp_path):
 
 def test_no_room_for_temporary_files(tmp_path):
     path = write_jsonl(tmp_path / "r.jsonl", [record(text="a" * 10**6)] * 20)
-    done = cli("score", path, preexec_fn=room_for(10**6))
+    done = cli_process("score", path, preexec_fn=room_for(10**6))
     assert done.returncode == 2 and "TMPDIR" in done.stderr and "Traceback" not in done.stderr
 
 

@@ -10,10 +10,12 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import cli, record, write_jsonl
+from support import cli_process, record, write_jsonl
 
 from cot_analyzer import UserError
 from cot_analyzer.io.rollouts import read_rollouts
+
+pytestmark = pytest.mark.slow
 
 MEGABYTE = 10**6
 
@@ -86,7 +88,7 @@ def capped():
 )
 def test_refused_within_the_caps(tmp_path, name, make, message):
     make(tmp_path / name)
-    done = cli("parse", name, "--out", "out.csv", cwd=tmp_path, preexec_fn=capped)
+    done = cli_process("parse", name, "--out", "out.csv", cwd=tmp_path, preexec_fn=capped)
     assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr, done.stderr
     assert [path.name for path in tmp_path.iterdir()] == [name]
 

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scripted_server import scripted
-from support import DATA, SMALL_LLM, cli, record, write_jsonl
+from support import DATA, SMALL_LLM, cli_process, record, write_jsonl
 
 import cot_analyzer
 from cot_analyzer import ServerOptions, UserError
@@ -79,23 +79,26 @@ def hub_folder(folder, payload, kind):
     return str(folder)
 
 
+@pytest.mark.slow
 def test_other_files_in_the_folder_are_not_read(tmp_path, payload):
     folder = model_in(tmp_path / "model")
     for name in ("__init__.py", "model.py", "sitecustomize.py", "polars.py", "numpy.py"):
         (folder / name).write_text(payload.source)
     for name in ("model.pkl", "model.joblib", "pytorch_model.bin"):
         (folder / name).write_bytes(pickle.dumps(payload))
-    done = cli("score", write_jsonl(tmp_path / "r.jsonl", ROWS), "--model", ".", "--out", "v.csv", cwd=folder)
+    done = cli_process("score", write_jsonl(tmp_path / "r.jsonl", ROWS), "--model", ".", "--out", "v.csv", cwd=folder)
     expected = cot_analyzer.score(ROWS, model=model_in(tmp_path / "clean"))["p_robust"].to_list()
     assert done.returncode == 0 and pl.read_csv(folder / "v.csv")["p_robust"].to_list() == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_a_pickle_in_place_of_the_json(tmp_path, payload):
     (tmp_path / "model.json").write_bytes(pickle.dumps(payload))
     with pytest.raises(UserError, match="is not a classifier"):
         load_classifier(tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["code", "module", "pickle"])
 def test_an_embedder_that_brings_code(tmp_path, payload, kind):
     model = model_in(tmp_path / "model", embeds=True, embedder=hub_folder(tmp_path / "embedder", payload, kind))

@@ -13,7 +13,7 @@ from urllib.parse import quote
 import polars as pl
 import pytest
 from scripted_server import Handler, completion, scripted
-from support import SMALL_LLM, cli, write_jsonl
+from support import SMALL_LLM, cli_process, write_jsonl
 
 import cot_analyzer
 from cot_analyzer import ServerOptions, UserError
@@ -101,7 +101,7 @@ def test_a_server_that_refuses_at_the_start(tmp_path, logs, keyed, monkeypatch, 
 def test_the_command_prints_no_key(tmp_path, keyed):
     problems = write_jsonl(tmp_path / "problems.jsonl", [{"problem": "bad"}])
     with scripted(answer=lambda body: 400) as server:
-        done = cli("rollout", problems, "--llm", "m", "--url", keyed(server.url), "--out", tmp_path / "run")
+        done = cli_process("rollout", problems, "--llm", "m", "--url", keyed(server.url), "--out", tmp_path / "run")
     assert done.returncode == 2 and "***" in done.stderr
     assert_clean(done.stdout, done.stderr, folder=tmp_path)
 

@@ -150,6 +150,7 @@ def test_aligned_distance_ignores_pace():
     assert drift.aligned_distance(np.array([a]), np.array([b, b])) == 1
 
 
+@pytest.mark.slow
 def test_drift_tells_a_paraphrase_from_a_change_of_subject():
     texts = [
         "Tom has three apples. He buys four. That makes seven.",

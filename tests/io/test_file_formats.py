@@ -9,7 +9,7 @@ import threading
 import openpyxl
 import polars as pl
 import pytest
-from support import cli, record
+from support import cli_process, record
 
 from cot_analyzer import UserError
 from cot_analyzer.io.problems import read_problems
@@ -93,5 +93,5 @@ def test_pipes(tmp_path):
     threading.Thread(target=(tmp_path / "pipe").write_bytes, args=[lzma.compress(LINES)]).start()
     assert cells(tmp_path / "pipe") == EXPECTED
     (tmp_path / "out.csv").write_text("old")
-    done = cli("parse", "-", "--out", tmp_path / "out.csv", input=pl.DataFrame(ROWS).write_csv())
+    done = cli_process("parse", "-", "--out", tmp_path / "out.csv", input=pl.DataFrame(ROWS).write_csv())
     assert pl.read_csv(tmp_path / "out.csv", infer_schema=False)["problem_id"].to_list() == ["007", "8"], done.stderr

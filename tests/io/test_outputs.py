@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from support import DATA, cli, record, write_jsonl
+from support import DATA, cli_process, record, write_jsonl
 from typer.main import get_command
 
 import cot_analyzer
@@ -73,7 +73,7 @@ def test_every_result_in_the_folder_can_be_written_again(files, command):
 def test_the_standard_input_is_an_input(files):
     before = files()
     with Path("d/rollouts.jsonl").open() as given:
-        done = cli("parse", "-", "--out", "d/rollouts.jsonl", stdin=given)
+        done = cli_process("parse", "-", "--out", "d/rollouts.jsonl", stdin=given)
     assert "one of the inputs" in done.stderr and files() == before
 
 

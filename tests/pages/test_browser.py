@@ -10,6 +10,8 @@ from cot_analyzer import report
 from cot_analyzer.pages.case import anchor_of
 from cot_analyzer.records import CaseKey
 
+pytestmark = pytest.mark.slow
+
 PROBLEM = r"Pens cost $5 and $6. Find $\frac{8}{2} + 3$."
 TALL = r"\[\left(\frac{\frac{1}{2}}{\frac{3}{4}}\right)\]"
 PHONE = {"viewport": {"width": 390, "height": 800}, "is_mobile": True}

@@ -7,6 +7,8 @@ from support import ROOT, record
 from cot_analyzer import compare, report, show
 from cot_analyzer.pages.overview import short_names
 
+pytestmark = pytest.mark.slow
+
 PHONE = {"viewport": {"width": 390, "height": 800}, "is_mobile": True}
 # The text of the step that a pane has at its reading line.
 BEING_READ = """box => {

@@ -51,6 +51,7 @@ def test_missing_logprobs_are_reported_and_the_text_is_kept(tmp_path, notes):
 @pytest.mark.parametrize("fault", [400, 500, "drop", {"choices": []}, completion(finish_reason="abort")])
 def test_a_bad_prompt_fails_alone_and_is_tried_again_next_time(tmp_path, notes, monkeypatch, fault):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
+    monkeypatch.setattr("cot_analyzer.engines.servers.health.FIRST_WAIT_SECONDS", 0.001)
     problems = [{"id": name, "problem": name} for name in ("good", "bad", "fine")]
     with scripted(answer=lambda body: fault if asked(body) == "bad" else completion()) as server:
         assert sorted(run(tmp_path, server, problems=problems)["problem_id"]) == ["fine", "good"]
@@ -257,6 +258,7 @@ def test_two_runs_cannot_share_a_folder(tmp_path):
         run(tmp_path, server)
 
 
+@pytest.mark.slow
 def test_killed_again_and_again_it_loses_and_doubles_nothing(tmp_path):
     problems = write_jsonl(tmp_path / "p.jsonl", [{"problem": f"q{n}"} for n in range(40)])
     (tmp_path / "r.toml").write_text("[probes]\nsamples = 3\nfamilies = []\nforce_at = []")

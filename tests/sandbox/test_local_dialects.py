@@ -23,7 +23,7 @@ from cot_analyzer.recipe import Prompt, Sampling
 from cot_analyzer.sampling.loop import generate_all
 from cot_analyzer.traces.trace import Trace
 
-pytestmark = needs_sandbox
+pytestmark = [pytest.mark.slow, needs_sandbox]
 ROLES = {
     HARMONY: ["setup", "tool call", "tool result", "tool call", "tool result", "answer"],
     CHATML: ["setup", "tool call", "tool result", "setup", "answer"],

@@ -19,7 +19,7 @@ from cot_analyzer.recipe import Tools
 from cot_analyzer.sandbox.pool import KernelPool
 from cot_analyzer.traces.trace import Trace
 
-pytestmark = needs_sandbox
+pytestmark = [pytest.mark.slow, needs_sandbox]
 LIMITS = Tools(kernels=1, memory_mb=600, processes=32, output_chars=2000)
 KEY = "sk-made-for-this-test"
 

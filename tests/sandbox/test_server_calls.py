@@ -5,7 +5,7 @@ import json
 import pytest
 from scripted_server import completion, refusal, scripted
 from small_runs import PROBLEM, numbered, run
-from support import cli, needs_sandbox
+from support import cli_process, needs_sandbox
 
 import cot_analyzer
 from cot_analyzer import UserError
@@ -13,7 +13,7 @@ from cot_analyzer.io.rollouts import read_rollouts
 from cot_analyzer.recipe import Recipe, load_recipe
 from cot_analyzer.traces.trace import Trace
 
-pytestmark = needs_sandbox
+pytestmark = [pytest.mark.slow, needs_sandbox]
 
 
 def tools(**limits):
@@ -131,9 +131,9 @@ def test_without_bubblewrap_only_the_users_flag_runs_code(tmp_path):
     (tmp_path / "recipe.toml").write_text("[probes]\nsamples = 1\nfamilies = []\n[tools]\npython = true\nkernels = 1")
     with scripted(answer=solving) as server:
         command = ["check", PROBLEM, "--llm", "m", "--url", server.url, "--recipe", tmp_path / "recipe.toml"]
-        refused = cli(*command, env={"PATH": str(tmp_path)})
+        refused = cli_process(*command, env={"PATH": str(tmp_path)})
         assert refused.returncode == 2 and "apt install bubblewrap" in refused.stderr and not server.requests
-        done = cli(*command, "--no-sandbox", env={"PATH": str(tmp_path)})
+        done = cli_process(*command, "--no-sandbox", env={"PATH": str(tmp_path)})
     assert "without a sandbox" in done.stderr and "Answer: 7" in done.stdout and "tool_calls" in done.stdout
     for name in ("sandbox", "no_sandbox"):
         with pytest.raises(UserError, match="is not a setting"):

@@ -42,7 +42,11 @@ def with_trees_that_say(log_odds, folder, references=None):
     return folder
 
 
-@pytest.mark.parametrize("style", [{}, {"one_variant": True}, {"chars": 30_000, "thinks": True}], ids=str)
+@pytest.mark.parametrize(
+    "style",
+    [{}, {"one_variant": True}, pytest.param({"chars": 30_000, "thinks": True}, marks=pytest.mark.slow)],
+    ids=str,
+)
 def test_the_shipped_classifiers(style):
     for model in (SHIPPED, SHIPPED_FOR_BUNDLE):
         assert breaches(cot_analyzer.score(table(**style), model=model)) == {}

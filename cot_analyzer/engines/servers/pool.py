@@ -36,7 +36,7 @@ class Pool:
     async def serve(self, request: Request) -> Result:
         """Gets a request answered by some server.
 
-        Waits for as long as no server works. A failure is `passing` if it was a server's fault.
+        Waits for as long as no server works. A failure is `retryable` if it was a server's fault.
         """
         member, strikes, outages, served_before = None, 0, 0, self._served()
         refused_by: set[Health] = set()
@@ -59,7 +59,7 @@ class Pool:
             works = await member.works(outcome)
             # A server that was unavailable may have come back just now, so that gets one more series of tries.
             if outages >= MAX_OUTAGES or (works and (outages or not unavailable)):
-                return Failure(f"{member.server.name}: {outcome}", passing=True)
+                return Failure(f"{member.server.name}: {outcome}", retryable=True)
             strikes, outages = 0, outages + 1
 
     async def _ask(self, member: Health, request: Request) -> Result | Refusal | Fault:

@@ -151,7 +151,7 @@ class VllmEngine:
         completion = output.outputs[0]
         ids, reading = list(completion.token_ids), self._readings.pop(int(output.request_id), None)
         if finish_reason not in ("stop", "length"):
-            return Failure(f"vLLM ended the request with {finish_reason}", passing=True)
+            return Failure(f"vLLM ended the request with {finish_reason}", retryable=True)
         if reading:
             # The first token of a prompt has no entries.
             table = np.asarray(output.prompt_logprobs.logprobs, dtype=np.float64).reshape(len(reading.ids) - 1, -1)
