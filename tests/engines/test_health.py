@@ -33,7 +33,7 @@ def test_a_reply_that_was_on_its_way_does_not_hide_a_pause_that_is_too_long():
         health = Health(SimpleNamespace(name="limited"), patience=1, changed=lambda: None)
         health.pause(86_400)
         assert not await health.works(Fault("status 429", 429, 86_400))
-        health.succeed(Request(Prompt().messages("1 + 1?"), Sampling(), seed=0))
-        return health.why_hopeless()
+        health.record_success(Request(Prompt().messages("1 + 1?"), Sampling(), seed=0))
+        return health.reason_to_give_up()
 
     assert "asks for a pause of 86," in str(asyncio.run(cause()))

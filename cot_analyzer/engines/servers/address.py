@@ -35,20 +35,27 @@ def parse_address(url: str) -> Address:
     try:
         parts = urlsplit(url)
         # With a bare `/`, `?` or `#` in a password, its start would be taken for the port.
-        sound = (parts.port is None and "@" not in parts.netloc) or "@" not in parts.path + parts.query + parts.fragment
+        is_bare_host = parts.port is None and "@" not in parts.netloc
+        is_valid = is_bare_host or "@" not in parts.path + parts.query + parts.fragment
     except ValueError:
-        sound = False
-    if not sound:
+        is_valid = False
+    if not is_valid:
         raise UserError("--url is not a valid address. Check its port, and percent-encode a password in it.")
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise UserError("--url must start with http:// or https://, as in http://127.0.0.1:8000/v1.")
-    name, query = parts.netloc.rpartition("@")[2], dict(parse_qsl(parts.query, keep_blank_values=True))
-    # Any value may be the key, but blanking `1` of `version=1` everywhere would garble messages.
-    secrets = [v or k for k, v in query.items() if "key" in k.lower() or is_secret(k) or len(v or k) >= MIN_KEY_CHARS]
+    name = parts.netloc.rpartition("@")[2]
+    query = dict(parse_qsl(parts.query, keep_blank_values=True))
+    secrets = []
+    for parameter, value in query.items():
+        candidate = value or parameter
+        # Any value may be the key, but blanking `1` of `version=1` everywhere would garble messages.
+        if "key" in parameter.lower() or is_secret(parameter) or len(candidate) >= MIN_KEY_CHARS:
+            secrets.append(candidate)
     headers = {}
     if parts.username or parts.password:
         user, password = unquote(parts.username or ""), unquote(parts.password or "")
         basic = b64encode(f"{user}:{password}".encode()).decode()
         headers["Authorization"] = f"Basic {basic}"
         secrets += [password or user, basic]
-    return Address(name, f"{parts.scheme}://{name}{parts.path.rstrip('/') or '/v1'}", headers, query, secrets)
+    path = parts.path.rstrip("/") or "/v1"
+    return Address(name=name, base=f"{parts.scheme}://{name}{path}", headers=headers, query=query, secrets=secrets)

@@ -1,11 +1,11 @@
-"""A request as the JSON that a kind of server takes."""
+"""A request as the JSON that a server takes."""
 
 import json
 from typing import Any
 
 from cot_analyzer.dialects import before_call
 from cot_analyzer.engines.base import Continuation, Exchange, Request
-from cot_analyzer.engines.servers.kinds import Kind
+from cot_analyzer.engines.servers.kinds import ServerProfile
 from cot_analyzer.engines.tool_calls import PARAMETER, PYTHON_TOOL
 
 Json = dict[str, Any]
@@ -14,9 +14,10 @@ Json = dict[str, Any]
 _NEUTRAL = {"temperature": 1.0, "top_p": 1.0}
 
 
-def chat_body(model_id: str, request: Request, kind: Kind) -> tuple[Json, frozenset[str]]:
+def chat_body(model_id: str, request: Request, profile: ServerProfile) -> tuple[Json, frozenset[str]]:
     """The body, and the settings of the request that it must leave out."""
-    body = _sampling(model_id, request, kind) | {"messages": conversation(request)}
+    body = _sampling(model_id, request, profile)
+    body["messages"] = conversation(request)
     if request.python:
         body["tools"] = [PYTHON_TOOL]
         if request.continuation:
@@ -24,17 +25,23 @@ def chat_body(model_id: str, request: Request, kind: Kind) -> tuple[Json, frozen
     wanted = request.sampling.top_logprobs
     if wanted:
         # A sample from outside the top k displaces rank k, so ask for one more.
-        count = min(wanted + 1, kind.max_logprobs)
-        body |= {"logprobs": count} if kind.counts_logprobs else {"logprobs": True, "top_logprobs": count}
+        count = min(wanted + 1, profile.max_logprobs)
+        if profile.logprobs_is_count:
+            body["logprobs"] = count
+        else:
+            body["logprobs"] = True
+            body["top_logprobs"] = count
     template = request.template_kwargs
     effort = template.get("reasoning_effort")
     if effort:
         body["reasoning_effort"] = effort
-    if kind.has_token_ids or template.keys() - {"reasoning_effort"}:
+    if profile.has_token_ids or template.keys() - {"reasoning_effort"}:
         body["chat_template_kwargs"] = template
-    left_out = frozenset(name for name in kind.lacks if name in body and body[name] != _NEUTRAL.get(name))
-    unsent = kind.lacks | {"top_logprobs"} if "logprobs" in kind.lacks else kind.lacks
-    return {name: value for name, value in body.items() if name not in unsent}, left_out
+    removed = {name: body.pop(name) for name in profile.unsupported if name in body}
+    if "logprobs" in profile.unsupported:
+        body.pop("top_logprobs", None)
+    left_out = frozenset(name for name, value in removed.items() if value != _NEUTRAL.get(name))
+    return body, left_out
 
 
 def conversation(request: Request) -> list[Json]:
@@ -57,21 +64,24 @@ def _calling_message(exchange: Exchange, place: int) -> Json:
     given = message.get("tool_calls", [])
     if len(given) != len(exchange.calls):
         # The server left the calls in the text.
-        given, message["content"] = [{}] * len(exchange.calls), before_call(exchange.generation.text)
+        given = [{}] * len(exchange.calls)
+        message["content"] = before_call(exchange.generation.text)
     calls = []
-    for index, (call, own) in enumerate(zip(exchange.calls, given, strict=True)):
+    for index, (call, servers_call) in enumerate(zip(exchange.calls, given, strict=True)):
         function = {"name": call.name, "arguments": json.dumps({PARAMETER: call.code}, ensure_ascii=False)}
         # Mistral takes only ids of nine letters and digits.
-        calls.append(
-            own | {"id": own.get("id") or f"call{place + index:05d}", "type": "function", "function": function}
-        )
-    return {"content": None} | message | {"role": "assistant", "tool_calls": calls}
+        call_id = servers_call.get("id") or f"call{place + index:05d}"
+        calls.append({**servers_call, "id": call_id, "type": "function", "function": function})
+    return {"content": None, **message, "role": "assistant", "tool_calls": calls}
 
 
-def continuation_body(model_id: str, request: Request, kind: Kind, ids: list[int], max_tokens: int) -> Json:
+def continuation_body(model_id: str, request: Request, profile: ServerProfile, ids: list[int], max_tokens: int) -> Json:
     """The body for `/completions`, which goes on from these token ids."""
-    own = {"prompt": ids, kind.cap: max_tokens, "logprobs": request.sampling.top_logprobs}
-    return _sampling(model_id, request, kind) | own
+    body = _sampling(model_id, request, profile)
+    body["prompt"] = ids
+    body[profile.max_tokens_parameter] = max_tokens
+    body["logprobs"] = request.sampling.top_logprobs
+    return body
 
 
 def second_turn(continuation: Continuation) -> list[dict[str, str]]:
@@ -83,15 +93,18 @@ def second_turn(continuation: Continuation) -> list[dict[str, str]]:
     ]
 
 
-def _sampling(model_id: str, request: Request, kind: Kind) -> Json:
+def _sampling(model_id: str, request: Request, profile: ServerProfile) -> Json:
     sampling = request.sampling
-    filters = {"top_k": sampling.top_k, "min_p": sampling.min_p}
-    return {
+    body = {
         "model": model_id,
         "seed": request.seed,
-        kind.cap: sampling.max_tokens,
+        profile.max_tokens_parameter: sampling.max_tokens,
         "temperature": sampling.temperature,
         "top_p": sampling.top_p,
-        **kind.always,
-        **{name: value for name, value in filters.items() if value},
+        **profile.defaults,
     }
+    if sampling.top_k:
+        body["top_k"] = sampling.top_k
+    if sampling.min_p:
+        body["min_p"] = sampling.min_p
+    return body

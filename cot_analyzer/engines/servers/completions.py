@@ -72,7 +72,9 @@ class Completion(msgspec.Struct):
 
         OpenRouter sends errors with status 200, in place of the choices or within one.
         """
-        return self.error or (self.choices[0].error if self.choices else None)
+        if self.error:
+            return self.error
+        return self.choices[0].error if self.choices else None
 
     def generation(self, keep: int) -> Generation:
         """The first choice as a generation, with `keep` candidates a position.
@@ -84,24 +86,26 @@ class Completion(msgspec.Struct):
         choice = self.choices[0]
         if choice.message is None and choice.text is None:
             raise ValueError("its choice has no message")
+        content = {"text": choice.text} if choice.message is None else {"message": choice.message}
         try:
-            said = read_choice({"text": choice.text} if choice.message is None else {"message": choice.message})
-            tokens, sampled, top = _columns(choice.logprobs) if choice.logprobs else (None, None, None)
+            generation = read_choice(content)
+            tokens, sampled, top = _columns(choice.logprobs)
         except (TypeError, LookupError, AttributeError, OverflowError) as error:
             raise ValueError(str(error)) from None
         if any(column is not None and (column > MAX_LOGPROB).any() for column in (sampled, top)):
             raise ValueError("a logprob is above zero, so these may be logits or probabilities")
-        details = self.usage.completion_tokens_details if self.usage else None
+        usage = self.usage or _Usage()
+        details = usage.completion_tokens_details or _Details()
         return replace(
-            said,
+            generation,
             finish_reason=finish_reason_of(choice.finish_reason),
             tokens=tokens,
             logprobs=sampled,
             top_logprobs=None if top is None or not keep else top[:, :keep],
             token_ids=tuple(choice.token_ids) if choice.token_ids else None,
-            hides_thinking=bool(details and details.reasoning_tokens and not said.reasoning),
+            hides_thinking=bool(details.reasoning_tokens) and not generation.reasoning,
             message=choice.message,
-            counted_tokens=self.usage.completion_tokens if self.usage else None,
+            counted_tokens=usage.completion_tokens,
         )
 
 
@@ -120,7 +124,9 @@ def decode_completion(content: bytes) -> Completion:
         raise ValueError(str(error)) from None
 
 
-def _columns(logprobs: _Logprobs) -> TokenColumns:
+def _columns(logprobs: _Logprobs | None) -> TokenColumns:
+    if logprobs is None:
+        return None, None, None
     positions = logprobs.content
     if not positions:
         top = logprobs.top_logprobs if isinstance(logprobs.top_logprobs, list) else None

@@ -39,7 +39,8 @@ class Fault(Exception):
 
     def __init__(self, reason: str, status: int | None = None, retry_after: float | None = None) -> None:
         super().__init__(reason)
-        self.status, self.retry_after = status, retry_after
+        self.status = status
+        self.retry_after = retry_after
 
 
 class Unreachable(Fault):
@@ -50,12 +51,16 @@ class Connection:
     """The HTTP session with one server. Make it and use it inside one event loop."""
 
     def __init__(self, address: Address, key: str, timeout: float, redact: Redactor) -> None:
-        self.name, self.redact = address.name, redact
-        self._address, self._timeout = address, timeout
+        self.name = address.name
+        self.redact = redact
+        self._address = address
+        self._timeout = timeout
         scheme = address.base.partition(":")[0]
         proxies = {} if proxy_bypass(address.name) else getproxies()
         headers = {"Authorization": f"Bearer {key or 'none'}"} | address.headers
-        headers |= {header: os.environ[name] for name, header in _ACCOUNT_HEADERS.items() if os.environ.get(name)}
+        for variable, header in _ACCOUNT_HEADERS.items():
+            if os.environ.get(variable):
+                headers[header] = os.environ[variable]
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
                 limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, ssl=_certificates() if scheme == "https" else True
@@ -69,7 +74,8 @@ class Connection:
         """GET, or POST with a body. A route that starts with `/` lies beside `/v1`, and any other below it."""
         base = self._address.base
         url = base.removesuffix("/v1") + route if route.startswith("/") else f"{base}/{route}"
-        method, seconds = "GET" if body is None else "POST", min(timeout, self._timeout)
+        method = "GET" if body is None else "POST"
+        seconds = min(timeout, self._timeout)
         limits = aiohttp.ClientTimeout(total=seconds, sock_connect=CONNECT_SECONDS)
         try:
             async with self._session.request(
@@ -78,22 +84,26 @@ class Connection:
                 content = await response.read()
         # Not chained: the library's errors hold the whole address, and so perhaps a key.
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            raise Unreachable(self.shown(str(error))) from None
+            raise Unreachable(self.sanitize(str(error))) from None
         except TimeoutError:
             raise Fault(f"no reply within {seconds:g} s") from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise Fault(self.shown(f"the connection broke ({error})")) from None
+            raise Fault(self.sanitize(f"the connection broke ({error})")) from None
         log.debug("HTTP Request: %s %s, status %d", method, url, response.status)
         if response.status >= HTTPStatus.MULTIPLE_CHOICES:
             raise self.error(response.status, _parsed(content), _retry_after(response.headers))
         return content
 
     def error(self, status: int | None, content: object, retry_after: float | None = None) -> Refusal | Fault:
-        """What a status and the body that came with it amount to."""
-        reason = self.shown(f"status {status}: {_message(content)}" if status else _message(content))
-        return Refusal(reason) if status in _ABOUT_THE_REQUEST else Fault(reason, status, retry_after)
+        """The exception for an error status and the body that came with it."""
+        message = _message(content)
+        if status:
+            message = f"status {status}: {message}"
+        if status in _ABOUT_THE_REQUEST:
+            return Refusal(self.sanitize(message))
+        return Fault(self.sanitize(message), status, retry_after)
 
-    def shown(self, text: str) -> str:
+    def sanitize(self, text: str) -> str:
         """A server's words, fit for a message: one short line without any key."""
         return " ".join(well_formed(self.redact(text)).split())[:MAX_REASON_CHARS].rstrip(".:")
 
@@ -122,7 +132,8 @@ def _message(content: object) -> str:
         content = content["error"]
     if not (isinstance(content, dict) and content.get("message")):
         return str(content)
-    message, parameter = str(content["message"]), str(content.get("param") or "")
+    message = str(content["message"])
+    parameter = str(content.get("param") or "")
     return message if parameter in message else f"{message} ({parameter})"
 
 

@@ -35,36 +35,39 @@ class Health:
     """
 
     def __init__(self, server: Server, patience: float, changed: Callable[[], None]) -> None:
-        self.server, self._patience, self._changed = server, patience, changed
-        self.busy = self.served = self.faults_in_a_row = self.refusals_in_a_row = 0
-        self._inspected, self._trial = False, _TRIAL
+        self.server = server
+        self._patience = patience
+        self._changed = changed
+        self.in_flight = self.served = self.faults_in_a_row = self.refusals_in_a_row = 0
+        self._inspected = False
+        self._trial = _TRIAL
         self._paused_until = self._down_since = 0.0
-        self._trouble: Fault | Refusal | None = None
+        self._error: Fault | Refusal | None = None
         self._watcher: asyncio.Task[None] | None = None
         self._tried = asyncio.Event()
 
     @property
     def is_up(self) -> bool:
-        return self._inspected and self._trouble is None
+        return self._inspected and self._error is None
 
     @property
     def pause_left(self) -> float:
         return max(self._paused_until - time.monotonic(), 0.0)
 
     @property
-    def asks_too_long_a_pause(self) -> bool:
+    def pause_is_too_long(self) -> bool:
         return self.pause_left > max(self._patience, MAX_WAIT_SECONDS)
 
     def pause(self, seconds: float) -> None:
         self._paused_until = max(self._paused_until, time.monotonic() + seconds)
 
-    def succeed(self, request: Request) -> None:
+    def record_success(self, request: Request) -> None:
         """Notes a request that worked. Its prompt makes the best trial later."""
         self._trial = replace(_TRIAL, messages=request.messages)
         self.served += 1
         self.faults_in_a_row = self.refusals_in_a_row = 0
-        # The reply may be older than the pause, which the run would then sit out without a word.
-        if not self.asks_too_long_a_pause:
+        # The reply may be older than the pause. Marking the server up would make the run wait it out silently.
+        if not self.pause_is_too_long:
             self._mark_up()
 
     def watch(self, cause: Fault | None = None) -> None:
@@ -79,34 +82,37 @@ class Health:
         await self._tried.wait()
         return self.is_up
 
-    def why_hopeless(self) -> str | None:
+    def reason_to_give_up(self) -> str | None:
         """The cause and the fix, once waiting for this server makes no more sense."""
-        trouble, name, waited = self._trouble, self.server.name, time.monotonic() - self._down_since
-        if trouble is None:
+        error = self._error
+        if error is None:
             return None
-        if isinstance(trouble, Refusal):
-            return f"{name} refuses every request ({trouble})."
-        if trouble.status in NO_ACCESS:
-            return f"{name} refuses the API key ({trouble}). Set OPENAI_API_KEY."
-        if isinstance(trouble, WrongModel) or (trouble.status == HTTPStatus.NOT_FOUND and not self.served):
-            return f"{name}: {trouble}. Correct --llm or --url."
-        if self.asks_too_long_a_pause:
-            return f"{name} asks for a pause of {self.pause_left:,.0f} s ({trouble}). Wait, or raise --patience."
-        if isinstance(trouble, Unreachable) and not self._inspected:
-            no_answer = f"No server answers at {name} ({trouble}). Start it, or correct --url."
-            return no_answer if waited >= min(self._patience, UNREACHED_SECONDS) else None
+        name = self.server.name
+        waited = time.monotonic() - self._down_since
+        if isinstance(error, Refusal):
+            return f"{name} refuses every request ({error})."
+        if error.status in NO_ACCESS:
+            return f"{name} refuses the API key ({error}). Set OPENAI_API_KEY."
+        if isinstance(error, WrongModel) or (error.status == HTTPStatus.NOT_FOUND and not self.served):
+            return f"{name}: {error}. Correct --llm or --url."
+        if self.pause_is_too_long:
+            return f"{name} asks for a pause of {self.pause_left:,.0f} s ({error}). Wait, or raise --patience."
+        if isinstance(error, Unreachable) and not self._inspected:
+            if waited < min(self._patience, UNREACHED_SECONDS):
+                return None
+            return f"No server answers at {name} ({error}). Start it, or correct --url."
         if waited >= self._patience:
-            return f"{name} has been failing for {waited:.0f} s ({trouble}). Restart it, or raise --patience."
+            return f"{name} has been failing for {waited:.0f} s ({error}). Restart it, or raise --patience."
         return None
 
     async def _watch(self, cause: Fault | None) -> None:
-        if cause and self.asks_too_long_a_pause:
+        if cause and self.pause_is_too_long:
             self._mark_down(cause)
         tries = 0
         while True:
             await asyncio.sleep(self.pause_left)
-            trouble = await self._try()
-            if trouble is None:
+            error = await self._try()
+            if error is None:
                 self._inspected = True
                 self.faults_in_a_row = self.refusals_in_a_row = 0
                 self._mark_up()
@@ -114,9 +120,9 @@ class Health:
                 self._tried.set()
                 return
             tries += 1
-            if isinstance(trouble, Fault) and trouble.retry_after:
-                self.pause(trouble.retry_after)
-            self._mark_down(trouble)
+            if isinstance(error, Fault) and error.retry_after:
+                self.pause(error.retry_after)
+            self._mark_down(error)
             await asyncio.sleep(backoff(tries))
 
     async def _try(self) -> Fault | Refusal | None:
@@ -130,23 +136,21 @@ class Health:
                 # Not `wait_for`: in Python 3.11 it loses a cancellation that comes as the request ends.
                 async with asyncio.timeout(TRIAL_SECONDS):
                     await self.server.ask(self._trial)
-        except (Fault, Refusal) as trouble:
-            return trouble
+        except (Fault, Refusal) as error:
+            return error
         except TimeoutError:
             return Fault(f"no reply within {TRIAL_SECONDS:g} s")
         return None
 
-    def _mark_down(self, trouble: Fault | Refusal) -> None:
-        is_news = self._trouble is None
-        if is_news:
+    def _mark_down(self, error: Fault | Refusal) -> None:
+        if self._error is None:
             self._down_since = time.monotonic()
-        self._trouble = trouble
-        if is_news:
-            log.warning("%s does not work (%s). It gets no requests until it does.", self.server.name, trouble)
+            log.warning("%s does not work (%s). It gets no requests until it does.", self.server.name, error)
+        self._error = error
         self._tried.set()
 
     def _mark_up(self) -> None:
-        if self._trouble is not None:
-            self._trouble = None
+        if self._error is not None:
+            self._error = None
             log.info("%s works again.", self.server.name)
             self._changed()

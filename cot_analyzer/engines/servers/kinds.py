@@ -1,4 +1,4 @@
-"""How servers differ. One that is not recognised here is learned from what it refuses."""
+"""Profiles of servers: the parameters that each accepts. An unknown server's is learned from what it refuses."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -24,49 +24,49 @@ _BEYOND_OPENAI = frozenset({"top_k", "min_p", "chat_template_kwargs"})
 
 
 @dataclass(frozen=True)
-class Kind:
-    """What a kind of server accepts.
+class ServerProfile:
+    """What a server accepts.
 
-    A server is of this kind if `/models` names one of `owners`, or its address ends in one of `addresses`.
+    A server has this profile if `/models` names one of `owners`, or its address ends in one of `addresses`.
     """
 
     name: str
     owners: tuple[str, ...] = ()
     addresses: tuple[str, ...] = ()
-    always: Mapping[str, Any] = field(default_factory=dict)
+    defaults: Mapping[str, Any] = field(default_factory=dict)
     """Sent unless the request has another value, because the server's own default is not neutral."""
-    lacks: frozenset[str] = frozenset()
+    unsupported: frozenset[str] = frozenset()
     """Parameters that it refuses or ignores."""
-    cap: str = "max_tokens"
-    counts_logprobs: bool = False
+    max_tokens_parameter: str = "max_tokens"
+    logprobs_is_count: bool = False
     """`logprobs` is the number of candidates, in place of `top_logprobs`."""
     max_logprobs: int = MAX_LOGPROBS
     logprobs_mode: str = UNKNOWN_LOGPROBS
     has_token_ids: bool = False
     """It gives and takes token ids, so it can go on from any point of a trace, and score a text."""
 
-    def after_refusal(self, message: str, sent: Collection[str]) -> "Kind":
-        """What the refusal of a request with these parameters teaches about the server. That may be nothing."""
+    def after_refusal(self, message: str, sent: Collection[str]) -> "ServerProfile":
+        """The profile corrected by the refusal of a request with the parameters `sent`. It may be unchanged."""
         words = regex.findall(r"\w+", message)
         named = next((word for word in words if word in _OPTIONAL and word in sent), None)
-        unsupported = _UNSUPPORTED.search(message)
-        if unsupported and "max_completion_tokens" in words and self.cap == "max_tokens":
-            return replace(self, cap="max_completion_tokens")
-        if named == "logprobs" and _WANTS_NUMBER.search(message) and not self.counts_logprobs:
-            return replace(self, counts_logprobs=True)
-        if named and unsupported:
-            return replace(self, lacks=self.lacks | {named})
+        says_unsupported = _UNSUPPORTED.search(message)
+        if says_unsupported and "max_completion_tokens" in words and self.max_tokens_parameter == "max_tokens":
+            return replace(self, max_tokens_parameter="max_completion_tokens")
+        if named == "logprobs" and _WANTS_NUMBER.search(message) and not self.logprobs_is_count:
+            return replace(self, logprobs_is_count=True)
+        if named and says_unsupported:
+            return replace(self, unsupported=self.unsupported | {named})
         if named in ("logprobs", "top_logprobs"):
             return replace(self, max_logprobs=FEW_LOGPROBS)
         return self
 
 
-OTHER = Kind("other")
-VLLM = Kind(
+OTHER = ServerProfile("other")
+VLLM = ServerProfile(
     "vLLM",
     owners=("vllm",),
     # Whatever is left out, vLLM fills in from the model's own generation config.
-    always={
+    defaults={
         **_NO_PENALTIES,
         "repetition_penalty": 1.0,
         "top_k": 0,
@@ -76,32 +76,40 @@ VLLM = Kind(
     },
     has_token_ids=True,
 )
-TOGETHER = Kind("Together", addresses=("together.xyz", "together.ai"), counts_logprobs=True)
-KINDS = (
+TOGETHER = ServerProfile("Together", addresses=("together.xyz", "together.ai"), logprobs_is_count=True)
+PROFILES = (
     VLLM,
-    Kind(
+    ServerProfile(
         "SGLang",
         owners=("sglang",),
-        always={**_NO_PENALTIES, "repetition_penalty": 1.0, "top_k": -1, "min_p": 0.0},
+        defaults={**_NO_PENALTIES, "repetition_penalty": 1.0, "top_k": -1, "min_p": 0.0},
         logprobs_mode=PROCESSED_LOGPROBS,
     ),
-    Kind("llama.cpp", owners=("llamacpp",), always={**_NO_PENALTIES, "repeat_penalty": 1.0, "top_k": 0, "min_p": 0.0}),
-    Kind("Ollama", owners=("library", "ollama"), addresses=(":11434", "ollama.com"), lacks=_BEYOND_OPENAI),
-    Kind(
+    ServerProfile(
+        "llama.cpp", owners=("llamacpp",), defaults={**_NO_PENALTIES, "repeat_penalty": 1.0, "top_k": 0, "min_p": 0.0}
+    ),
+    ServerProfile(
+        "Ollama", owners=("library", "ollama"), addresses=(":11434", "ollama.com"), unsupported=_BEYOND_OPENAI
+    ),
+    ServerProfile(
         "OpenAI",
         owners=("system",),
         addresses=("api.openai.com", "openai.azure.com"),
-        lacks=_BEYOND_OPENAI,
-        cap="max_completion_tokens",
+        unsupported=_BEYOND_OPENAI,
+        max_tokens_parameter="max_completion_tokens",
     ),
-    Kind("DeepSeek", owners=("deepseek",), addresses=("api.deepseek.com",), lacks=_BEYOND_OPENAI),
-    Kind("OpenRouter", addresses=("openrouter.ai",)),
+    ServerProfile("DeepSeek", owners=("deepseek",), addresses=("api.deepseek.com",), unsupported=_BEYOND_OPENAI),
+    ServerProfile("OpenRouter", addresses=("openrouter.ai",)),
     TOGETHER,
 )
 
 
-def recognise(address: str, owners: Collection[str]) -> Kind:
+def recognise(address: str, owners: Collection[str]) -> ServerProfile:
     """`address` is the host, with its port if it has one. What a server says of itself goes before that."""
-    by_owner = (kind for kind in KINDS if any(owner in kind.owners for owner in owners))
-    by_address = (kind for kind in KINDS if address.endswith(kind.addresses))
-    return next(by_owner, None) or next(by_address, OTHER)
+    for profile in PROFILES:
+        if any(owner in profile.owners for owner in owners):
+            return profile
+    for profile in PROFILES:
+        if address.endswith(profile.addresses):
+            return profile
+    return OTHER

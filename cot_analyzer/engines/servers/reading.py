@@ -17,13 +17,15 @@ Post = Callable[..., Awaitable[dict[str, Any]]]
 """Sends its keywords to a route of the server."""
 
 
-def rendering(request: Request) -> dict[str, Any]:
+def tokenize_body(request: Request) -> dict[str, Any]:
     """What `/tokenize` needs to render the prompt. For gpt-oss it reads the effort from the top level only."""
     effort = request.template_kwargs.get("reasoning_effort")
     body = {"messages": conversation(request), "chat_template_kwargs": request.template_kwargs}
     if request.python:
         body["tools"] = [PYTHON_TOOL]
-    return body | ({"reasoning_effort": effort} if effort else {})
+    if effort:
+        body["reasoning_effort"] = effort
+    return body
 
 
 async def read_transcript(request: Request, context: int | None, post: Post, cached: Post) -> Result:
@@ -34,12 +36,16 @@ async def read_transcript(request: Request, context: int | None, post: Post, cac
     assert request.transcript is not None
 
     async def encode(text: str, send: Post) -> list[int]:
-        return list((await send("tokenize", prompt=text, add_special_tokens=False))["tokens"]) if text else []
+        if not text:
+            return []
+        reply = await send("tokenize", prompt=text, add_special_tokens=False)
+        return list(reply["tokens"])
 
-    prompt = (await post("tokenize", **rendering(request)))["tokens"]
+    prompt = (await post("tokenize", **tokenize_body(request)))["tokens"]
     tail = await cached("detokenize", tokens=prompt[-TAIL_TOKENS // 2 :])
     lead, scored, skipped = request.transcript.spell(tail["prompt"])
-    prompt, trace = prompt + await encode(lead, cached), await encode(scored, post)
+    prompt = prompt + await encode(lead, cached)
+    trace = await encode(scored, post)
     if request.transcript.stopped:
         chat = await cached("tokenize", messages=SAMPLE_CHAT, add_generation_prompt=False)
         rendered = await cached("detokenize", tokens=chat["tokens"])
@@ -57,7 +63,9 @@ async def read_transcript(request: Request, context: int | None, post: Post, cac
     given = [candidates[str(token)] for token, candidates in zip(trace, positions, strict=True)]
     tokens = spelled_from(skipped, [well_formed(entry["decoded_token"] or "") for entry in given])
     logprobs = clean_sampled(np.array([entry["logprob"] for entry in given], dtype=np.float64))
-    best = -np.sort(-pad_rows([candidate_logprobs(candidates) for candidates in positions]), axis=1)
+    unsorted = pad_rows([candidate_logprobs(candidates) for candidates in positions])
+    best = -np.sort(-unsorted, axis=1)
     if (best > MAX_LOGPROB).any():
         raise ValueError("a logprob is above zero")
-    return Generation("".join(tokens), None, tokens, logprobs, clean_top(best[:, :keep]))
+    top = clean_top(best[:, :keep])
+    return Generation("".join(tokens), finish_reason=None, tokens=tokens, logprobs=logprobs, top_logprobs=top)

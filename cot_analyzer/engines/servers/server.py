@@ -1,4 +1,4 @@
-"""One server: what kind it is, and how a request is put to it."""
+"""One server: which profile it has, and how a request is sent to it."""
 
 import json
 import logging
@@ -16,7 +16,7 @@ from cot_analyzer.engines.servers.bodies import Json, chat_body, continuation_bo
 from cot_analyzer.engines.servers.completions import Completion, decode_completion
 from cot_analyzer.engines.servers.connection import Connection, Fault, Refusal
 from cot_analyzer.engines.servers.kinds import OTHER, TOGETHER, VLLM, recognise
-from cot_analyzer.engines.servers.reading import read_transcript, rendering
+from cot_analyzer.engines.servers.reading import read_transcript, tokenize_body
 from cot_analyzer.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -26,6 +26,8 @@ LISTING_TIMEOUT_SECONDS = 20.0
 TEMPLATE_TOKENS = 1024
 # How a server, or a gateway before it, says that it has no such route.
 _NO_ROUTE = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.NOT_IMPLEMENTED)
+# The field that a reply of each of vLLM's own routes must have, and its type.
+_REPLY_FIELDS = {"tokenize": ("tokens", list), "detokenize": ("prompt", str), "v1/completions": ("choices", list)}
 # OpenAI refuses with these words when its reasoning models use up the cap before they reply.
 _ONLY_THOUGHT = "model output limit was reached"
 # "The answer is 8" and "8" are answers. The 3 of "Tom has 3 apples." is not one.
@@ -45,8 +47,10 @@ class Server:
     """
 
     def __init__(self, connection: Connection, model_id: str) -> None:
-        self.connection, self.name, self._model_id = connection, connection.name, model_id
-        self.kind = OTHER
+        self.connection = connection
+        self.name = connection.name
+        self._model_id = model_id
+        self.profile = OTHER
         self.context: int | None = None
         self.fingerprint: str | None = None
         self.not_applied: frozenset[str] = frozenset()
@@ -55,7 +59,7 @@ class Server:
         self._cache: dict[str, Json] = {}
 
     async def inspect(self) -> None:
-        """Learns the kind and the context from `/models`. A server without a listing is judged by its address."""
+        """Learns the profile and the context from `/models`. A server without a listing is judged by its address."""
         listing: Any = None
         try:
             listing = json.loads(await self.connection.send("models", timeout=LISTING_TIMEOUT_SECONDS))
@@ -65,16 +69,17 @@ class Server:
         except (Refusal, ValueError, RecursionError):
             pass
         entries = listing.get("data") if isinstance(listing, dict) else listing
-        entries = entries if isinstance(entries, list) else []
+        if not isinstance(entries, list):
+            entries = []
         models = {str(entry.get("id")): entry for entry in entries if isinstance(entry, dict)}
-        kind = recognise(self.name, {str(entry.get("owned_by")) for entry in models.values()})
-        if kind is OTHER and isinstance(listing, list) and models:
-            kind = TOGETHER  # Its listing is a bare list.
-        if kind is VLLM and self._model_id not in models:
-            served = self.connection.shown(", ".join(models))
+        profile = recognise(self.name, {str(entry.get("owned_by")) for entry in models.values()})
+        if profile is OTHER and isinstance(listing, list) and models:
+            profile = TOGETHER  # Its listing is a bare list.
+        if profile is VLLM and self._model_id not in models:
+            served = self.connection.sanitize(", ".join(models))
             raise WrongModel(f"it serves {served}, not {self._model_id}")
-        if kind is not OTHER and kind.name != self.kind.name:
-            self.kind = kind
+        if profile is not OTHER and profile.name != self.profile.name:
+            self.profile = profile
         ours = models.get(self._model_id, {})
         meta = ours["meta"] if isinstance(ours.get("meta"), dict) else {}
         # The names of vLLM and SGLang, of OpenRouter and Together, and of llama.cpp.
@@ -83,21 +88,21 @@ class Server:
             self.context = context
 
     async def ask(self, request: Request) -> Result:
-        """Sends one request. Raises a `Refusal` or a `Fault`. A failure is what this kind of server cannot do."""
+        """Sends one request. Raises a `Refusal` or a `Fault`. A failure is what this server cannot do."""
         if request.transcript:
             return await self._read(request)
         continuation = request.continuation
         if continuation is None:
             return await self._chat(request)
-        if self.kind.has_token_ids and continuation.generation.prompt_ids:
+        if self.profile.has_token_ids and continuation.generation.prompt_ids:
             return await self._continue(request, continuation)
         return await self._ask_again(request, continuation)
 
     async def _chat(self, request: Request) -> Generation:
         request = await self._within_context(request)
-        kind = self.kind
+        profile = self.profile
         while True:
-            body, left_out = chat_body(self._model_id, request, kind)
+            body, left_out = chat_body(self._model_id, request, profile)
             try:
                 completion = await self._complete("chat/completions", body)
                 break
@@ -105,16 +110,18 @@ class Server:
                 if _ONLY_THOUGHT in str(error):
                     return Generation("", "length", hides_thinking=True)
                 is_about_request = isinstance(error, Refusal) or error.status == HTTPStatus.FORBIDDEN
-                learned = kind.after_refusal(str(error), body) if is_about_request else kind
-                if learned == kind:
+                if not is_about_request:
                     raise
-                kind = learned
+                learned = profile.after_refusal(str(error), body)
+                if learned == profile:
+                    raise
+                profile = learned
         # What was learned is kept only now that it has helped.
-        if kind.lacks >= self.kind.lacks:
-            self.kind = kind
+        if profile.unsupported >= self.profile.unsupported:
+            self.profile = profile
         self._note_left_out(left_out)
         generation = self._checked(completion, request)
-        if not (kind.has_token_ids and generation.token_ids and completion.prompt_token_ids):
+        if not (profile.has_token_ids and generation.token_ids and completion.prompt_token_ids):
             return generation
         try:
             tail = await self._cached("detokenize", tokens=completion.prompt_token_ids[-TAIL_TOKENS // 2 :])
@@ -124,46 +131,49 @@ class Server:
 
     async def _within_context(self, request: Request) -> Request:
         """Lowers the cap to the room that the prompt leaves. Servers refuse a request that asks for more."""
+        prompt_bytes = 0
+        for message in conversation(request):
+            prompt_bytes += sum(len(str(value).encode()) for name, value in message.items() if name != "role")
         # No token is shorter than a byte.
-        texts = [value for message in conversation(request) for name, value in message.items() if name != "role"]
-        most = sum(len(str(text).encode()) for text in texts) + TEMPLATE_TOKENS
-        if not self.context or most + request.sampling.max_tokens <= self.context:
+        if not self.context or prompt_bytes + TEMPLATE_TOKENS + request.sampling.max_tokens <= self.context:
             return request
-        prompt = (most - TEMPLATE_TOKENS) // 2 + min(TEMPLATE_TOKENS, self.context // 8)
-        if self.kind.has_token_ids:
+        prompt_tokens = prompt_bytes // 2 + min(TEMPLATE_TOKENS, self.context // 8)
+        if self.profile.has_token_ids:
             try:
-                prompt = len((await self._call("tokenize", **rendering(request)))["tokens"])
+                tokenized = await self._call("tokenize", **tokenize_body(request))
+                prompt_tokens = len(tokenized["tokens"])
             except Refusal as refusal:
                 log.debug("Estimating the length of the prompt: %s", refusal)
-        if prompt >= self.context:
+        if prompt_tokens >= self.context:
             return request  # The server says what is wrong with it.
-        cap = min(request.sampling.max_tokens, self.context - prompt)
+        cap = min(request.sampling.max_tokens, self.context - prompt_tokens)
         return replace(request, sampling=replace(request.sampling, max_tokens=cap))
 
     async def _continue(self, request: Request, continuation: Continuation) -> Result:
         suffix = await self._cached("tokenize", prompt=continuation.suffix, add_special_tokens=False)
-        ids, cap = continuation.ids(suffix["tokens"]), request.sampling.max_tokens
-        if self.context and len(ids) >= self.context:
-            return Failure(f"the trace fills the context of {self.context} tokens")
+        ids = continuation.ids(suffix["tokens"])
+        cap = request.sampling.max_tokens
         if self.context:
+            if len(ids) >= self.context:
+                return Failure(f"the trace fills the context of {self.context} tokens")
             cap = min(cap, self.context - len(ids))
-        body = continuation_body(self._model_id, request, self.kind, ids, cap)
+        body = continuation_body(self._model_id, request, self.profile, ids, cap)
         return self._checked(await self._complete("completions", body), request)
 
     async def _ask_again(self, request: Request, continuation: Continuation) -> Result:
         """Asks for the answer in a second turn. A model that thinks would only begin to think again."""
         cannot = f"{self.name} cannot continue a trace, as a vLLM server can"
-        if _thought(continuation.generation):
+        if _has_thinking(continuation.generation):
             return Failure(f"{cannot}, and a model that thinks gives no answer in a second turn")
         messages = conversation(request) + second_turn(continuation)
         reply = await self._chat(replace(request, messages=messages, exchanges=()))
         just_answers = _ANNOUNCEMENT.search(reply.text) or not _WORD.search(reply.text)
-        if reply.finish_reason == "length" or _thought(reply) or not just_answers:
+        if reply.finish_reason == "length" or _has_thinking(reply) or not just_answers:
             return Failure(f"{cannot}, and in a second turn the model did not just answer")
         return reply
 
     async def _read(self, request: Request) -> Result:
-        if not self.kind.has_token_ids:
+        if not self.profile.has_token_ids:
             raise UserError(
                 f"{self.name} is not a vLLM server, and only those give the logprobs of a text. "
                 "Serve the LLM with vLLM, or leave out --url."
@@ -181,7 +191,8 @@ class Server:
         reported = completion.reported_error()
         if reported:
             code = str(reported.get("code")) if isinstance(reported, dict) else ""
-            raise self.connection.error(int(code) if code.isdecimal() and len(code) == 3 else None, reported)
+            status = int(code) if code.isdecimal() and len(code) == 3 else None
+            raise self.connection.error(status, reported)
         return completion
 
     def _checked(self, completion: Completion, request: Request) -> Generation:
@@ -191,20 +202,19 @@ class Server:
             raise self._unreadable(error) from None
         if generation.finish_reason in ABANDONED:
             raise Fault(f"it ended the request with {generation.finish_reason}")
-        said = (generation.text, generation.reasoning, generation.finish_reason, "".join(generation.tokens or ()))
-        if any(self.connection.redact.finds_key(part) for part in said if part):
+        texts = (generation.text, generation.reasoning, generation.finish_reason, "".join(generation.tokens or ()))
+        if any(self.connection.redact.finds_key(text) for text in texts if text):
             raise Refusal("the reply repeats the API key, so it is not stored")
         if completion.system_fingerprint:
-            self.fingerprint = self.connection.shown(str(completion.system_fingerprint))
-        counted = completion.usage.completion_tokens if completion.usage else None
-        self.tokens += counted or len(generation.tokens or ())
+            self.fingerprint = self.connection.sanitize(str(completion.system_fingerprint))
+        self.tokens += generation.counted_tokens or len(generation.tokens or ())
         return generation
 
     def _note_left_out(self, names: frozenset[str]) -> None:
         new = names - self.not_applied
         if new:
             self.not_applied |= new
-            title = self.name if self.kind.name == OTHER.name else f"{self.name} ({self.kind.name})"
+            title = self.name if self.profile.name == OTHER.name else f"{self.name} ({self.profile.name})"
             log.warning("%s does not take %s, so it samples without.", title, ", ".join(sorted(new)))
 
     async def _cached(self, route: str, **body: Any) -> Json:
@@ -220,7 +230,7 @@ class Server:
             reply = dict(json.loads(content))
         except (ValueError, TypeError, RecursionError) as error:
             raise self._unreadable(error) from None
-        name, expected = {"tokenize": ("tokens", list), "detokenize": ("prompt", str)}.get(route, ("choices", list))
+        name, expected = _REPLY_FIELDS[route]
         if not isinstance(reply.get(name), expected):
             raise self.connection.error(None, reply)
         return reply
@@ -240,8 +250,8 @@ class Server:
         return content
 
     def _unreadable(self, error: Exception) -> Fault:
-        return Fault(self.connection.shown(f"unreadable reply: {error}"))
+        return Fault(self.connection.sanitize(f"unreadable reply: {error}"))
 
 
-def _thought(generation: Generation) -> bool:
+def _has_thinking(generation: Generation) -> bool:
     return bool(generation.reasoning) or generation.hides_thinking or shows_thinking(generation.text)

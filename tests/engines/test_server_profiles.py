@@ -1,4 +1,4 @@
-"""What each kind of server is sent, and what the user is told that it cannot do."""
+"""What the server of each profile is sent, and what the user is told that it cannot do."""
 
 import json
 import math
@@ -58,7 +58,7 @@ def test_a_server_that_is_recognised(tmp_path, notes, models, settings, sent, no
     ("address", "name"),
     [("api.openai.com", "OpenAI"), ("api.together.xyz", "Together"), ("box:11434", "Ollama"), ("box:8000", "other")],
 )
-def test_kinds_by_address(address, name):
+def test_profiles_by_address(address, name):
     assert recognise(address, []).name == name
 
 
