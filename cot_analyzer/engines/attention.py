@@ -17,7 +17,7 @@ ARCHITECTURES = ("llama", "qwen2", "qwen3", "qwen3_5_text", "olmo3", "gpt_oss")
 _NAME = "cot_analyzer_step"
 
 
-def layer_kinds(config: Any) -> list[str]:
+def layer_types(config: Any) -> list[str]:
     return getattr(config, "layer_types", None) or ["full_attention"] * config.num_hidden_layers
 
 
@@ -29,10 +29,10 @@ def additive(visible: "torch.Tensor", dtype: "torch.dtype") -> "torch.Tensor":
 
 
 def as_argument(config: Any, masks: "dict[str, torch.Tensor]") -> Any:
-    """Masks by kind of layer, as the model takes them. A kind without one sees its whole cache."""
+    """Masks by layer type, as the model takes them. A layer without one sees its whole cache."""
     if config.model_type == "llama":
         return masks.get("full_attention")
-    return dict.fromkeys(layer_kinds(config)) | masks
+    return dict.fromkeys(layer_types(config)) | masks
 
 
 @contextmanager
@@ -40,7 +40,8 @@ def for_one_token(config: Any) -> Iterator[None]:
     """Chooses the attention kernels for a step. cuDNN's is left out, since it is planned anew for each length."""
     from torch.nn.attention import SDPBackend, sdpa_kernel
 
-    usual, config._attn_implementation = config._attn_implementation, _registered()
+    usual = config._attn_implementation
+    config._attn_implementation = _registered()
     try:
         with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
             yield
@@ -61,7 +62,7 @@ def _attend(
 ) -> Any:
     """Attention for one new token a row.
 
-    Heads that share their keys pass for positions of one head. `s_aux` has a sink's logit per head.
+    Query heads that share their keys are treated as positions of one head. `s_aux` has a sink's logit per head.
     """
     import torch
 

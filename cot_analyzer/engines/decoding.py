@@ -6,7 +6,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from cot_analyzer.engines import attention, graphs
@@ -28,8 +28,8 @@ PREFILL_TOKENS = 512
 class BatchRow:
     """One sequence of a batch, and what it has generated so far. `dictated` tokens come next, in place of samples.
 
-    After each token, `aside` may give a row that goes on from there without changing this one, as a forced answer
-    does. Those end up in `asides`, by position. With its `generator`, a row samples alike after a failed batch.
+    After each token, `make_branch` may give a row that goes on from there without changing this one, as a forced answer
+    does. Those end up in `branches`, by position. With its `generator`, a row samples alike after a failed batch.
     """
 
     prompt: list[int]
@@ -42,13 +42,9 @@ class BatchRow:
     finish_reason: str | None = None
     dictated: list[int] = field(default_factory=list)
     deadline: float = math.inf
-    aside: "Callable[[BatchRow], BatchRow | None] | None" = None
-    asides: "dict[int, BatchRow]" = field(default_factory=dict)
+    make_branch: "Callable[[BatchRow], BatchRow | None] | None" = None
+    branches: "dict[int, BatchRow]" = field(default_factory=dict)
     generator: "torch.Generator | None" = None
-
-    def part(self, start: int, end: int, finish_reason: str) -> "BatchRow":
-        ids, logprobs, top = self.ids[start:end], self.logprobs[start:end], self.top[start:end]
-        return replace(self, ids=ids, logprobs=logprobs, top=top, finish_reason=finish_reason)
 
 
 def decode(model: Any, rows: list[BatchRow], stop_ids: set[int], cuda_graphs: bool = False) -> Iterator[bool]:
@@ -64,7 +60,7 @@ def decode(model: Any, rows: list[BatchRow], stop_ids: set[int], cuda_graphs: bo
     batch = _Batch(model, rows, stop_ids)
     yield from batch.read_prompts()
     while True:
-        batch.decode_asides()
+        batch.decode_branches()
         yield True
         if not batch.drop_finished():
             return
@@ -78,8 +74,7 @@ class _Batch:
     """The rows that are decoded together, with their cache.
 
     `_mask` has a column per position in the cache. `_chosen` holds the tokens that the model has yet to read.
-
-    `_due` has, by index, the asides that begin after those tokens.
+    `_due` has, by the index of their row, the branches that begin after those tokens.
     """
 
     _mask: "torch.Tensor"
@@ -88,11 +83,14 @@ class _Batch:
     def __init__(self, model: Any, rows: list[BatchRow], stop_ids: set[int]) -> None:
         import torch
 
-        self._forward, self._rows, self._stop_ids = Forward(model), rows, stop_ids
+        self._forward = Forward(model)
+        self._rows = rows
+        self._stop_ids = stop_ids
         self._config = model.config.get_text_config()
         self._generators = []
         for row in rows:
-            row.generator = row.generator or torch.Generator(model.device).manual_seed(row.seed + len(row.ids))
+            if row.generator is None:
+                row.generator = torch.Generator(model.device).manual_seed(row.seed + len(row.ids))
             self._generators.append(row.generator)
         self._padding: list[int] = []
         self._due: dict[int, BatchRow] = {}
@@ -102,15 +100,18 @@ class _Batch:
         import torch
 
         given = [row.prompt + row.ids for row in self._rows]
-        shared, width = self._read_shared(given), max(map(len, given))
+        shared = self._read_shared(given)
+        width = max(map(len, given))
         self._padding = [width - len(ids) for ids in given]
         padded = [[0] * (width - len(ids)) + ids[shared:] for ids in given]
         attended = [[1] * shared + [0] * (width - len(ids)) + [1] * (len(ids) - shared) for ids in given]
-        inputs, self._mask = (torch.tensor(table, device=self._forward.device) for table in (padded, attended))
+        inputs = torch.tensor(padded, device=self._forward.device)
+        self._mask = torch.tensor(attended, device=self._forward.device)
         # Linear attention heeds the mask on its first pass only, so that pass must hold all the padding.
-        size = max(PREFILL_TOKENS, width - min(map(len, given)) + 1)
+        size = max(PREFILL_TOKENS, max(self._padding) + 1)
         while inputs.shape[1]:
-            piece, inputs, size = inputs[:, :size], inputs[:, size:], PREFILL_TOKENS
+            piece, inputs = inputs[:, :size], inputs[:, size:]
+            size = PREFILL_TOKENS
             seen = self._mask[:, : width - inputs.shape[1]]
             with torch.inference_mode():
                 positions = (seen.cumsum(1) - 1).clamp(min=0)[:, -piece.shape[1] :]
@@ -124,21 +125,24 @@ class _Batch:
         """Removes the finished rows, and returns whether any is left."""
         import torch
 
-        going = [index for index, row in enumerate(self._rows) if row.finish_reason is None]
-        if 0 < len(going) < len(self._rows):
+        unfinished = [index for index, row in enumerate(self._rows) if row.finish_reason is None]
+        if 0 < len(unfinished) < len(self._rows):
             with torch.inference_mode():
-                keep = torch.tensor(going, device=self._forward.device)
+                keep = torch.tensor(unfinished, device=self._forward.device)
                 self._forward.cache.reorder_cache(keep)
-                self._chosen, self._mask = self._chosen[keep], self._mask[keep]
-            self._rows, self._generators = [self._rows[i] for i in going], [self._generators[i] for i in going]
-            self._padding = [self._padding[i] for i in going]
-        return bool(going)
+                self._chosen = self._chosen[keep]
+                self._mask = self._mask[keep]
+            self._rows = [self._rows[index] for index in unfinished]
+            self._generators = [self._generators[index] for index in unfinished]
+            self._padding = [self._padding[index] for index in unfinished]
+        return bool(unfinished)
 
     def step(self) -> None:
         import torch
 
         with torch.inference_mode():
-            tokens, positions = self._chosen[:, None], self._mask.sum(1, keepdim=True)
+            tokens = self._chosen[:, None]
+            positions = self._mask.sum(1, keepdim=True)
             self._mask = torch.nn.functional.pad(self._mask, (0, 1), value=1)
             if self._config.model_type in attention.ARCHITECTURES:
                 with attention.for_one_token(self._config):
@@ -149,7 +153,7 @@ class _Batch:
             self._extend(logits[:, -1].float().log_softmax(-1))
 
     def stretch(self) -> Iterator[bool]:
-        """Takes steps of one shape, up to an aside. It yields after each but the last.
+        """Takes steps of one shape, until a branch is due. It yields after each but the last.
 
         A row that finishes meanwhile is carried along, and its tokens are thrown away.
         """
@@ -170,31 +174,33 @@ class _Batch:
                 stretch.close()
                 self._mask = torch.nn.functional.pad(self._mask, (0, stretch.done), value=1)
 
-    def decode_asides(self) -> None:
-        """Decodes the answers that are forced, on a fork of the cache.
+    def decode_branches(self) -> None:
+        """Decodes the branches that are due, on a fork of the cache.
 
-        Other rows go along, since dropping them copies it.
+        Rows without one stay in the fork as finished rows, since dropping them would copy the cache.
         """
         import torch
 
-        due, self._due = self._due, {}
-        if not due:
+        if not self._due:
             return
-        fork, idle = copy.copy(self), BatchRow([], Sampling(temperature=0), 0, 0, finish_reason="stop")
+        due, self._due = self._due, {}
+        idle = BatchRow(prompt=[], sampling=Sampling(temperature=0), seed=0, max_tokens=0, finish_reason="stop")
+        fork = copy.copy(self)
         fork._rows = [due.get(index, idle) for index in range(len(self._rows))]
         with torch.inference_mode():
             fork._forward = self._forward.fork()
         while not all(row.finish_reason for row in fork._rows):
             fork.step()
-        for index, aside in due.items():
-            self._rows[index].asides[len(self._rows[index].ids)] = aside
+        for index, branch in due.items():
+            row = self._rows[index]
+            row.branches[len(row.ids)] = branch
 
     def _masks(self) -> "dict[str, torch.Tensor]":
-        """The masks by kind of layer. Rows without padding need none, which lets a GPU use its fastest kernel."""
+        """The masks by layer type. Rows without padding need none, which lets a GPU use its fastest kernel."""
         if not any(self._padding):
             return {}
         mask = attention.additive(self._mask.bool(), self._forward.model.dtype)
-        if "sliding_attention" not in attention.layer_kinds(self._config):
+        if "sliding_attention" not in attention.layer_types(self._config):
             return {"full_attention": mask}
         return {"full_attention": mask, "sliding_attention": mask[..., -self._config.sliding_window :]}
 
@@ -205,8 +211,11 @@ class _Batch:
         """
         import torch
 
-        kinds = getattr(self._config, "layer_types", None)
-        plain = set(kinds) == {"full_attention"} if kinds else not getattr(self._config, "sliding_window", None)
+        layer_types = getattr(self._config, "layer_types", None)
+        if layer_types:
+            plain = set(layer_types) == {"full_attention"}
+        else:
+            plain = not getattr(self._config, "sliding_window", None)
         shared = len(os.path.commonprefix([ids[:-1][:PREFILL_TOKENS] for ids in given]))  # noqa: RUF071
         if not plain or len(given) == 1 or shared < MIN_SHARED_TOKENS:
             return 0
@@ -221,13 +230,15 @@ class _Batch:
 
         rows = self._rows
         dictated = {index: row.dictated[0] for index, row in enumerate(rows) if row.dictated}
-        chosen = pick(logprobs, [None if row.dictated else row.sampling for row in rows], self._generators)
+        samplings = [None if row.dictated else row.sampling for row in rows]
+        chosen = pick(logprobs, samplings, self._generators)
         if dictated:
             chosen[list(dictated)] = torch.tensor(list(dictated.values()), device=chosen.device)
         top = logprobs.topk(max(row.sampling.top_logprobs for row in rows)).values
         # One table, so that the host waits for the device once a step. Ids below 2**24 are exact in 32 bits.
         table = torch.cat([chosen[:, None].to(top.dtype), logprobs.gather(1, chosen[:, None]), top], dim=1)
-        for index, (row, (token, logprob, *best)) in enumerate(zip(rows, table.tolist(), strict=True)):
+        for index, (token, logprob, *best) in enumerate(table.tolist()):
+            row = rows[index]
             if row.finish_reason:
                 continue
             row.ids.append(int(token))
@@ -238,7 +249,7 @@ class _Batch:
                 row.finish_reason = "stop"
             elif len(row.ids) >= row.max_tokens or time.monotonic() >= row.deadline:
                 row.finish_reason = "length"
-            aside = row.aside(row) if row.aside else None
-            if aside:
-                self._due[index] = aside
+            branch = row.make_branch(row) if row.make_branch else None
+            if branch:
+                self._due[index] = branch
         self._chosen = chosen

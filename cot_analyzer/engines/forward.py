@@ -26,7 +26,8 @@ class Forward:
     """Calls the model on the next tokens of one batch."""
 
     def __init__(self, model: Any) -> None:
-        self.model, self.device = model, model.device
+        self.model = model
+        self.device = model.device
         self.cache: Any = None
         # Newer releases of transformers call the cache by another name.
         self._name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
@@ -71,20 +72,24 @@ def read_tokens(
     known = len(os.path.commonprefix([last.ids, ids[: start - 1]]))  # noqa: RUF071
     forward, last.forward = last.forward, None
     if forward is None or not known:
-        forward, known = Forward(model), 0
+        forward = Forward(model)
+        known = 0
     else:
         for layer in forward.cache.layers:
             layer.keys, layer.values = layer.keys[..., :known, :], layer.values[..., :known, :]
     found = _read_from(forward, known, ids, start, top_k)
-    # Other kinds of layer, such as a sliding window, cannot be wound back.
-    layers = getattr(forward.cache, "layers", None)
-    if (
-        layers
-        and len(ids) <= KEPT_TOKENS
-        and all(hasattr(layer, "buffers") and not layer.is_sliding for layer in layers)
-    ):
-        last.forward, last.ids = forward, ids
+    if len(ids) <= KEPT_TOKENS and _can_rewind(forward.cache):
+        last.forward = forward
+        last.ids = ids
     return found
+
+
+def _can_rewind(kv_cache: Any) -> bool:
+    """Whether the cache can be cut back to an earlier position. A sliding window or a recurrent state cannot."""
+    layers = getattr(kv_cache, "layers", None)
+    if not layers:
+        return False
+    return all(hasattr(layer, "buffers") and not layer.is_sliding for layer in layers)
 
 
 def _read_from(forward: Forward, known: int, ids: list[int], start: int, top_k: int) -> tuple[Floats, Floats]:
@@ -92,7 +97,8 @@ def _read_from(forward: Forward, known: int, ids: list[int], start: int, top_k: 
     import torch
 
     tokens = torch.tensor(ids, device=forward.device)
-    logprobs, top = np.empty(len(ids) - start), np.empty((len(ids) - start, top_k))
+    logprobs = np.empty(len(ids) - start)
+    top = np.empty((len(ids) - start, top_k))
     with torch.inference_mode():
         for at in range(known, len(ids) - 1, READ_TOKENS):
             end = min(at + READ_TOKENS, len(ids) - 1)
@@ -100,23 +106,25 @@ def _read_from(forward: Forward, known: int, ids: list[int], start: int, top_k: 
             first = max(at + 1, start)
             logits = forward(max(end + 1 - first, 1), input_ids=tokens[None, at:end])[0]
             if first <= end:
-                piece, rows = logits.float().log_softmax(-1), slice(first - start, end + 1 - start)
-                logprobs[rows] = piece.gather(1, tokens[first : end + 1, None].to(piece.device))[:, 0].cpu().numpy()
+                piece = logits.float().log_softmax(-1)
+                targets = tokens[first : end + 1, None].to(piece.device)
+                rows = slice(first - start, end + 1 - start)
+                logprobs[rows] = piece.gather(1, targets)[:, 0].cpu().numpy()
                 top[rows] = piece.topk(top_k).values.cpu().numpy()
     return logprobs, top
 
 
-def _grow_in_place(kept: Any) -> None:
+def _grow_in_place(kv_cache: Any) -> None:
     """Gives the cache layers that grow without copying.
 
     transformers copies a layer's whole cache, or its whole window, to add a token.
     """
     from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
-    for layer in getattr(kept, "layers", ()):
-        kind: type = type(layer)
-        if kind in (DynamicLayer, DynamicSlidingWindowLayer):
-            layer.__class__ = _growing(kind)
+    for layer in getattr(kv_cache, "layers", ()):
+        layer_class: type = type(layer)
+        if layer_class in (DynamicLayer, DynamicSlidingWindowLayer):
+            layer.__class__ = _growing(layer_class)
 
 
 @cache
@@ -140,7 +148,8 @@ def _growing(base: type) -> type:
             end = self.start + held + added
             for buffer, new in zip(self.buffers, (keys, values), strict=True):
                 buffer[..., end - added : end, :] = new
-            self.keys, self.values = visible = tuple(buffer[..., self.start : end, :] for buffer in self.buffers)
+            visible = tuple(buffer[..., self.start : end, :] for buffer in self.buffers)
+            self.keys, self.values = visible
             if self.is_sliding:
                 self.cumulative_length += added
                 self.start = max(self.start, end - self.sliding_window + 1)

@@ -33,7 +33,8 @@ def obstacle(model: Any) -> str | None:
         return f"they are not made for the architecture {config.model_type}"
     if len({parameter.device for parameter in model.parameters()}) > 1:
         return "the LLM is spread over several devices"
-    if (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope"):
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") in ("dynamic", "longrope"):
         return "the LLM's position embedding changes with the length"
     return None
 
@@ -45,20 +46,25 @@ class Stretch:
         import torch
 
         self.steps = steps
-        self._forward, self._start, self.done = forward, mask.shape[1], 0
+        self.done = 0
+        self._forward = forward
+        self._start = mask.shape[1]
         self._config = forward.model.config.get_text_config()
         self._attended = torch.cat([mask, mask.new_ones(len(mask), steps)], dim=1).bool()
         self._first_positions = mask.sum(1, keepdim=True)
         # What a graph reads and writes must stay where it is.
-        self._tokens, self._step = mask.new_zeros(len(mask), 1), mask.new_zeros(1)
+        self._tokens = mask.new_zeros(len(mask), 1)
+        self._step = mask.new_zeros(1)
         self._logprobs = mask.new_empty(len(mask), self._config.vocab_size, dtype=torch.float32)
         self._replay: Step | None = None
         self._layers = list(forward.cache.layers)
         self._widths: dict[str, int] = {}
-        for index, (kind, layer) in enumerate(zip(attention.layer_kinds(self._config), self._layers, strict=True)):
-            if kind != "linear_attention":  # Its state has a fixed size already, and is updated in place.
-                forward.cache.layers[index] = fixed = _fixed_layer()(layer, self._step, steps)
-                self._widths[kind] = fixed.keys.shape[-2]
+        layer_types = attention.layer_types(self._config)
+        for index, (layer_type, layer) in enumerate(zip(layer_types, self._layers, strict=True)):
+            if layer_type != "linear_attention":  # Its state has a fixed size already, and is updated in place.
+                fixed = _fixed_layer_class()(layer, self._step, steps)
+                forward.cache.layers[index] = fixed
+                self._widths[layer_type] = fixed.keys.shape[-2]
 
     def __call__(self, tokens: "torch.Tensor") -> "torch.Tensor":
         """The logprobs after one more token per row. The next call overwrites them."""
@@ -82,7 +88,7 @@ class Stretch:
 
     def _run(self) -> None:
         """Takes one step. It reads no value on the host, since a replay would not read it again."""
-        masks = {kind: self._mask(kind, width) for kind, width in self._widths.items()}
+        masks = {layer_type: self._mask(layer_type, width) for layer_type, width in self._widths.items()}
         with attention.for_one_token(self._config):
             logits = self._forward(
                 input_ids=self._tokens,
@@ -91,14 +97,15 @@ class Stretch:
             )
         self._logprobs.copy_(logits[:, -1].float().log_softmax(-1))
 
-    def _mask(self, kind: str, width: int) -> "torch.Tensor":
+    def _mask(self, layer_type: str, width: int) -> "torch.Tensor":
         """The mask for layers that hold the last `width` positions."""
         import torch
 
-        end, now = self._start + self.steps, self._start + self._step
+        end = self._start + self.steps
+        now = self._start + self._step
         columns = torch.arange(end - width, end, device=now.device)
         visible = self._attended[:, end - width :] & (columns <= now)
-        if kind == "sliding_attention":
+        if layer_type == "sliding_attention":
             visible = visible & (columns > now - self._config.sliding_window)
         return attention.additive(visible, self._forward.model.dtype)
 
@@ -138,7 +145,7 @@ def _side_stream(device: "torch.device") -> Any:
 
 
 @cache
-def _fixed_layer() -> type:
+def _fixed_layer_class() -> type:
     from transformers.cache_utils import DynamicLayer
 
     class FixedLayer(DynamicLayer):  # type: ignore[misc]
@@ -146,7 +153,9 @@ def _fixed_layer() -> type:
 
         def __init__(self, layer: Any, step: "torch.Tensor", steps: int) -> None:
             super().__init__()
-            self.is_initialized, self._step, self._held = True, step, layer.keys.shape[-2]
+            self.is_initialized = True
+            self._step = step
+            self._held = layer.keys.shape[-2]
             self.keys, self.values = with_room(layer.keys, steps), with_room(layer.values, steps)
             layer.keys = layer.values = layer.buffers = None
 

@@ -1,6 +1,7 @@
 """A transformers model with its tokenizer: requests to rows, and rows to generations."""
 
 import gc
+from dataclasses import replace
 from functools import partial
 from pickle import UnpicklingError
 from typing import Any
@@ -20,11 +21,13 @@ UNKNOWN_CONTEXT = 4096
 
 class LocalModel:
     def __init__(self, model: Any, tokenizer: Any) -> None:
-        self.model, self.tokenizer = model, tokenizer
+        self.model = model
+        self.tokenizer = tokenizer
         self.context = int(getattr(model.config.get_text_config(), "max_position_embeddings", UNKNOWN_CONTEXT))
         stops = model.generation_config.eos_token_id
-        self.stop_ids = {*(stops if isinstance(stops, list) else [stops]), tokenizer.eos_token_id} - {None}
-        self.stop_ids |= set(call_stop_ids(tokenizer))
+        if not isinstance(stops, list):
+            stops = [stops]
+        self.stop_ids = {*stops, tokenizer.eos_token_id, *call_stop_ids(tokenizer)} - {None}
 
     @classmethod
     def load(cls, model_id: str, device_map: str = "auto", dtype: str = "", **options: Any) -> "LocalModel":
@@ -48,26 +51,28 @@ class LocalModel:
         fuse_norms(model)
         return cls(model.eval(), tokenizer)
 
-    def row(self, request: Request, spare: int = 0) -> BatchRow | Failure:
-        """The request as a row of a batch, with `spare` tokens of the context left free."""
-        ids = prompt_ids(self.tokenizer, request, self.context - spare)
+    def row(self, request: Request) -> BatchRow | Failure:
+        """The request as a row of a batch."""
+        ids = prompt_ids(self.tokenizer, request, self.context)
         if isinstance(ids, Failure):
             return ids
-        cap = min(request.sampling.max_tokens, self.context - spare - len(ids))
-        aside = partial(self._forcing, request.checkpoints) if request.checkpoints else None
-        return BatchRow(ids, request.sampling, request.seed, cap, deadline=request.deadline, aside=aside)
+        cap = min(request.sampling.max_tokens, self.context - len(ids))
+        row = BatchRow(ids, request.sampling, request.seed, max_tokens=cap, deadline=request.deadline)
+        if request.checkpoints:
+            row.make_branch = partial(self._forcing_branch, request.checkpoints)
+        return row
 
-    def _forcing(self, checkpoints: Checkpoints, row: BatchRow) -> BatchRow | None:
-        """The row that forces an answer, if one is due and fits the context. Its prompt is the closing words."""
+    def _forcing_branch(self, checkpoints: Checkpoints, row: BatchRow) -> BatchRow | None:
+        """The row that forces an answer, if one is due and fits the context. Its prompt closes the thinking."""
         is_due = len(row.ids) in checkpoints.positions or (checkpoints.at_cut and row.finish_reason == "length")
         if not is_due or row.finish_reason == "stop":
             return None
         so_far = self.tokenizer.decode(row.prompt[-TAIL_TOKENS:]) + "".join(token_texts(self.tokenizer, row.ids))
-        words = self.tokenizer.encode(closing_text(so_far) + checkpoints.cue, add_special_tokens=False)
-        length = len(words) + checkpoints.sampling.max_tokens
+        closing_ids = self.tokenizer.encode(closing_text(so_far) + checkpoints.cue, add_special_tokens=False)
+        length = len(closing_ids) + checkpoints.sampling.max_tokens
         if len(row.prompt) + len(row.ids) + length > self.context:
             return None
-        return BatchRow(words, checkpoints.sampling, row.seed, length, dictated=list(words))
+        return BatchRow(closing_ids, checkpoints.sampling, row.seed, max_tokens=length, dictated=list(closing_ids))
 
     def generation(self, row: BatchRow) -> Generation:
         tokens = token_texts(self.tokenizer, row.ids)
@@ -81,11 +86,15 @@ class LocalModel:
             prompt_ids=tuple(row.prompt),
             token_ids=tuple(row.ids),
             prompt_tail=self.tokenizer.decode(row.prompt[-TAIL_TOKENS:]),
-            forced={position: self._answer(aside) for position, aside in row.asides.items()},
+            forced={position: self._forced_answer(branch) for position, branch in row.branches.items()},
         )
 
-    def _answer(self, aside: BatchRow) -> Generation:
-        return self.generation(aside.part(len(aside.prompt), len(aside.ids), aside.finish_reason or "length"))
+    def _forced_answer(self, branch: BatchRow) -> Generation:
+        """What a branch generated after the tokens that were dictated to it."""
+        start = len(branch.prompt)
+        answer = replace(branch, ids=branch.ids[start:], logprobs=branch.logprobs[start:], top=branch.top[start:])
+        answer.finish_reason = branch.finish_reason or "length"
+        return self.generation(answer)
 
     def free(self) -> None:
         import torch

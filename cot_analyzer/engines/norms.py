@@ -17,7 +17,7 @@ _NORMS = {
 def fuse_norms(model: Any) -> None:
     """Makes each RMS norm one operator, in a model that is on its device already.
 
-    A norm stays as it is if accelerate has wrapped it, or if its weight has another number type than the model.
+    A norm stays as it is if accelerate has wrapped it, or if its weight has another dtype than the model.
     """
     from torch.nn.functional import rms_norm
 

@@ -15,14 +15,15 @@ def pick(
     """A token per row: the likeliest where its sampling is greedy or None, which takes nothing from its generator."""
     import torch
 
-    alike: dict[Sampling, list[int]] = {}
+    rows_by_sampling: dict[Sampling, list[int]] = {}
     for index, sampling in enumerate(samplings):
         if sampling and sampling.temperature:
-            alike.setdefault(sampling, []).append(index)
-    if [len(rows) for rows in alike.values()] == [len(samplings)]:
-        return _sample(logprobs, next(iter(alike)), generators)
+            rows_by_sampling.setdefault(sampling, []).append(index)
+    for sampling, rows in rows_by_sampling.items():
+        if len(rows) == len(samplings):  # All rows sample alike, so none need be copied out.
+            return _sample(logprobs, sampling, generators)
     chosen = logprobs.argmax(-1)
-    for sampling, rows in alike.items():
+    for sampling, rows in rows_by_sampling.items():
         among = torch.tensor(rows, device=logprobs.device)
         chosen[among] = _sample(logprobs[among], sampling, [generators[row] for row in rows])
     return chosen
@@ -32,14 +33,19 @@ def _sample(logprobs: "torch.Tensor", sampling: Sampling, generators: "Sequence[
     """Temperature, then min-p, top-k and top-p, in vLLM's order. Each row takes one number from its generator."""
     import torch
 
-    weights, tokens = (logprobs / sampling.temperature).softmax(-1), None
+    weights = (logprobs / sampling.temperature).softmax(-1)
+    tokens = None
     if sampling.min_p:
         weights = weights * (weights >= sampling.min_p * weights.amax(-1, keepdim=True))
     if sampling.top_k or sampling.top_p < 1:
-        weights, tokens = weights.topk(min(sampling.top_k or weights.shape[-1], weights.shape[-1]))
-        weights = weights * (weights.cumsum(-1) - weights < sampling.top_p * weights.sum(-1, keepdim=True))
+        vocabulary_size = weights.shape[-1]
+        weights, tokens = weights.topk(min(sampling.top_k or vocabulary_size, vocabulary_size))
+        in_nucleus = weights.cumsum(-1) - weights < sampling.top_p * weights.sum(-1, keepdim=True)
+        weights = weights * in_nucleus
     totals = weights.cumsum(-1, dtype=torch.float64)
     draws = torch.stack([torch.rand(1, generator=own, device=own.device, dtype=totals.dtype) for own in generators])
     index = torch.searchsorted(totals, draws.to(totals.device) * totals[:, -1:], right=True)
     index = index.clamp(max=totals.shape[-1] - 1)
-    return (index if tokens is None else tokens.gather(1, index))[:, 0]
+    if tokens is None:
+        return index[:, 0]
+    return tokens.gather(1, index)[:, 0]

@@ -93,7 +93,7 @@ def _first_prompt(tokenizer: Any, request: Request) -> list[int]:
 
 
 def _after_results(tokenizer: Any, request: Request) -> list[int]:
-    """The last turn's very tokens, and then its results. A template would drop or respell the earlier thinking."""
+    """The last turn's own token ids, and then its results. A template would drop or change the earlier thinking."""
     last = request.exchanges[-1]
     if last.calls[0].channel:
         text = HARMONY_CALL + harmony_result(last.calls[0], last.outputs[0])
@@ -115,13 +115,19 @@ class Reading(NamedTuple):
 
     def generation(self, tokenizer: Any, logprobs: Floats, top: Floats) -> Generation:
         tokens = spelled_from(self.skipped, token_texts(tokenizer, self.ids[self.start :]))
-        return Generation("".join(tokens), None, tokens, clean_sampled(logprobs), clean_top(top))
+        return Generation(
+            text="".join(tokens),
+            finish_reason=None,
+            tokens=tokens,
+            logprobs=clean_sampled(logprobs),
+            top_logprobs=clean_top(top),
+        )
 
 
 def reading_ids(tokenizer: Any, request: Request, context: int) -> Reading | Failure:
     """The token ids to score.
 
-    The prompt and the trace are encoded apart, since no sampled token reaches across their joint.
+    The prompt and the trace are encoded separately, since no sampled token spans their boundary.
     """
     assert request.transcript is not None
     prompt = prompt_ids(tokenizer, request, context)
@@ -129,15 +135,17 @@ def reading_ids(tokenizer: Any, request: Request, context: int) -> Reading | Fai
         return prompt
     encode = partial(tokenizer.encode, add_special_tokens=False, verbose=False)
     lead, scored, skipped = request.transcript.spell(tokenizer.decode(prompt[-TAIL_TOKENS:]))
-    prompt, trace = prompt + encode(lead), encode(scored)
+    prompt = prompt + encode(lead)
+    trace = encode(scored)
     if request.transcript.stopped:
-        trace = with_stop(trace, encode(end_of_turn(tokenizer.apply_chat_template(SAMPLE_CHAT, tokenize=False))))
+        rendered = tokenizer.apply_chat_template(SAMPLE_CHAT, tokenize=False)
+        trace = with_stop(trace, encode(end_of_turn(rendered)))
     trace = trace[: request.transcript.max_tokens]
     if not trace:
         return Failure("the trace has no tokens")
     if len(prompt) + len(trace) > context:
         return Failure(too_long(len(prompt), len(trace), context))
-    return Reading(prompt + trace, len(prompt), skipped)
+    return Reading(ids=prompt + trace, start=len(prompt), skipped=skipped)
 
 
 def token_texts(tokenizer: Any, ids: list[int]) -> tuple[str, ...]:

@@ -45,5 +45,9 @@ def _spellings(char: str) -> str:
     if char.isascii() and char.isalnum():
         return char
     in_url = "".join(f"%{byte:02x}" for byte in char.encode(errors="replace"))
-    plain = {char, f"\\{char}", json.dumps(char)[1:-1], repr(char)[1:-1], "+" if char == " " else char}
-    return f"(?:{'|'.join(map(regex.escape, sorted(plain, key=len, reverse=True)))}|(?i:{in_url}))"
+    spellings = {char, f"\\{char}", json.dumps(char)[1:-1], repr(char)[1:-1]}
+    if char == " ":
+        spellings.add("+")
+    longest_first = sorted(spellings, key=len, reverse=True)
+    alternatives = "|".join(map(regex.escape, longest_first))
+    return f"(?:{alternatives}|(?i:{in_url}))"

@@ -32,8 +32,8 @@ GIVEN_UP = (
 )
 
 
-def read_choice(choice: Mapping[str, Any], keep: int | None = None) -> Generation:
-    """One choice of a reply as a generation, with `keep` candidates per position.
+def read_choice(choice: Mapping[str, Any]) -> Generation:
+    """One choice of a reply as a generation.
 
     Raises KeyError, TypeError, ValueError or AttributeError on something that is not a choice.
     """
@@ -45,7 +45,8 @@ def read_choice(choice: Mapping[str, Any], keep: int | None = None) -> Generatio
             text += well_formed(f"\n<tool_call>{spelled}</tool_call>")
         reasoning = thinking_of(message)
     else:
-        text, reasoning = message_text(choice["text"]), ""
+        text = message_text(choice["text"])
+        reasoning = ""
     tokens, sampled, top = read_logprobs(choice.get("logprobs") or {})
     ids = choice.get("token_ids")
     return Generation(
@@ -53,7 +54,7 @@ def read_choice(choice: Mapping[str, Any], keep: int | None = None) -> Generatio
         finish_reason=finish_reason_of(choice.get("finish_reason")),
         tokens=tokens,
         logprobs=sampled,
-        top_logprobs=top[:, :keep] if top is not None else None,
+        top_logprobs=top,
         reasoning=reasoning or None,
         token_ids=tuple(ids) if ids else None,
     )
@@ -62,7 +63,11 @@ def read_choice(choice: Mapping[str, Any], keep: int | None = None) -> Generatio
 def finish_reason_of(word: str | None) -> str | None:
     """`length` or `stop` for any provider's word for those."""
     word = well_formed(word or "").lower()
-    return "length" if word in CUT_OFF else "stop" if word in _ENDED else word or None
+    if word in CUT_OFF:
+        return "length"
+    if word in _ENDED:
+        return "stop"
+    return word or None
 
 
 def thinking_of(message: Mapping[str, Any]) -> str:
@@ -72,7 +77,10 @@ def thinking_of(message: Mapping[str, Any]) -> str:
             return message_text(message[name])
     content = message.get("content")
     blocks = [block for block in content if _is_thinking(block)] if isinstance(content, list) else []
-    return "\n\n".join(filter(None, map(_words_in, blocks or message.get("reasoning_details") or [])))
+    if not blocks:
+        blocks = message.get("reasoning_details") or []
+    texts = [_words_in(block) for block in blocks]
+    return "\n\n".join(text for text in texts if text)
 
 
 def _is_thinking(block: Mapping[str, Any]) -> bool:
@@ -81,8 +89,13 @@ def _is_thinking(block: Mapping[str, Any]) -> bool:
 
 def _words_in(block: Any) -> str:
     if isinstance(block, Mapping):
-        return _words_in(next(filter(None, map(block.get, _WORDS)), None))
-    return "".join(map(_words_in, block)) if isinstance(block, list) else message_text(block)
+        for name in _WORDS:
+            if block.get(name):
+                return _words_in(block[name])
+        return ""
+    if isinstance(block, list):
+        return "".join(map(_words_in, block))
+    return message_text(block)
 
 
 def message_text(content: object) -> str:
@@ -111,7 +124,7 @@ def read_logprobs(logprobs: Mapping[str, Any]) -> TokenColumns:
                 token or well_formed(entry.get("content") or "") for token, entry in zip(tokens, entries, strict=True)
             ]
             sampled = [_log(entry) for entry in entries]
-            rows = [[_log(each) for each in entry.get("top_probs") or entry.get("probs") or ()] for entry in entries]
+            rows = [_candidate_logs(entry) for entry in entries]
     elif logprobs.get("token_logprobs"):
         sampled = logprobs["token_logprobs"]
         tokens = logprobs.get("tokens") or []
@@ -120,20 +133,22 @@ def read_logprobs(logprobs: Mapping[str, Any]) -> TokenColumns:
         return None, None, None
     if any(column and len(column) != len(sampled) for column in (tokens, rows)):
         raise ValueError("tokens and logprobs differ in length")
-    return (
-        tuple(tokens) or None,
-        clean_sampled(np.array(sampled, dtype=np.float64)),
-        clean_top(pad_rows(rows)),
-    )
+    return tuple(tokens) or None, clean_sampled(np.array(sampled, dtype=np.float64)), clean_top(pad_rows(rows))
 
 
 def has_probabilities(logprobs: Mapping[str, Any]) -> bool:
     """Whether they are llama.cpp's probabilities, which it takes after its sampling filters."""
-    return any("prob" in entry or "probs" in entry for entry in (logprobs.get("content") or ())[:1])
+    entries = logprobs.get("content") or ()
+    return any("prob" in entry or "probs" in entry for entry in entries[:1])
 
 
 def _log(entry: Mapping[str, Any]) -> float | None:
     return math.log(entry["prob"]) if entry.get("prob") else None
+
+
+def _candidate_logs(entry: Mapping[str, Any]) -> list[float | None]:
+    candidates = entry.get("top_probs") or entry.get("probs") or ()
+    return [_log(candidate) for candidate in candidates]
 
 
 def candidate_logprobs(candidates: Mapping[str, Any] | Sequence[Any] | None) -> list[float | None]:

@@ -50,7 +50,7 @@ class ToolCall(NamedTuple):
 
 
 def read_calls(turn: str) -> list[ToolCall]:
-    """The calls in a turn that the model has ended. One that it only mentions while it thinks is none."""
+    """The calls in a turn that the model has ended. A call that it only mentions in its thinking does not count."""
     if _MESSAGE in turn:
         return _harmony_calls(turn)
     # Some models call from within their thinking, and leave that open.
@@ -64,12 +64,15 @@ def harmony_result(call: ToolCall, output: str) -> str:
 
 
 def _harmony_calls(turn: str) -> list[ToolCall]:
-    header, _, body = turn.rpartition("<|start|>")[2].removesuffix(HARMONY_CALL).partition(_MESSAGE)
-    recipient, channel = _RECIPIENT.search(header), _CHANNEL.search(header)
+    last_message = turn.rpartition("<|start|>")[2].removesuffix(HARMONY_CALL)
+    header, _, body = last_message.partition(_MESSAGE)
+    recipient = _RECIPIENT.search(header)
     if recipient is None:
         return []
     name = recipient[1]
-    call = _checked(name, _parsed(body) if name.startswith("functions.") else body, body)
+    arguments = _parsed(body) if name.startswith("functions.") else body
+    call = _checked(name, arguments, body)
+    channel = _CHANNEL.search(header)
     return [call._replace(channel=channel[1] if channel else "analysis")]
 
 
@@ -90,10 +93,11 @@ def _tagged_call(body: str) -> ToolCall:
 def _checked(name: str, arguments: object, written: str) -> ToolCall:
     """A call, with its fault if it has one.
 
-    `arguments` is the code, or a table that holds it. A lone parameter counts whatever its name.
+    `arguments` is the code, or a dict that holds it. A lone parameter is the code, whatever its name.
     """
     if isinstance(arguments, dict):
-        arguments = next(iter(arguments.values())) if len(arguments) == 1 else arguments.get(PARAMETER)
+        values = list(arguments.values())
+        arguments = values[0] if len(values) == 1 else arguments.get(PARAMETER)
     if name.removeprefix("functions.") != NAME:
         return ToolCall(name, written, f"There is no tool {name}. The only one is {NAME}.")
     if not isinstance(arguments, str):

@@ -44,7 +44,7 @@ class Transcript:
     def spell(self, prompt_tail: str) -> TextToRead:
         """Puts back the thinking markers that a server or a tokenizer took out."""
         if prompt_tail.endswith(HARMONY_TURN):
-            return TextToRead("", self._in_harmony())
+            return TextToRead(lead="", scored=self._in_harmony())
         opened = opened_by(prompt_tail)
         opens, closes = (opened or THINK).thinking
         opening = regex.compile(rf"\s*+{regex.escape(opens)}\n?")
@@ -54,24 +54,29 @@ class Transcript:
             if not opened and not opening.match(whole):
                 whole = opens + _on_new_line(whole, "\n")
             if self.text:
-                closing = "" if closes in whole else closes if whole.endswith("\n") else f"\n{closes}"
-                whole += closing + _on_new_line(self.text, "\n\n")
+                if closes not in whole:
+                    whole = whole.removesuffix("\n") + f"\n{closes}"
+                whole += _on_new_line(self.text, "\n\n")
         marker = opening.match(whole)
-        if marker:
-            return TextToRead("", whole[marker.end() :], marker[0]) if opened else TextToRead("", whole)
-        inside = self.starts_in_thinking or (closes in whole and opens not in whole)
-        return TextToRead(f"{opens}\n" if inside and not opened else "", whole)
+        if marker and opened:
+            return TextToRead(lead="", scored=whole[marker.end() :], skipped=marker[0])
+        starts_inside = self.starts_in_thinking or (closes in whole and opens not in whole)
+        if starts_inside and not marker and not opened:
+            return TextToRead(lead=f"{opens}\n", scored=whole)
+        return TextToRead(lead="", scored=whole)
 
     def _in_harmony(self) -> str:
         analysis = HARMONY.thinking.opens
         if self.reasoning:
-            return analysis + self.reasoning + (HARMONY.to_reply + self.text if self.text else "")
+            reply = HARMONY.to_reply + self.text if self.text else ""
+            return analysis + self.reasoning + reply
         if "<|message|>" in self.text:
             return self.text
         stripped = _STRIPPED_ANALYSIS.match(self.text)
         if stripped:
             return analysis + self.text[stripped.end() :].replace("assistantfinal", HARMONY.to_reply)
-        return (analysis if self.starts_in_thinking else HARMONY_FINAL) + self.text
+        channel = analysis if self.starts_in_thinking else HARMONY_FINAL
+        return channel + self.text
 
 
 def _on_new_line(text: str, gap: str) -> str:

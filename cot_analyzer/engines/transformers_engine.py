@@ -20,10 +20,14 @@ class TransformersEngine:
     can_read = True
 
     def __init__(self, local: LocalModel, batch_size: int, cuda_graphs: bool = False) -> None:
-        self._local, self._batch_size, self._cuda_graphs = local, batch_size, cuda_graphs
-        self.capacity, self.tokens = 2 * batch_size, 0
+        self._local = local
+        self._max_batch_size = batch_size
+        self._cuda_graphs = cuda_graphs
+        self.capacity = 2 * batch_size
         self.context = local.context
-        self._fitting, self._successes = batch_size, 0
+        self.tokens = 0
+        self._batch_size = batch_size
+        self._batches_at_this_size = 0
         self._retries: deque[dict[int, BatchRow]] = deque()
         self._waiting: dict[int, BatchRow] = {}
         self._running: dict[int, BatchRow] = {}
@@ -51,11 +55,14 @@ class TransformersEngine:
             self._start_batch()
         if self._running:
             try:
-                self.tokens += len(self._running) * next(self._steps)
+                added_token = next(self._steps)
+                if added_token:
+                    self.tokens += len(self._running)
             except (RuntimeError, MemoryError, IndexError) as error:
                 self._retry_in_halves(error)
         done, self._ended = self._ended, {}
-        for ticket in [ticket for ticket, row in self._running.items() if row.finish_reason]:
+        finished = [ticket for ticket, row in self._running.items() if row.finish_reason]
+        for ticket in finished:
             done[ticket] = self._local.generation(self._running.pop(ticket))
         return list(done.items())
 
@@ -77,7 +84,8 @@ class TransformersEngine:
             for ticket, row in batch.items():
                 row.finish_reason = "length"
                 self._ended[ticket] = self._local.generation(row) if row.ids else OUT_OF_TIME
-        self._waiting, self._retries = {}, deque()
+        self._waiting.clear()
+        self._retries.clear()
 
     def describe(self) -> dict[str, str]:
         import torch
@@ -87,7 +95,8 @@ class TransformersEngine:
         return versions | {"logprobs_mode": RAW_LOGPROBS, "dtype": str(self._local.model.dtype)}
 
     def close(self) -> None:
-        self._steps, self._last_reading = iter(()), LastReading()
+        self._steps = iter(())
+        self._last_reading = LastReading()
         self._local.free()
 
     def _read(self, request: Request) -> Result:
@@ -106,25 +115,27 @@ class TransformersEngine:
         if self._retries:
             self._running = self._retries.popleft()
         elif self._waiting:
-            if self._successes >= BATCHES_BEFORE_GROWING:
-                self._fitting, self._successes = min(2 * self._fitting, self._batch_size), 0
-            self._successes += 1
-            self._running = {t: self._waiting.pop(t) for t in list(islice(self._waiting, self._fitting))}
+            if self._batches_at_this_size >= BATCHES_BEFORE_GROWING:
+                self._batch_size = min(2 * self._batch_size, self._max_batch_size)
+                self._batches_at_this_size = 0
+            self._batches_at_this_size += 1
+            tickets = list(islice(self._waiting, self._batch_size))
+            self._running = {ticket: self._waiting.pop(ticket) for ticket in tickets}
         self._steps = decode(self._local.model, list(self._running.values()), self._local.stop_ids, self._cuda_graphs)
 
     def _retry_in_halves(self, error: BaseException) -> None:
-        """Splits a batch that failed.
+        """Splits a batch that failed. Each row goes on from the tokens that it has.
 
-        Smaller batches get past a lack of memory, and single out a bad row, which says nothing about their size.
-
-        Each row goes on from the tokens that it has.
+        Smaller batches get past a lack of memory. A row that fails alone was the cause, so the full size is restored.
         """
         batch = [(ticket, row) for ticket, row in self._running.items() if not row.finish_reason]
         self._running = {ticket: row for ticket, row in self._running.items() if row.finish_reason}
         if len(batch) == 1:
-            self._ended[batch[0][0]] = Failure(first_line(error))
-            self._fitting = self._batch_size
+            ticket, _ = batch[0]
+            self._ended[ticket] = Failure(first_line(error))
+            self._batch_size = self._max_batch_size
         elif batch:
             half = len(batch) // 2
-            self._fitting, self._successes = half, 0
+            self._batch_size = half
+            self._batches_at_this_size = 0
             self._retries.extendleft([dict(batch[half:]), dict(batch[:half])])

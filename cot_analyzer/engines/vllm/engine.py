@@ -59,7 +59,8 @@ class VllmEngine:
         self._redact = Redactor(secrets_in(options))
         try:
             with fresh_processes():
-                llm = vllm.LLM(model_id, **{**default_options(model_id, current_platform.is_cpu()), **options})
+                arguments = {**default_options(model_id, current_platform.is_cpu()), **options}
+                llm = vllm.LLM(model_id, **arguments)
         except Exception as error:  # vLLM's own errors derive from plain Exception.
             cause = self._redact(str(error))
             raise UserError(f"vLLM cannot start {model_id}: {cause} Check the recipe's [vllm] table.") from None
@@ -74,20 +75,21 @@ class VllmEngine:
         self._call_stops = call_stop_ids(self._tokenizer)
 
     def submit(self, ticket: int, request: Request) -> None:
-        sampling = request.sampling
-        # vLLM generates at least one token, even after a transcript, and needs room for it.
-        given = (
-            reading_ids(self._tokenizer, request, self.context - 1)
-            if request.transcript
-            else prompt_ids(self._tokenizer, request, self.context)
-        )
+        given: Reading | list[int] | Failure
+        if request.transcript:
+            # vLLM generates at least one token, even after a transcript, and needs room for it.
+            given = reading_ids(self._tokenizer, request, self.context - 1)
+        else:
+            given = prompt_ids(self._tokenizer, request, self.context)
         if isinstance(given, Failure):
             self._refused[ticket] = given
             return
         if isinstance(given, Reading):
-            ids, settings = given.ids, {"temperature": 0.0, "max_tokens": 1, "prompt_logprobs": sampling.top_logprobs}
+            ids = given.ids
+            settings = {"temperature": 0.0, "max_tokens": 1, "prompt_logprobs": request.sampling.top_logprobs}
         else:
-            ids, settings = given, _sampling_settings(request, self.context - len(given))
+            ids = given
+            settings = _sampling_settings(request, room=self.context - len(ids))
         try:
             parameters = self._vllm.SamplingParams(
                 **settings, stop_token_ids=self._call_stops, flat_logprobs=True, detokenize=False
@@ -109,7 +111,8 @@ class VllmEngine:
         except Exception as error:
             raise self._died(error) from None
         for output in outputs:
-            ticket, length = int(output.request_id), len(output.outputs[0].token_ids)
+            ticket = int(output.request_id)
+            length = len(output.outputs[0].token_ids)
             self.tokens += length - self._lengths.pop(ticket, 0)
             if output.finished:
                 self._deadlines.pop(ticket, None)
@@ -149,13 +152,15 @@ class VllmEngine:
 
     def _generation(self, output: Any, finish_reason: str) -> Result:
         completion = output.outputs[0]
-        ids, reading = list(completion.token_ids), self._readings.pop(int(output.request_id), None)
+        ids = list(completion.token_ids)
+        reading = self._readings.pop(int(output.request_id), None)
         if finish_reason not in ("stop", "length"):
             return Failure(f"vLLM ended the request with {finish_reason}", retryable=True)
         if reading:
             # The first token of a prompt has no entries.
             table = np.asarray(output.prompt_logprobs.logprobs, dtype=np.float64).reshape(len(reading.ids) - 1, -1)
-            return reading.generation(self._tokenizer, table[reading.start - 1 :, 0], table[reading.start - 1 :, 1:])
+            scored = table[reading.start - 1 :]
+            return reading.generation(self._tokenizer, logprobs=scored[:, 0], top=scored[:, 1:])
         tokens = token_texts(self._tokenizer, ids)
         sampled = top = None
         if completion.logprobs:

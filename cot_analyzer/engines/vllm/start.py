@@ -13,8 +13,8 @@ _GPU_OPTIONS = {"max_model_len": -1}
 # Seeded sampling crashes on a CPU with chunked prefill.
 _CPU_OPTIONS = {"dtype": "float32", "enforce_eager": True, "enable_chunked_prefill": False}
 # The weights of gpt-oss-120b leave an H100 no room for vLLM's 1,024 sequences and 16,384 batched tokens.
-_CRAMPED_LLM = "gpt-oss-120b"
-_CRAMPED_OPTIONS = {"max_num_seqs": 32, "max_num_batched_tokens": 1024, "gpu_memory_utilization": 0.95}
+_LOW_MEMORY_LLM = "gpt-oss-120b"
+_LOW_MEMORY_OPTIONS = {"max_num_seqs": 32, "max_num_batched_tokens": 1024, "gpu_memory_utilization": 0.95}
 
 
 def default_options(model_id: str, on_cpu: bool) -> Mapping[str, Any]:
@@ -22,7 +22,10 @@ def default_options(model_id: str, on_cpu: bool) -> Mapping[str, Any]:
     options: dict[str, Any] = {"enable_prefix_caching": True}
     if on_cpu:
         return options | _CPU_OPTIONS
-    return options | _GPU_OPTIONS | (_CRAMPED_OPTIONS if _CRAMPED_LLM in model_id.lower() else {})
+    options.update(_GPU_OPTIONS)
+    if _LOW_MEMORY_LLM in model_id.lower():
+        options.update(_LOW_MEMORY_OPTIONS)
+    return options
 
 
 @contextmanager
@@ -33,7 +36,8 @@ def fresh_processes() -> Iterator[None]:
     does. A spawned child can, but first imports its parent's `__main__`, which would start a script without a guard
     all over. vLLM needs nothing from there, so the child is shown an empty one.
     """
-    method, main = os.environ.get(_START_METHOD), sys.modules["__main__"]
+    method = os.environ.get(_START_METHOD)
+    main = sys.modules["__main__"]
     os.environ[_START_METHOD] = "spawn"
     sys.modules["__main__"] = ModuleType("__main__")
     try:
