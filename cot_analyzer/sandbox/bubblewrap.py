@@ -21,6 +21,9 @@ _SYSTEM = (
     *("/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64", "/usr/local/lib"),
     *("/etc/alternatives", "/etc/ld.so.cache"),
 )
+# Places in /proc/PID/stat, counted from after the program's name.
+_THREADS_FIELD = 17
+_RESIDENT_PAGES_FIELD = 21
 # These are in memory, and vanish with the sandbox.
 _SCRATCH = ("/tmp", "/dev/shm")
 _PACKAGES = ("jupyter_client", "ipykernel", "sympy", "numpy")
@@ -77,8 +80,10 @@ def bare_command(limits: Tools) -> list[str]:
 
 def sandboxed_command(limits: Tools, info_fd: int) -> list[str]:
     """The command that starts a kernel in bubblewrap, which writes the id of its first process to `info_fd`."""
-    libraries = [f"{prefix}/{name}" for prefix in (sys.base_prefix, sys.base_exec_prefix) for name in ("lib", "lib64")]
-    readable = [*_SYSTEM, _interpreter(), *libraries, sysconfig.get_path("stdlib"), *_package_folders()]
+    readable = [*_SYSTEM, _interpreter()]
+    for prefix in (sys.base_prefix, sys.base_exec_prefix):
+        readable += [f"{prefix}/lib", f"{prefix}/lib64"]
+    readable += [sysconfig.get_path("stdlib"), *_package_folders()]
     command = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--die-with-parent", "--new-session"]
     command += ["--cap-drop", "ALL", "--hostname", "sandbox", "--info-fd", str(info_fd)]
     command += ["--proc", "/proc", "--dev", "/dev"]
@@ -103,9 +108,10 @@ def usage(first_pid: int) -> Usage:
         if process.name.isdigit():
             with suppress(OSError, IndexError):
                 fields = (process / "stat").read_bytes().rpartition(b")")[2].split()
-                tasks += int(fields[17])
-                memory += int(fields[21]) * os.sysconf("SC_PAGE_SIZE")
-    return Usage(tasks, memory + sum(shutil.disk_usage(f"{root}{folder}").used for folder in _SCRATCH))
+                tasks += int(fields[_THREADS_FIELD])
+                memory += int(fields[_RESIDENT_PAGES_FIELD]) * os.sysconf("SC_PAGE_SIZE")
+    memory += sum(shutil.disk_usage(f"{root}{folder}").used for folder in _SCRATCH)
+    return Usage(tasks, memory)
 
 
 def _python(driver: str, limits: Tools, processes: int) -> list[str]:

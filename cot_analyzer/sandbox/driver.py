@@ -30,7 +30,7 @@ exit = quit = sys.exit
 KERNEL_OPTIONS = ("--HistoryManager.enabled=False", "--InteractiveShell.xmode=Plain", "--colors=nocolor")
 START_SECONDS = 120.0
 POLL_SECONDS = 0.05
-# Code that does not stop this long after an interrupt costs the kernel.
+# If the code still runs this long after an interrupt, the kernel is killed.
 INTERRUPT_SECONDS = 2.0
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
@@ -39,7 +39,9 @@ class Output:
     """Keeps the start and the end of what a cell prints."""
 
     def __init__(self, limit: int) -> None:
-        self._half, self._head, self._tail, self._length = limit // 2, "", "", 0
+        self._half = limit // 2
+        self._head = self._tail = ""
+        self._length = 0
 
     def add(self, text: str) -> None:
         room = self._half - len(self._head)
@@ -49,7 +51,8 @@ class Output:
 
     def __str__(self) -> str:
         missing = self._length - len(self._head) - len(self._tail)
-        return self._head + (f"\n[{missing:,} characters are left out]\n" if missing else "") + self._tail
+        gap = f"\n[{missing:,} characters are left out]\n" if missing else ""
+        return self._head + gap + self._tail
 
 
 class Driver:
@@ -61,7 +64,7 @@ class Driver:
         # A fork saves the kernel from importing everything again.
         self.pid = os.fork()
         if not self.pid:
-            _be_kernel(connection)
+            _run_kernel(connection)
         self._client = BlockingKernelClient(connection_file=connection)
         self._client.load_connection_file()
         self._client.start_channels(stdin=False, hb=False, control=False)
@@ -89,25 +92,25 @@ class Driver:
                 if self._is_alive():
                     continue
                 return False
-            kind, content = message["msg_type"], message["content"]
+            message_type, content = message["msg_type"], message["content"]
             if message["parent_header"].get("msg_id") != cell:
                 continue
-            if kind == "status" and content["execution_state"] == "idle":
+            if message_type == "status" and content["execution_state"] == "idle":
                 return True
-            if not (interrupted and kind == "error"):
-                output.add(_text_of(kind, content))
+            if not (interrupted and message_type == "error"):
+                output.add(_text_of(message_type, content))
         return False
 
     def _is_alive(self) -> bool:
         return os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
 
 
-def _text_of(kind: str, content: dict[str, Any]) -> str:
-    if kind == "stream":
+def _text_of(message_type: str, content: dict[str, Any]) -> str:
+    if message_type == "stream":
         return _without_paths(content["text"]) if content["name"] == "stderr" else str(content["text"])
-    if kind in ("execute_result", "display_data"):
+    if message_type in ("execute_result", "display_data"):
         return f"{content['data'].get('text/plain', '')}\n"
-    if kind == "error":
+    if message_type == "error":
         return _without_paths(_COLOUR.sub("", "\n".join(content["traceback"]))).rstrip("\n") + "\n"
     return ""
 
@@ -119,7 +122,7 @@ def _without_paths(text: str) -> str:
     return text
 
 
-def _be_kernel(connection: str) -> None:
+def _run_kernel(connection: str) -> None:
     try:
         nothing = os.open(os.devnull, os.O_RDWR)
         for stream in range(3):
@@ -136,12 +139,13 @@ def _limit(memory: int, processes: int) -> None:
     """
     limits = {resource.RLIMIT_DATA: memory, resource.RLIMIT_FSIZE: memory, resource.RLIMIT_CORE: 0}
     # Before Linux 5.14 this would count the user's processes outside the sandbox too.
-    if processes and [int(part) for part in re.findall(r"\d+", platform.release())[:2]] >= [5, 14]:
+    linux_version = [int(part) for part in re.findall(r"\d+", platform.release())[:2]]
+    if processes and linux_version >= [5, 14]:
         limits[resource.RLIMIT_NPROC] = processes
-    for kind, value in limits.items():
-        ceiling = resource.getrlimit(kind)[1]
+    for limit, value in limits.items():
+        _, ceiling = resource.getrlimit(limit)
         allowed = value if ceiling == resource.RLIM_INFINITY else min(value, ceiling)
-        resource.setrlimit(kind, (allowed, allowed))
+        resource.setrlimit(limit, (allowed, allowed))
 
 
 def main(memory: int, processes: int, output_chars: int) -> None:

@@ -14,7 +14,7 @@ from cot_analyzer.recipe import Tools
 from cot_analyzer.sandbox import bubblewrap as sandbox
 from cot_analyzer.traces.tool_output import ERROR, TIMEOUT
 
-# The driver answers a few seconds after a call's time-out at the latest, unless the code has got at it.
+# The driver answers a few seconds after a call's timeout at the latest, unless the code has interfered with it.
 GRACE_SECONDS = 10.0
 # JSON spells a character in at most this many bytes.
 BYTES_PER_CHAR = 12
@@ -34,8 +34,10 @@ class Kernel:
     """
 
     def __init__(self, limits: Tools, sandboxed: bool) -> None:
-        self._limits, self._sandboxed = limits, sandboxed
-        self._is_ready, self._fate = False, ""
+        self._limits = limits
+        self._sandboxed = sandboxed
+        self._is_ready = False
+        self._cause_of_death = ""
         self._first_pid: int | None = None
         self.has_reported_death = False
         info, info_end = os.pipe()
@@ -61,8 +63,9 @@ class Kernel:
         if not reply.usable or reply.output:
             self.kill("it did not start")
             assert self._process.stderr is not None
-            said = reply.output or self._process.stderr.read().decode(errors="replace")
-            raise UserError(_cannot_start(said.strip().rpartition("\n")[2], self._limits))
+            message = reply.output or self._process.stderr.read().decode(errors="replace")
+            last_line = message.strip().rpartition("\n")[2]
+            raise UserError(_cannot_start(last_line, self._limits))
         with self._info:
             self._first_pid = json.load(self._info)["child-pid"] if self._sandboxed else None
         self._is_ready = True
@@ -83,16 +86,19 @@ class Kernel:
         self.enforce_limits()
         if not reply.usable:
             self.kill("the code could not be interrupted" if reply.timed_out else "its process ended")
-        self.has_reported_death = bool(self._fate)
-        notes = [f"{TIMEOUT} The code was stopped after {seconds:.3g} s."] if reply.timed_out else []
-        notes += [f"{ERROR} The kernel died: {self._fate}. {_LOST}"] if self.has_reported_death else []
+        self.has_reported_death = bool(self._cause_of_death)
+        notes = []
+        if reply.timed_out:
+            notes.append(f"{TIMEOUT} The code was stopped after {seconds:.3g} s.")
+        if self.has_reported_death:
+            notes.append(f"{ERROR} The kernel died: {self._cause_of_death}. {_LOST}")
         if not notes:
             return reply.output or "[No output. Use print() to see a result.]"
         return "\n".join([reply.output.rstrip("\n"), *notes]).lstrip("\n")
 
     def enforce_limits(self) -> None:
         """Kills a sandbox whose processes together use too much."""
-        if self._first_pid is None or self._fate:
+        if self._first_pid is None or self._cause_of_death:
             return
         try:
             used = sandbox.usage(self._first_pid)
@@ -105,7 +111,7 @@ class Kernel:
 
     def kill(self, reason: str) -> None:
         """Ends the kernel. Any thread may call this, and a call that is running then returns."""
-        self._fate = self._fate or reason
+        self._cause_of_death = self._cause_of_death or reason
         if not self._sandboxed:
             # The driver removes its scratch folder when its input ends.
             assert self._process.stdin is not None
@@ -128,9 +134,10 @@ class Kernel:
         The code can write to the driver's output, so a reply is trusted neither in size nor in shape.
         """
         assert self._process.stdout is not None
+        max_bytes = BYTES_PER_CHAR * self._limits.output_chars + 1024
         try:
-            said = json.loads(self._process.stdout.readline(BYTES_PER_CHAR * self._limits.output_chars + 1024))
-            return _Reply(well_formed(str(said["output"])), bool(said["timed_out"]), bool(said["usable"]))
+            message = json.loads(self._process.stdout.readline(max_bytes))
+            return _Reply(well_formed(str(message["output"])), bool(message["timed_out"]), bool(message["usable"]))
         except (ValueError, TypeError, KeyError, RecursionError):
             return _Reply()
 

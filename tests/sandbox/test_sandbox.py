@@ -25,16 +25,16 @@ KEY = "sk-made-for-this-test"
 
 
 @pytest.fixture(scope="module")
-def pool():
+def kernels():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OPENAI_API_KEY", KEY)
-        with closing(KernelPool(LIMITS)) as kernels:
-            yield kernels
+        with closing(KernelPool(LIMITS)) as started:
+            yield started
 
 
 @pytest.fixture
-def run(pool):
-    return lambda code, seconds=30, rollout="first": pool.run(rollout, code, seconds).result()
+def run(kernels):
+    return lambda code, seconds=30, rollout="first": kernels.run(rollout, code, seconds).result()
 
 
 def is_gone(process):
@@ -111,10 +111,10 @@ def test_the_code_sees_no_file_key_or_listener_of_ours(run, tmp_path):
             listener.accept()
 
 
-def test_rollouts_share_neither_variables_nor_files(pool, run):
+def test_rollouts_share_neither_variables_nor_files(kernels, run):
     run("mine = 1; open('/tmp/mine', 'w').close()")
     assert run("import os; 'mine' in dir(), os.path.exists('/tmp/mine')", rollout="second") == "(False, False)\n"
-    pool.release("second")
+    kernels.release("second")
 
 
 @pytest.mark.parametrize(
@@ -142,9 +142,9 @@ def test_nothing_outlives_a_killed_run(sandboxed):
     code = "import subprocess; subprocess.Popen(['sleep', '600']); import os; print(os.getcwd())"
     script = f"""
 from cot_analyzer.sandbox.pool import KernelPool, Tools
-pool = KernelPool(Tools(kernels=1), {sandboxed})
-print(pool.run(0, {code!r}, 30).result().strip(), flush=True)
-pool.run(0, "while True: pass", 600).result()
+kernels = KernelPool(Tools(kernels=1), {sandboxed})
+print(kernels.run(0, {code!r}, 30).result().strip(), flush=True)
+kernels.run(0, "while True: pass", 600).result()
 """
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as process:
         scratch = process.stdout.readline().strip()
