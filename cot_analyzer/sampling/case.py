@@ -18,7 +18,7 @@ class Policy(Protocol):
     """
 
     def next_round(self) -> list[Job]:
-        """The jobs to run side by side. None ends the case."""
+        """The jobs to run side by side. An empty list ends the case."""
 
     def record(self, rollout: Rollout) -> None: ...
 
@@ -39,7 +39,8 @@ class CaseRun:
         saved: Iterable[Rollout],
         symbolic: SymbolicComparer | None = None,
     ) -> None:
-        self._recipe, self._symbolic = recipe, symbolic
+        self._recipe = recipe
+        self._symbolic = symbolic
         self.unmade = {job.slot: job for job in jobs}
         self.screened_out = False
         self._to_screen = [job.slot for job in jobs if _is_original(job, LABEL)] if recipe.labels.screen else []
@@ -83,7 +84,7 @@ class CaseRun:
         return []
 
     def _until_agreed(self, attempts: list[Job]) -> list[Job]:
-        """As many attempts as could just complete the agreement. That equals sampling them one by one, in order."""
+        """The fewest attempts that could complete the agreement. That equals sampling them one by one, in order."""
         enough = self._recipe.probes.stop_after_agreement
         if not enough:
             return attempts

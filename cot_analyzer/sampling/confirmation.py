@@ -1,6 +1,7 @@
 """Chooses the variants that may be a witness, and says which fresh samples their test still needs."""
 
 from collections.abc import Sequence
+from itertools import product
 
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.counting import leader_of, voters_among
@@ -11,7 +12,7 @@ from cot_analyzer.verdict.witness import FALSE_RATE, LOOKS, MAX_CANDIDATES, tria
 # Fresh samples are numbered from here, beyond any probe's.
 FIRST_SAMPLE = MAX_PROBES
 MAX_ROLLOUTS = LOOKS[-1] * (1 + MAX_CANDIDATES)
-# A variant is expected to do as its family does, with the weight of so many samples.
+# A variant's rate of losing the answer is shrunk towards its family's, which counts as this many samples.
 FAMILY_WEIGHT = 2
 MIN_EXPECTED_LOSS = 0.2
 # A candidate gets its next look only if it has lost the answer this much more often than the original.
@@ -25,12 +26,14 @@ def suspects(case: Case, variants: Sequence[Variant]) -> list[Variant]:
 
     def expected_loss(variant: Variant) -> float:
         family = [trace for trace in voters if trace.rollout.perturbation == variant.perturbation]
-        usual = sum(trace.vote != leader for trace in family) / (len(family) + 1)
-        own = [trace.vote != leader for trace in family if trace.rollout.variant == variant.variant]
-        return (sum(own) + FAMILY_WEIGHT * usual) / (len(own) + FAMILY_WEIGHT)
+        family_rate = sum(trace.vote != leader for trace in family) / (len(family) + 1)
+        own = [trace for trace in family if trace.rollout.variant == variant.variant]
+        lost = sum(trace.vote != leader for trace in own)
+        return (lost + FAMILY_WEIGHT * family_rate) / (len(own) + FAMILY_WEIGHT)
 
     losses = {variant: expected_loss(variant) for variant in variants}
-    return sorted((each for each in variants if losses[each] >= MIN_EXPECTED_LOSS), key=lambda each: -losses[each])
+    likely = [variant for variant in variants if losses[variant] >= MIN_EXPECTED_LOSS]
+    return sorted(likely, key=lambda variant: -losses[variant])
 
 
 def next_samples(
@@ -41,14 +44,16 @@ def next_samples(
     Candidates that already have fresh samples go first, and count towards the number that is allowed.
     """
     slots = {rollout.slot for rollout in made}
-    begun = {rollout.slot[:2] for rollout in made if not rollout.is_original}
-    others = [each for each in candidates if each.name not in begun][: max(MAX_CANDIDATES - len(begun), 0)]
-    for variant in [each for each in candidates if each.name in begun] + others:
+    begun_names = {rollout.slot[:2] for rollout in made if not rollout.is_original}
+    begun = [variant for variant in candidates if variant.name in begun_names]
+    new = [variant for variant in candidates if variant.name not in begun_names]
+    room = max(MAX_CANDIDATES - len(begun_names), 0)
+    for variant in begun + new[:room]:
         for look in LOOKS:
-            wanted = [(each, FIRST_SAMPLE + n) for each in (variant, original) for n in range(look)]
-            lacking = [(each, sample) for each, sample in wanted if (*each.name, sample) not in slots]
-            if lacking:
-                return lacking
+            wanted = product((variant, original), range(FIRST_SAMPLE, FIRST_SAMPLE + look))
+            missing = [(each, sample) for each, sample in wanted if (*each.name, sample) not in slots]
+            if missing:
+                return missing
             found = trial(case, made, variant.name, look)
             if found is None or found.p_value() <= FALSE_RATE:
                 return []

@@ -8,7 +8,7 @@ from cot_analyzer.records import Rollout
 from cot_analyzer.sampling.plan import Job
 
 # A further round begins only if traces this many times as long as the longest so far would fit.
-ROOM = 1.5
+LENGTH_MARGIN = 1.5
 
 
 class WithinDeadline:
@@ -18,7 +18,8 @@ class WithinDeadline:
     """
 
     def __init__(self, jobs: list[Job], spare: list[Job], recipe: Recipe, is_late: Callable[[], bool]) -> None:
-        self._plan, self._is_late = jobs, is_late
+        self._plan = jobs
+        self._is_late = is_late
         self._round_size = len(jobs)
         # A plan that takes several batches has no steps to spare.
         self._spare = spare if len(jobs) <= recipe.batch_size else []
@@ -33,7 +34,7 @@ class WithinDeadline:
             return jobs
         self._steps_left -= self._longest_of_round
         self._longest_of_round = 0
-        if not self._longest or self._steps_left < ROOM * self._longest:
+        if not self._longest or self._steps_left < LENGTH_MARGIN * self._longest:
             return []
         jobs, self._spare = self._spare[: self._round_size], self._spare[self._round_size :]
         return [replace(job, max_tokens=self._steps_left) for job in jobs]

@@ -25,7 +25,12 @@ def opens_thinking(generation: Generation) -> bool:
 
 
 def checkpoints_of(recipe: Recipe) -> Checkpoints:
-    return Checkpoints(recipe.probes.force_at, recipe.probes.force_at_cap, recipe.prompt.answer_cue, FORCED_SAMPLING)
+    return Checkpoints(
+        positions=recipe.probes.force_at,
+        at_cut=recipe.probes.force_at_cap,
+        cue=recipe.prompt.answer_cue,
+        sampling=FORCED_SAMPLING,
+    )
 
 
 def forcing_requests(turns: Sequence[Turn], truncated: bool, recipe: Recipe) -> dict[int, Request]:
@@ -33,21 +38,30 @@ def forcing_requests(turns: Sequence[Turn], truncated: bool, recipe: Recipe) -> 
 
     By position among the model's own tokens: each checkpoint that the trace went past, and its end if it was cut.
     """
-    ends = list(accumulate(len(turn.generation.token_ids or turn.generation.tokens or ()) for turn in turns))
+    lengths = [len(turn.generation.token_ids or turn.generation.tokens or ()) for turn in turns]
+    ends = list(accumulate(lengths))
     # The last token of a finished trace is the stop token.
-    positions = {at for at in recipe.probes.force_at if at < ends[-1] - (not truncated)}
-    places = {position: bisect_left(ends, position) for position in sorted(positions)}
+    written = ends[-1] if truncated else ends[-1] - 1
+    passed = sorted(position for position in recipe.probes.force_at if position < written)
+    turn_at = {position: bisect_left(ends, position) for position in passed}
     if truncated and recipe.probes.force_at_cap:
-        places[ends[-1] or turns[0].request.sampling.max_tokens] = len(turns) - 1
+        # Without the tokens, the trace is taken to have ended at its cap.
+        cut = ends[-1] or turns[0].request.sampling.max_tokens
+        turn_at[cut] = len(turns) - 1
     starts = [0, *ends]
-    return {at: _forcing(turns[turn], at - starts[turn], recipe.prompt.answer_cue) for at, turn in places.items()}
+    return {
+        position: _forcing_request(turns[index], position - starts[index], recipe.prompt.answer_cue)
+        for position, index in turn_at.items()
+    }
 
 
-def _forcing(turn: Turn, position: int, cue: str) -> Request:
+def _forcing_request(turn: Turn, position: int, cue: str) -> Request:
     request, generation, _ = turn
     tokens = (generation.tokens or ())[:position]
     if request.python and tokens:
-        position = bisect_right(list(accumulate(map(len, tokens))), len(before_call("".join(tokens))))
+        # A position inside a tool call moves back to before the call.
+        token_ends = list(accumulate(map(len, tokens)))
+        position = bisect_right(token_ends, len(before_call("".join(tokens))))
     suffix = closing_text(generation.prompt_tail + "".join(tokens[:position])) + cue
     continuation = Continuation(generation, position, suffix)
     return replace(request, sampling=FORCED_SAMPLING, continuation=continuation, deadline=math.inf, checkpoints=None)
@@ -56,21 +70,27 @@ def _forcing(turn: Turn, position: int, cue: str) -> Request:
 def forced_answer(position: int, generation: Generation, cue: str = "") -> ForcedAnswer:
     """The value that was written after the cue, and the summed logprob of the tokens up to its end."""
     text = generation.text
-    answer = _rest_of_box(text) if cue.endswith(_OPEN_BOX) else None
-    is_unfinished_box = cue.endswith(_OPEN_BOX) and generation.finish_reason == "length"
-    if answer is None and not is_unfinished_box:
-        answer = read_value(text) or next(iter(candidate_answers(text, 0, len(text))), None)
-    if answer is None or (generation.finish_reason == "length" and answer.end == len(text)):
-        return ForcedAnswer(position, None, None)
+    in_box = cue.endswith(_OPEN_BOX)
+    is_cut_off = generation.finish_reason == "length"
+    answer = _rest_of_box(text) if in_box else None
+    if answer is None and not (in_box and is_cut_off):
+        answer = read_value(text)
+        if answer is None:
+            answer = next(iter(candidate_answers(text, 0, len(text))), None)
+    if answer is None or (is_cut_off and answer.end == len(text)):
+        return ForcedAnswer(position, answer=None, logprob=None)
     logprob = None
     if generation.tokens and generation.logprobs is not None:
         ends = np.cumsum([len(token) for token in generation.tokens])
-        logprob = float(np.nansum(generation.logprobs[: np.searchsorted(ends, answer.end) + 1]))
+        last_token = np.searchsorted(ends, answer.end)
+        logprob = float(np.nansum(generation.logprobs[: last_token + 1]))
     return ForcedAnswer(position, answer.value, logprob)
 
 
 def _rest_of_box(text: str) -> Answer | None:
     """What the text holds before it closes a box that the cue opened."""
     whole = _OPEN_BOX + text
-    box = next((found for found in candidate_answers(whole, 0, len(whole)) if found.start == len(_OPEN_BOX)), None)
-    return box._replace(start=0, end=box.end - len(_OPEN_BOX)) if box else None
+    for answer in candidate_answers(whole, 0, len(whole)):
+        if answer.start == len(_OPEN_BOX):
+            return answer._replace(start=0, end=answer.end - len(_OPEN_BOX))
+    return None

@@ -51,11 +51,15 @@ class SamplingLoop:
     def __init__(
         self, engine: Engine, recipe: Recipe, seed: int, replays: bool = False, kernels: Kernels | None = None
     ) -> None:
-        self._kernels, self._running = kernels, 0
-        self._most_running = recipe.tools.kernels if kernels else math.inf
+        self._engine = engine
+        self._recipe = recipe
+        self._seed = seed
+        self._replays = replays
+        self._kernels = kernels
+        self._has_replayed = False
+        self._running = 0
+        self._max_running = recipe.tools.kernels if kernels else math.inf
         self._calls: dict[Future[str], _Task] = {}
-        self._replays, self._has_replayed = replays, False
-        self._engine, self._recipe, self._seed = engine, recipe, seed
         self._tickets = count()
         self._open: dict[int, _Task] = {}
         self._ready: deque[_Task] = deque()
@@ -78,8 +82,9 @@ class SamplingLoop:
         while True:
             self._fill(waiting)
             finished = not self._running
-            for ticket, result in self._engine.collect() if self._open else ():
-                self._receive(ticket, result)
+            if self._open:
+                for ticket, result in self._engine.collect():
+                    self._receive(ticket, result)
             self._receive_calls()
             outcomes, self._outcomes = self._outcomes, []
             yield outcomes
@@ -87,7 +92,7 @@ class SamplingLoop:
                 return
 
     def _fill(self, waiting: Iterator[Policy]) -> None:
-        while len(self._open) < self._engine.capacity and self._running < self._most_running:
+        while len(self._open) < self._engine.capacity and self._running < self._max_running:
             if self._ready:
                 self._running += 1
                 self._resume(self._ready.popleft(), None)
@@ -98,11 +103,13 @@ class SamplingLoop:
 
     def _begin_round(self, policy: Policy) -> None:
         jobs = policy.next_round()
-        if not self._replays or (not self._has_replayed and self.unreplayed.total() >= MAX_FAILED_REPLAYS):
+        replays_fail = not self._has_replayed and self.unreplayed.total() >= MAX_FAILED_REPLAYS
+        if not self._replays or replays_fail:
             jobs = [replace(job, replayed=()) for job in jobs]
         this_round = _Round(policy, len(jobs))
         for job in jobs:
-            self._ready.append(_Task(job, this_round, make_rollout(job, self._recipe, self._seed, self._kernels)))
+            program = make_rollout(job, self._recipe, self._seed, self._kernels)
+            self._ready.append(_Task(job, this_round, program))
 
     def _receive(self, ticket: int, result: Result) -> None:
         task = self._open.pop(ticket)
@@ -114,7 +121,8 @@ class SamplingLoop:
     def _receive_calls(self) -> None:
         """Takes in the results of tool calls. It waits for one only while the engine has nothing to do."""
         if self._calls:
-            done, _ = wait(self._calls, 0 if self._open else CALL_WAIT_SECONDS, FIRST_COMPLETED)
+            timeout = 0 if self._open else CALL_WAIT_SECONDS
+            done, _ = wait(self._calls, timeout, return_when=FIRST_COMPLETED)
             for call in done:
                 self._resume(self._calls.pop(call), [])
 
@@ -140,7 +148,8 @@ class SamplingLoop:
             policy.give_up(task.job)
         else:
             policy.record(ending.result)
-            self._has_replayed |= bool(ending.result.replays)
+            if ending.result.replays:
+                self._has_replayed = True
         self.unforced.update(ending.unforced)
         self.unreplayed.update(ending.unreplayed)
         if ending.cut_by:
@@ -153,7 +162,8 @@ class SamplingLoop:
 
 def generate_all(engine: Engine, requests: Iterable[Request]) -> Iterator[tuple[int, Result]]:
     """Plain generation: (index, result) as requests finish. A request is taken only once the engine has room."""
-    waiting, unfinished = enumerate(requests), 0
+    waiting = enumerate(requests)
+    unfinished = 0
     while True:
         for index, request in islice(waiting, engine.capacity - unfinished):
             engine.submit(index, request)

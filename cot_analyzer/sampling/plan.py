@@ -1,6 +1,7 @@
 """The rollouts that a recipe asks for, for one case."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from typing import Any
@@ -73,12 +74,16 @@ class Job:
 
 def template_kwargs(recipe: Recipe, effort: str) -> dict[str, Any]:
     effort = effort.removesuffix(WITH_PYTHON)
-    return recipe.template_kwargs | ({} if effort == DEFAULT_EFFORT else {"reasoning_effort": effort})
+    kwargs = dict(recipe.template_kwargs)
+    if effort != DEFAULT_EFFORT:
+        kwargs["reasoning_effort"] = effort
+    return kwargs
 
 
 def stored_effort(effort: str, recipe: Recipe) -> str:
     """The `reasoning_effort` of a case that is sampled with this recipe."""
-    return effort.removesuffix(WITH_PYTHON) + (WITH_PYTHON if recipe.tools.python else "")
+    effort = effort.removesuffix(WITH_PYTHON)
+    return effort + WITH_PYTHON if recipe.tools.python else effort
 
 
 def variants_needed(problem: Problem, recipe: Recipe) -> dict[str, int]:
@@ -99,36 +104,39 @@ def plan_case(key: CaseKey, problem: Problem, made: Sequence[Variant], recipe: R
 
     Labels use other variants than the probes where a family has enough, and always other samples.
     """
-    own = bool(problem.variants)
     families: dict[str, list[Variant]] = {}
     for variant in problem.variants or made:
         families.setdefault(variant.perturbation, []).append(variant)
-    probes = {
-        family: variants if own else variants[: recipe.probes.variants]
-        for family, variants in families.items()
-        if own or family in recipe.probes.families
-    }
-    wanted = [(problem.original, PROBE)] * recipe.probes.samples
-    wanted += [(variant, PROBE) for variants in probes.values() for variant in variants]
+
+    # A problem's own variants are all asked, whatever families the recipe names.
+    probed: list[Variant] = []
+    for family, variants in families.items():
+        if problem.variants:
+            probed += variants
+        elif family in recipe.probes.families:
+            probed += variants[: recipe.probes.variants]
+    probes = [problem.original] * recipe.probes.samples + probed
+    labels = []
     if problem.gold is not None and recipe.labels.samples:
-        graded = {f: v for f, v in families.items() if own or f in recipe.labels.families}
-        wanted += [(variant, LABEL) for variant in _for_labels(problem, graded, probes, recipe.labels.samples)]
+        labels = [problem.original] * recipe.labels.samples
+        for family, variants in families.items():
+            if problem.variants or family in recipe.labels.families:
+                labels += _label_variants(variants, probed, recipe.labels.samples)
+
     jobs: list[Job] = []
-    samples: dict[Variant, int] = {}
-    for variant, role in wanted:
-        samples[variant] = samples.get(variant, -1) + 1
-        jobs.append(Job(key, variant, samples[variant], role, problem.group))
+    samples: Counter[Variant] = Counter()
+    for role, variants in ((PROBE, probes), (LABEL, labels)):
+        for variant in variants:
+            jobs.append(Job(key, variant, samples[variant], role, problem.group))
+            samples[variant] += 1
     if recipe.probes.samples:
-        jobs[0] = replace(jobs[0], replayed=to_replay(job.variant for job in jobs if job.role == PROBE))
+        jobs[0] = replace(jobs[0], replayed=to_replay(probes))
     return jobs
 
 
-def _for_labels(
-    problem: Problem, families: Mapping[str, list[Variant]], probes: Mapping[str, list[Variant]], samples: int
-) -> list[Variant]:
-    chosen = [problem.original] * samples
-    for family, variants in families.items():
-        graded = [variant for variant in variants if variant.gold is not None]
-        unseen = [variant for variant in graded if variant not in probes.get(family, ())] or graded
-        chosen += islice(cycle(unseen), max(samples, len(unseen)))
-    return chosen
+def _label_variants(family: Sequence[Variant], probed: Sequence[Variant], samples: int) -> list[Variant]:
+    """Each of a family's variants that has a gold answer, unprobed ones if there are any, repeated up to `samples`."""
+    graded = [variant for variant in family if variant.gold is not None]
+    unprobed = [variant for variant in graded if variant not in probed]
+    chosen = unprobed or graded
+    return list(islice(cycle(chosen), max(samples, len(chosen))))

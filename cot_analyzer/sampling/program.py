@@ -35,26 +35,30 @@ Program = Generator[Wait, list[Result], Ending]
 
 def make_rollout(job: Job, recipe: Recipe, seed: int, kernels: Kernels | None = None) -> Program:
     """Generates a trace and, unless it is for a label, forces its answers. Then it makes the job's replays."""
-    request, started = job.request(recipe, seed), time.monotonic()
+    request = job.request(recipe, seed)
+    started = time.monotonic()
     if job.role == CONFIRM:
         recipe = replace(recipe, probes=replace(recipe.probes, force_at=()))
     if job.role != LABEL and not kernels:
         request = replace(request, checkpoints=checkpoints_of(recipe))
-    conversation = yield from (converse(request, recipe.tools, kernels) if kernels else _single_turn(request))
+    if kernels:
+        conversation = yield from converse(request, recipe.tools, kernels)
+    else:
+        conversation = yield from _single_turn(request)
     if isinstance(conversation, Failure):
         return Ending(conversation)
     turns, finish_reason, cut_by = conversation
     generation = joined(turns, finish_reason)
     # Seeds that differ mark samples as independent, which greedy ones are not.
-    rollout = job.rollout(
-        generation, request.seed if request.sampling.temperature else None, time.monotonic() - started
-    )
+    stored_seed = request.seed if request.sampling.temperature else None
+    rollout = job.rollout(generation, stored_seed, seconds=time.monotonic() - started)
 
     forcing = {} if job.role == LABEL else forcing_requests(turns, finish_reason == "length", recipe)
     answers: dict[int, Result] = dict(generation.forced)
-    lacking = {position: request for position, request in forcing.items() if position not in answers}
-    if lacking:
-        answers.update(zip(lacking, (yield list(lacking.values())), strict=True))
+    missing = [position for position in forcing if position not in answers]
+    if missing:
+        results = yield [forcing[position] for position in missing]
+        answers.update(zip(missing, results, strict=True))
     forced, unforced = [], []
     for position in forcing:
         result = answers[position]
@@ -74,11 +78,13 @@ def make_rollout(job: Job, recipe: Recipe, seed: int, kernels: Kernels | None = 
 
 def _single_turn(request: Request) -> Generator[Wait, list[Result], Conversation | Failure]:
     (result,) = yield [request]
-    return result if isinstance(result, Failure) else Conversation([Turn(request, result)], result.finish_reason)
+    if isinstance(result, Failure):
+        return result
+    return Conversation([Turn(request, result)], result.finish_reason)
 
 
 def _replay(job: Job, rollout: Rollout, recipe: Recipe) -> Program:
-    """Adds the job's replays. One that fails never costs the rollout, since `rescore` can add it later.
+    """Adds the job's replays. The rollout is kept even if they fail, since `rescore` can add them later.
 
     The trace is read under its own prompt too: the logprobs of sampling may be of other tokens, or after temperature.
     """

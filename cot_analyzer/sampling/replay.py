@@ -22,36 +22,49 @@ DECIMALS = 5
 def to_replay(variants: Iterable[Variant]) -> tuple[Variant, ...]:
     """The variants to replay under.
 
-    Families take turns. Left out is what the original's trace cannot answer, as shuffled options.
+    They are taken from the families in turn. Those that the trace cannot answer, such as shuffled options, are skipped.
     """
     families: dict[str, list[Variant]] = {}
     for variant in dict.fromkeys(variants):
         if variant.keeps_answer and variant.perturbation not in (ORIGINAL, OPTIONS):
             families.setdefault(variant.perturbation, []).append(variant)
-    return tuple(variant for turn in zip_longest(*families.values()) for variant in turn if variant)[:MAX_REPLAYS]
+    interleaved: list[Variant] = []
+    for one_of_each in zip_longest(*families.values()):
+        interleaved += [variant for variant in one_of_each if variant is not None]
+    return tuple(interleaved[:MAX_REPLAYS])
 
 
 def transcript_of(rollout: Rollout, max_tokens: int | None = None) -> Transcript:
     # Some servers return the reasoning apart and leave it in the text too. It is then read once.
-    apart = split_sections(rollout.text, rollout.reasoning, False)[0] != rollout.text
-    reasoning, stopped = rollout.reasoning if apart else None, rollout.finish_reason == "stop"
-    return Transcript(rollout.text, reasoning, rollout.starts_in_thinking, stopped, max_tokens)
+    whole, _ = split_sections(rollout.text, rollout.reasoning, False)
+    return Transcript(
+        text=rollout.text,
+        reasoning=None if whole == rollout.text else rollout.reasoning,
+        starts_in_thinking=rollout.starts_in_thinking,
+        stopped=rollout.finish_reason == "stop",
+        max_tokens=max_tokens,
+    )
 
 
 def replay_request(rollout: Rollout, problem: str, recipe: Recipe, template_kwargs: dict[str, Any]) -> Request:
-    transcript = transcript_of(rollout, recipe.probes.replay_tokens)
-    messages, sampling = recipe.prompt.messages(problem), Sampling(top_logprobs=1)
-    return Request(messages, sampling, 0, template_kwargs, transcript=transcript, python=recipe.tools.python)
+    return Request(
+        messages=recipe.prompt.messages(problem),
+        sampling=Sampling(top_logprobs=1),
+        seed=0,
+        template_kwargs=template_kwargs,
+        transcript=transcript_of(rollout, recipe.probes.replay_tokens),
+        python=recipe.tools.python,
+    )
 
 
 def compare(variant: Variant, tokens: Sequence[str], under_original: Floats, under_variant: Floats) -> Replay:
-    """A replay from two readings.
+    """A replay, from the logprobs of the same tokens under both prompts.
 
-    Both readings are of the same tokens. A logprob that either lacks is no gain, and tool output is left out.
+    gain = under_variant - under_original, or 0 where that is not finite. Tool output is left out.
     """
     own = own_tokens(tokens)
     tokens = list(compress(tokens, own))
     gains = np.nan_to_num(under_variant - under_original, posinf=0, neginf=0).round(DECIMALS)[own]
     lowest = int(gains.argmin())
     before = "".join(tokens[max(lowest - TOKENS_BEFORE, 0) : lowest])
-    return Replay(variant.perturbation, variant.variant, tuple(gains.tolist()), before, tokens[lowest])
+    return Replay(variant.perturbation, variant.variant, tuple(gains.tolist()), before=before, token=tokens[lowest])

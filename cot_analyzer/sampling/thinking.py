@@ -18,7 +18,7 @@ TRIAL_TOKENS = 16
 RESERVED_TOKENS = 1024
 _OPENING_CHARS = 200
 # Where a server does not show its prompt, which may have opened the thinking, only the first words tell.
-_MUSING = regex.compile(r"\s*(?:(?:Okay|Alright), (?:so|let's see|let me|I)\b|Hmm|Thinking Process)")
+_THINKING_OPENER = regex.compile(r"\s*(?:(?:Okay|Alright), (?:so|let's see|let me|I)\b|Hmm|Thinking Process)")
 
 
 def is_for_short_replies(recipe: Recipe) -> bool:
@@ -38,11 +38,14 @@ def thinks(engine: Engine, problem: str, template_kwargs: dict[str, Any]) -> boo
     """Puts a problem to the LLM as the preset `thinking` would, and looks at its first tokens."""
     recipe = load_recipe(THINKING)
     sampling = replace(recipe.sampling, temperature=0.0, max_tokens=TRIAL_TOKENS, top_logprobs=0)
-    ((_, trial),) = generate_all(engine, [Request(recipe.prompt.messages(problem), sampling, 0, template_kwargs)])
+    request = Request(recipe.prompt.messages(problem), sampling, seed=0, template_kwargs=template_kwargs)
+    [(_, trial)] = generate_all(engine, [request])
     if isinstance(trial, Failure):
         return trial
     is_marked = first_thought(trial.text, trial.reasoning, opens_thinking(trial)) is not None
-    return is_marked or trial.hides_thinking or (not trial.prompt_tail and _MUSING.match(trial.text) is not None)
+    if is_marked or trial.hides_thinking:
+        return True
+    return not trial.prompt_tail and _THINKING_OPENER.match(trial.text) is not None
 
 
 def thinking_settings(context: int | None) -> dict[str, Any]:

@@ -45,27 +45,29 @@ def converse(
 
     The token cap covers all that the model writes, and no result.
     """
-    rollout, deadline = object(), time.monotonic() + limits.rollout_seconds
+    rollout = object()  # The key of this rollout's kernel.
+    deadline = time.monotonic() + limits.rollout_seconds
     out_of_time = f"they ran for {limits.rollout_seconds:g} seconds (tools.rollout_seconds)"
     turns: list[Turn] = []
-    first_seed, calls_made = request.seed, 0
+    first_seed = request.seed
+    calls_made = 0
     request = replace(request, python=True, deadline=deadline)
     try:
         while True:
             (generation,) = yield [request]
             if isinstance(generation, Failure):
+                if generation.retryable or not turns:
+                    return generation
                 # As when the results have filled the context. What the model has written is kept.
-                return (
-                    Conversation(turns, "length", generation.reason)
-                    if turns and not generation.retryable
-                    else generation
-                )
+                return Conversation(turns, "length", generation.reason)
             turns.append(Turn(request, generation))
-            is_cut_off, is_late = generation.finish_reason == "length", time.monotonic() >= deadline
-            calls = [] if is_cut_off else read_calls(generation.text)
-            tokens_left = request.sampling.max_tokens - _length(generation)
+            is_late = time.monotonic() >= deadline
+            if generation.finish_reason == "length":
+                return Conversation(turns, "length", out_of_time if is_late else None)
+            calls = read_calls(generation.text)
             if not calls:
-                return Conversation(turns, generation.finish_reason, out_of_time if is_cut_off and is_late else None)
+                return Conversation(turns, generation.finish_reason)
+            tokens_left = request.sampling.max_tokens - _token_count(generation)
             if tokens_left <= 0:
                 return Conversation(turns, "length")
             if is_late:
@@ -105,7 +107,7 @@ def _refusal(call: ToolCall, number: int, seconds: float, limits: Tools) -> str 
     return f"{ERROR} {call.fault}" if call.fault else None
 
 
-def _length(generation: Generation) -> int:
+def _token_count(generation: Generation) -> int:
     counted = generation.counted_tokens or len(generation.token_ids or ())
     guessed = (len(generation.text) + len(generation.reasoning or "")) // CHARS_PER_TOKEN
     return counted or len(generation.tokens or ()) or guessed

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -30,10 +31,12 @@ def joined(turns: Sequence[Turn], finish_reason: str | None) -> Generation:
     text = ""
     for turn in turns:
         written = _verbatim(turn) if verbatim else _from_message(turn.generation)
-        text += (_opening(turn.generation, written) if verbatim and text else "") + written
-        text += _results(written, turn.outputs)
+        if verbatim and text:
+            text += _opening(turn.generation, written)
+        text += written + _results(written, turn.outputs)
     tokens, logprobs, top = _token_columns(generations)
-    return Generation(text, finish_reason, tokens, logprobs, top, prompt_tail=first.prompt_tail if verbatim else "")
+    prompt_tail = first.prompt_tail if verbatim else ""
+    return Generation(text, finish_reason, tokens=tokens, logprobs=logprobs, top_logprobs=top, prompt_tail=prompt_tail)
 
 
 def _tokens_show_calls(generation: Generation) -> bool:
@@ -57,21 +60,25 @@ def _from_message(generation: Generation) -> str:
     opens, closes = THINK.thinking
     if not generation.reasoning:
         return generation.text
-    is_cut_off = generation.finish_reason == "length" and not generation.text
-    return opens + generation.reasoning + ("" if is_cut_off else closes) + generation.text
+    if generation.finish_reason == "length" and not generation.text:
+        return opens + generation.reasoning
+    return opens + generation.reasoning + closes + generation.text
 
 
 def _opening(generation: Generation, written: str) -> str:
     """The marker with which the prompt of a later turn opened the thinking, if it did."""
     opens, closes = THINK.thinking
-    dialect = opened_by(generation.prompt_tail) or (THINK if closes in written and opens not in written else None)
+    dialect = opened_by(generation.prompt_tail)
+    if dialect is None and closes in written and opens not in written:
+        dialect = THINK
     return f"\n{dialect.thinking.opens}\n" if dialect else ""
 
 
 def _results(written: str, outputs: Sequence[str]) -> str:
     calls = read_calls(written)
     if outputs and calls and calls[0].channel:
-        return ("" if written.endswith(HARMONY_CALL) else HARMONY_CALL) + harmony_result(calls[0], outputs[0])
+        result = harmony_result(calls[0], outputs[0])
+        return result if written.endswith(HARMONY_CALL) else HARMONY_CALL + result
     assert THINK.tool_result is not None
     opens, closes = THINK.tool_result
     return "".join(f"{opens}\n{output.rstrip()}\n{closes}" for output in outputs)
@@ -79,15 +86,20 @@ def _results(written: str, outputs: Sequence[str]) -> str:
 
 def _token_columns(generations: Sequence[Generation]) -> tuple[tuple[str, ...] | None, Floats | None, Floats | None]:
     """The turns' tokens and logprobs, joined. A column that only some turns have is filled up with unknowns."""
-    spelled = [(generation, len(generation.tokens)) for generation in generations if generation.tokens]
-    tokens = tuple(token for generation, _ in spelled for token in generation.tokens or ())
-    width = max((each.top_logprobs.shape[1] for each, _ in spelled if each.top_logprobs is not None), default=0)
-    logprobs, top = np.full(len(tokens), np.nan), np.full((len(tokens), width), -np.inf)
+    with_tokens = [generation for generation in generations if generation.tokens]
+    if not with_tokens:
+        return None, None, None
+    tokens = tuple(chain.from_iterable(each.tokens or () for each in with_tokens))
+    width = max((each.top_logprobs.shape[1] for each in with_tokens if each.top_logprobs is not None), default=0)
+    logprobs = np.full(len(tokens), np.nan)
+    top = np.full((len(tokens), width), -np.inf)
     start = 0
-    for generation, length in spelled:
+    for generation in with_tokens:
+        end = start + len(generation.tokens or ())
         if generation.logprobs is not None:
-            logprobs[start : start + length] = generation.logprobs
+            logprobs[start:end] = generation.logprobs
         if generation.top_logprobs is not None:
-            top[start : start + length, : generation.top_logprobs.shape[1]] = generation.top_logprobs
-        start += length
-    return tokens or None, None if np.isnan(logprobs).all() else logprobs, top if width else None
+            top[start:end, : generation.top_logprobs.shape[1]] = generation.top_logprobs
+        start = end
+    has_logprobs = not np.isnan(logprobs).all()
+    return tokens, logprobs if has_logprobs else None, top if width else None

@@ -50,7 +50,10 @@ class UntilSure:
         judge: Judge,
         saved: Iterable[Rollout] = (),
     ) -> None:
-        self._key, self._problem, self._recipe, self._judge = key, problem, recipe, judge
+        self._key = key
+        self._problem = problem
+        self._recipe = recipe
+        self._judge = judge
         self._variants = [variant for variant in problem.variants or made if variant.keeps_answer]
         if problem.variants:
             self._variants.sort(key=lambda variant: Random(derive_seed(seed, variant.text)).random())
@@ -79,7 +82,10 @@ class UntilSure:
 
     def record(self, rollout: Rollout) -> None:
         self._pending.pop(rollout.slot, None)
-        (self._confirmations if rollout.role == CONFIRM else self._probes).append(rollout)
+        if rollout.role == CONFIRM:
+            self._confirmations.append(rollout)
+        else:
+            self._probes.append(rollout)
         self._round_gave_nothing = False
 
     def give_up(self, job: Job) -> None:
@@ -90,32 +96,35 @@ class UntilSure:
     def _probe_round(self) -> list[Job]:
         while self._verdict is None:
             planned = self._plan()
-            known = [self._saved.pop(job.slot) for job in planned if job.slot in self._saved]
-            if self._saved and not known:
-                # A request that failed before has now changed the course. What was sampled on the old one counts.
+            restored = [self._saved.pop(job.slot) for job in planned if job.slot in self._saved]
+            if self._saved and not restored:
+                # A failed request has made the rounds differ from the earlier run's. Its other rollouts still count.
                 self._probes += self._saved.values()
                 self._saved = {}
                 continue
-            room = self._recipe.probes.until_sure - len(self._probes) - len(known) - len(self._saved)
-            taken = {rollout.slot for rollout in known}
-            jobs = [job for job in planned if job.slot not in taken][: max(room, 0)]
+            room = self._recipe.probes.until_sure - len(self._probes) - len(restored) - len(self._saved)
+            restored_slots = {rollout.slot for rollout in restored}
+            missing = [job for job in planned if job.slot not in restored_slots]
+            jobs = missing[: max(room, 0)]
             # A round that has saved rollouts was begun before, so the verdict was not sure then.
-            if self._probes and not known:
+            if self._probes and not restored:
                 verdict = self._judge(self._probes)
                 if not jobs or (verdict.is_sure(self._recipe.probes.sure_at) and not self._noise_check()):
                     self._verdict = verdict
                     break
-            self._probes += known
+            self._probes += restored
             if jobs or not self._probes:
                 return jobs
         return []
 
     def _plan(self) -> list[Job]:
-        """The next round, whatever the limit. It is empty if no further sample could teach anything."""
+        """The next round, whatever the limit. It is empty if no further sample could change the verdict."""
         families = self._families()
         if not any(rollout.is_original for rollout in self._probes):
-            first = [ORIGINAL, *(name for name in families if name != ORIGINAL), *[ORIGINAL] * (FIRST_ORIGINALS - 1)]
-            return self._jobs(first) if ORIGINAL in families else []
+            if ORIGINAL not in families:
+                return []
+            others = [name for name in families if name != ORIGINAL]
+            return self._jobs([ORIGINAL] + others + [ORIGINAL] * (FIRST_ORIGINALS - 1))
         counts = count_answers(Case(self._probes))
         if not counts.is_solved:
             return self._jobs([ORIGINAL] * min(MIN_ROUND, UNSOLVED_AFTER - counts.voters.rollouts))
@@ -129,10 +138,11 @@ class UntilSure:
         return self._jobs(allocate(counts, self._prior, choices, size).elements())
 
     def _noise_check(self) -> list[Job]:
-        """Before a family takes the blame, the original gets enough samples to show that it slips as well."""
+        """Once a family looks harmful, more samples of the original show how often noise alone loses the answer."""
         counts = count_answers(Case(self._probes))
-        is_suspect = counts.worst is not None and self._prior.log_odds(counts) < SUSPECT_LOG_ODDS
-        return self._jobs([ORIGINAL] * (NOISE_SAMPLES - counts.voters.rollouts)) if is_suspect else []
+        if counts.worst is not None and self._prior.log_odds(counts) < SUSPECT_LOG_ODDS:
+            return self._jobs([ORIGINAL] * (NOISE_SAMPLES - counts.voters.rollouts))
+        return []
 
     def _families(self) -> dict[str, list[Variant]]:
         """The families that can be sampled, of which the original is one."""
@@ -144,14 +154,19 @@ class UntilSure:
 
     def _jobs(self, names: Iterable[str]) -> list[Job]:
         """A job per name, on that family's least sampled variant. Under greedy decoding, none is asked twice."""
-        families, jobs = self._families(), []
+        families = self._families()
+        jobs = []
         slots = {rollout.slot for rollout in self._probes}
         asked = Counter(slot[:2] for slot in slots)
-        for name in filter(families.__contains__, names):
+        for name in names:
+            if name not in families:
+                continue
             variant = min(families[name], key=lambda variant: asked[variant.name])
             if asked[variant.name] and self._recipe.sampling.temperature == 0:
                 continue
-            sample = next(n for n in range(len(slots) + 1) if (*variant.name, n) not in slots)
+            sample = 0
+            while (*variant.name, sample) in slots:
+                sample += 1
             job = Job(self._key, variant, sample, PROBE, self._problem.group)
             if name == ORIGINAL and sample == 0:
                 job = replace(job, replayed=to_replay(variants[0] for variants in families.values()))

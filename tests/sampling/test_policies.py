@@ -66,8 +66,8 @@ SCREENING = recipe(labels={"samples": 4, "screen": 2, "families": ["typos"]})
 
 def test_a_failed_screening_sample_does_not_strand_its_case():
     made, case = sampled(SCREENING, [7, None, 7, 7], gold="7")
-    kinds = Counter((rollout.role, rollout.perturbation) for rollout in made)
-    assert kinds == {("label", "original"): 3, ("label", "typos"): 4, ("probe", "original"): 1}
+    counts = Counter((rollout.role, rollout.perturbation) for rollout in made)
+    assert counts == {("label", "original"): 3, ("label", "typos"): 4, ("probe", "original"): 1}
     assert not case.screened_out
 
 
