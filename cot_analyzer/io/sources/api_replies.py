@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import shorten
+from typing import Any
 
 from cot_analyzer.engines.base import Generation
 from cot_analyzer.engines.replies import GIVEN_UP, has_probabilities, message_text, read_choice
@@ -13,12 +14,24 @@ from cot_analyzer.io.sources.rollout_rows import check_logprobs
 from cot_analyzer.io.tables.rows import Row
 
 CASE_COLUMNS = (
-    *("model_id", "reasoning_effort", "problem_id", "problem", "perturbation", "variant", "sample"),
-    *("gold", "role", "keeps_answer", "group"),
+    "model_id",
+    "reasoning_effort",
+    "problem_id",
+    "problem",
+    "perturbation",
+    "variant",
+    "sample",
+    "gold",
+    "role",
+    "keeps_answer",
+    "group",
 )
 # Where a request has its question: OpenAI's chat and completions, its Responses, and Gemini.
-_ASKING = ("messages", "prompt", "input", "contents")
-NOT_WHOLE = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
+_PROMPT_KEYS = ("messages", "prompt", "input", "contents")
+_MODEL_KEYS = ("model", "modelVersion", "modelversion", "model_version")
+_ERROR_KEYS = ("error", "message", "promptFeedback", "promptfeedback", "type")
+# What reading JSON of an unexpected shape raises.
+SHAPE_ERRORS = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
 
 
 def request_body(cells: Json) -> Json:
@@ -26,7 +39,7 @@ def request_body(cells: Json) -> Json:
     for name in ("request", "body", "params"):
         if isinstance(cells.get(name), Mapping):
             return request_body(cells[name])
-    return cells if any(name in cells for name in _ASKING) else {}
+    return cells if any(name in cells for name in _PROMPT_KEYS) else {}
 
 
 def reply_body(row: Row) -> Json:
@@ -52,7 +65,7 @@ def is_reply(row: Row) -> bool:
     is_wrapped = body is not row.cells and ("request" in row.cells or batch_id(row) is not None)
     try:
         return is_wrapped or is_error(row) or choices_of(body) is not None
-    except NOT_WHOLE:
+    except SHAPE_ERRORS:
         return True
 
 
@@ -65,12 +78,9 @@ def failure_of(row: Row) -> str | None:
     body = reply_body(row)
     if _choices(row):
         return None
-    said = [row.cells.get("error"), *map(body.get, ("error", "message", "promptFeedback", "promptfeedback", "type"))]
-    reason = next(filter(None, said), "no choices in the reply")
+    reason = row.cells.get("error") or _first_value(body, *_ERROR_KEYS) or "no choices in the reply"
     while isinstance(reason, Mapping):
-        reason = (
-            reason.get("error") or reason.get("message") or reason.get("blockReason") or "an error without a message"
-        )
+        reason = _first_value(reason, "error", "message", "blockReason") or "an error without a message"
     return _failed(row, str(reason))
 
 
@@ -85,45 +95,56 @@ class Reply:
     row: Row
     path: Path | None
     choices: list[tuple[int, Generation]]
-    failures: tuple[str, ...] = ()
-    is_raw: bool = True
+    failures: tuple[str, ...]
+    is_raw: bool
 
     @classmethod
     def of(cls, row: Row, path: Path | None) -> "Reply":
-        body, given = reply_body(row), _choices(row)
+        body = reply_body(row)
+        given = _choices(row)
         try:
             choices = [(int(choice.get("index") or 0), read_choice(choice)) for choice in given]
             is_raw = not any(has_probabilities(choice.get("logprobs") or {}) for choice in given)
-        except NOT_WHOLE as error:
-            raise _not_whole(row, error) from None
+        except SHAPE_ERRORS as error:
+            raise _malformed(row, error) from None
         for _, generation in choices:
             check_logprobs(row, generation.logprobs, generation.top_logprobs)
-        names = ("model", "modelVersion", "modelversion", "model_version")
-        kept = {
+        cells = {
             "custom_id": batch_id(row),
             "request": request_body(row.cells),
-            "model": next(filter(None, map(body.get, names)), None),
+            "model": _first_value(body, *_MODEL_KEYS),
             "effort": effort_of(body),
         }
-        own = {name: row.cells[name] for name in CASE_COLUMNS if name in row.cells}
+        cells |= {name: row.cells[name] for name in CASE_COLUMNS if name in row.cells}
         if "stop_reason" in row.cells:
-            own.pop("role", None)  # That of Anthropic's message.
-        failures = [
-            _failed(row, f"it ended with `{g.finish_reason}`") for _, g in choices if g.finish_reason in GIVEN_UP
-        ]
-        usable = [(index, generation) for index, generation in choices if generation.finish_reason not in GIVEN_UP]
-        return cls(Row(row.where, kept | own), path, usable, tuple(failures), is_raw)
+            cells.pop("role", None)  # That of Anthropic's message.
+        usable = []
+        failures = []
+        for index, generation in choices:
+            if generation.finish_reason in GIVEN_UP:
+                failures.append(_failed(row, f"it ended with `{generation.finish_reason}`"))
+            else:
+                usable.append((index, generation))
+        return cls(row=Row(row.where, cells), path=path, choices=usable, failures=tuple(failures), is_raw=is_raw)
+
+
+def _first_value(body: Json, *names: str) -> Any:
+    """The first value under these names that is not empty, or None."""
+    for name in names:
+        if body.get(name):
+            return body[name]
+    return None
 
 
 def effort_of(body: Json) -> object:
-    template, reasoning = (body.get(name) for name in ("chat_template_kwargs", "reasoning"))
-    in_template = isinstance(template, Mapping) and template.get("reasoning_effort")
-    return (
-        body.get("reasoning_effort")
-        or in_template
-        or (isinstance(reasoning, Mapping) and reasoning.get("effort"))
-        or None
-    )
+    """The reasoning effort of a request or a reply, wherever its API keeps it."""
+    if body.get("reasoning_effort"):
+        return body["reasoning_effort"]
+    for outer, inner in (("chat_template_kwargs", "reasoning_effort"), ("reasoning", "effort")):
+        settings = body.get(outer)
+        if isinstance(settings, Mapping) and settings.get(inner):
+            return settings[inner]
+    return None
 
 
 def questions_of(request: Json) -> list[str]:
@@ -142,11 +163,11 @@ def conversation_id(questions: list[str]) -> str | None:
 def _choices(row: Row) -> list[Json]:
     try:
         return choices_of(reply_body(row)) or []
-    except NOT_WHOLE as error:
-        raise _not_whole(row, error) from None
+    except SHAPE_ERRORS as error:
+        raise _malformed(row, error) from None
 
 
-def _not_whole(row: Row, error: Exception) -> Exception:
+def _malformed(row: Row, error: Exception) -> Exception:
     return row.error(f"this is not a whole reply ({error!r}). Save replies unstreamed.")
 
 

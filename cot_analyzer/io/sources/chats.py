@@ -5,7 +5,7 @@ from typing import Any
 
 from cot_analyzer.engines.replies import message_text, read_choice
 from cot_analyzer.errors import UserError
-from cot_analyzer.io.sources.api_replies import NOT_WHOLE, conversation_id, effort_of, is_reply, questions_of
+from cot_analyzer.io.sources.api_replies import SHAPE_ERRORS, conversation_id, effort_of, is_reply, questions_of
 from cot_analyzer.io.sources.file import Entry, File
 from cot_analyzer.io.sources.providers import Json, is_question, with_calls
 from cot_analyzer.io.sources.rollout_rows import FINISH_COLUMNS, perturbation_of
@@ -21,7 +21,7 @@ def is_chat(row: Row) -> bool:
         return False
     try:
         return bool(_turns(row)[-1]["role"] == "assistant")
-    except (UserError, *NOT_WHOLE):
+    except (UserError, *SHAPE_ERRORS):
         return False
 
 
@@ -31,7 +31,7 @@ def read(file: File, row: Row) -> Sequence[Entry]:
         if turns[-1]["role"] != "assistant":
             return [f"{row.where}: its last turn is not the assistant's"]
         record = _record(row, turns)
-    except NOT_WHOLE as error:
+    except SHAPE_ERRORS as error:
         raise row.error(f"`messages` must be a list of turns, each with `role` and `content` ({error!r}).") from None
     return file.rollouts(row, [record])
 
@@ -47,10 +47,14 @@ def _turns(row: Row) -> list[Json]:
 
 def _record(row: Row, turns: list[Json]) -> dict[str, Any]:
     """The row's own columns, over what the turns say. Turns with tools since the question count as thinking."""
-    last, asked = turns[-1], questions_of({"messages": turns})
+    last = turns[-1]
+    asked = questions_of({"messages": turns})
     reply = read_choice({"message": with_calls(last)})
-    start = max((index + 1 for index, turn in enumerate(turns) if is_question(turn)), default=0)
-    tool_use = "".join(f"{_spelled(turn)}\n" for turn in turns[start:-1] if turn["role"] != "system")
+    start = 0
+    for index, turn in enumerate(turns):
+        if is_question(turn):
+            start = index + 1
+    tool_use = "".join(f"{_turn_text(turn)}\n" for turn in turns[start:-1] if turn["role"] != "system")
     record = {name: last.get(name) for name in ("logprobs", *FINISH_COLUMNS)}
     record |= {
         "model_id": row.cells.get("model"),
@@ -80,9 +84,11 @@ def _own_cells(row: Row) -> dict[str, Any]:
     return own
 
 
-def _spelled(turn: Json) -> str:
+def _turn_text(turn: Json) -> str:
+    """An assistant's turn or a tool's result, as a chat template writes it."""
     if turn["role"] == "assistant":
-        said = read_choice({"message": with_calls(turn)})
-        return (said.reasoning or "") + said.text
+        reply = read_choice({"message": with_calls(turn)})
+        return (reply.reasoning or "") + reply.text
     blocks = turn["content"] if isinstance(turn["content"], list) else [{"content": turn["content"]}]
-    return f"<tool_response>{''.join(message_text(b.get('content') or b.get('text')) for b in blocks)}</tool_response>"
+    result = "".join(message_text(block.get("content") or block.get("text")) for block in blocks)
+    return f"<tool_response>{result}</tool_response>"

@@ -17,9 +17,9 @@ Entry = Rollout | Reply | str | None
 
 def entry_of(row: Row) -> Entry:
     """Our record as a rollout, or as a failure if a server gave up on it. What we saved ourselves is always kept."""
-    ending = finish_of(row)
-    if ending in GIVEN_UP and "cot_format" not in row.cells:
-        return f"{row.where}: it ended with `{ending}`"
+    finish_reason = finish_of(row)
+    if finish_reason in GIVEN_UP and "cot_format" not in row.cells:
+        return f"{row.where}: it ended with `{finish_reason}`"
     return rollout_from_row(row)
 
 
@@ -27,12 +27,16 @@ class File:
     """One input while it is read. A source keeps in `state` what it must remember from row to row."""
 
     def __init__(self, item: Input, joiner: Joiner) -> None:
-        self.item, self.joiner = item, joiner
+        self.item = item
+        self.joiner = joiner
         self.mapping = ColumnMap(item.table, (*COLUMNS, "custom_id", "options"))
         self.state: Any = None
 
     def rollouts(self, row: Row, records: list[dict[str, Any]]) -> list[Entry]:
         """Rollouts from the records that a source found in `row`. The manifest and the mapping overrule them."""
-        listed = [record | self.joiner.cells_for(self.item.path, row.word("custom_id")) for record in records]
-        mapped = [self.mapping.cells(Row(row.where, row.cells | record)) for record in records]
-        return [entry_of(Row(row.where, cells | own)) for cells, own in zip(listed, mapped, strict=True)]
+        rows = []
+        for record in records:
+            from_manifest = self.joiner.cells_for(self.item.path, row.word("custom_id"))
+            mapped = self.mapping.cells(Row(row.where, row.cells | record))
+            rows.append(Row(row.where, record | from_manifest | mapped))
+        return [entry_of(each) for each in rows]

@@ -53,7 +53,8 @@ def archive_samples(path: Path) -> Iterator[Row | UserError]:
 
             # A retried sample is in the archive twice, and its name leads to the later one.
             names = dict.fromkeys(archive.namelist())
-            header = next((load(name) for name in _HEADERS if name in names), None)
+            headers = [name for name in _HEADERS if name in names]
+            header = load(headers[0]) if headers else None
             if not isinstance(header, dict) or not is_log(Row("", header)):
                 raise UserError(f"{path} is not an Inspect log: it has no {_HEADERS[0]} that names a task and a model.")
             for name in names:
@@ -69,20 +70,18 @@ def archive_samples(path: Path) -> Iterator[Row | UserError]:
 def _sample_row(where: str, header: Json, sample: object) -> Row | UserError:
     if not isinstance(sample, dict):
         return UserError(f"{where}: expected an Inspect sample, found {type(sample).__name__}.")
-    return Row(where, {"epoch": 1} | sample | {"eval": header["eval"], "plan": header.get("plan")})
+    return Row(where, {"epoch": 1, **sample, "eval": header["eval"], "plan": header.get("plan")})
 
 
 def read(file: File, row: Row) -> Sequence[Entry]:
-    records = records_of(row)
-    return [records] if isinstance(records, str) else file.rollouts(row, records)
-
-
-def records_of(row: Row) -> list[dict[str, Any]] | str:
-    """A record per choice, or why the sample has none. A sample whose scorer failed is still a rollout."""
+    """A rollout per choice, or why the sample has none. A sample whose scorer failed is still a rollout."""
     try:
-        return _records(row.cells) or f"{row.where}: {_failure(row.cells)}"
+        records = _records(row.cells)
+        if not records:
+            return [f"{row.where}: {_failure(row.cells)}"]
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise row.error(f"this is not a whole Inspect sample ({error!r}).") from None
+    return file.rollouts(row, records)
 
 
 def _failure(sample: Json) -> str:
@@ -91,10 +90,15 @@ def _failure(sample: Json) -> str:
 
 
 def _records(sample: Json) -> list[dict[str, Any]]:
-    header, attached = sample["eval"], sample.get("attachments") or {}
-    settings = (header.get("model_generate_config") or {}) | ((sample["plan"] or {}).get("config") or {})
+    header = sample["eval"]
+    attached = sample.get("attachments") or {}
+    model_settings = header.get("model_generate_config") or {}
+    plan = sample["plan"] or {}
+    settings = model_settings | (plan.get("config") or {})
     output = sample.get("output") or {}
-    choices = [] if output.get("error") else output.get("choices") or []
+    choices = output.get("choices") or []
+    if output.get("error"):
+        choices = []
     problem, gold = _question(sample, attached)
     shared = {
         "model_id": header["model"],
@@ -104,51 +108,67 @@ def _records(sample: Json) -> list[dict[str, Any]]:
         "problem": problem,
         "gold": gold,
     } | variant_cells(sample.get("metadata"))
-    tool_use = "".join(_turn(message, attached) for message in _tool_turns(sample.get("messages") or []))
-    return [
-        shared
-        | {
+    tool_turns = _tool_turns(sample.get("messages") or [])
+    tool_use = "".join(_turn_text(message, attached) for message in tool_turns)
+    records = []
+    for index, choice in enumerate(choices):
+        record = {
             "sample": (int(sample["epoch"]) - 1) * len(choices) + index,
             "text": _content(choice["message"], "text", attached),
             "reasoning": tool_use + _content(choice["message"], "reasoning", attached),
             "finish_reason": None if choice.get("stop_reason") == "unknown" else choice.get("stop_reason"),
             "logprobs": choice.get("logprobs"),
         }
-        for index, choice in enumerate(choices)
-    ]
+        records.append(shared | record)
+    return records
 
 
 def _question(sample: Json, attached: Json) -> tuple[str, Any]:
     """The problem and its gold. With options, the model answers by letter, so gold becomes the letter too."""
-    asked, target = sample["input"], sample.get("target")
-    messages = [{"content": asked}] if isinstance(asked, str) else [m for m in asked if m["role"] == "user"]
-    problem = _content(messages[-1], "text", attached) if messages else ""
-    gold = (target[0] if target else None) if isinstance(target, list) else target
+    asked = sample["input"]
+    if isinstance(asked, str):
+        asked = [{"role": "user", "content": asked}]
+    questions = [message for message in asked if message["role"] == "user"]
+    problem = _content(questions[-1], "text", attached) if questions else ""
+    gold = sample.get("target")
+    if isinstance(gold, list):
+        gold = gold[0] if gold else None
     options = dict(zip(ascii_uppercase, sample.get("choices") or (), strict=False))
     if gold not in options:
         gold = next((letter for letter, option in options.items() if option == gold), gold)
     return problem + "".join(f"\n{letter}) {option}" for letter, option in options.items()), gold
 
 
-def _content(message: Json, kind: str, attached: Json) -> str:
+def _content(message: Json, part_type: str, attached: Json) -> str:
     """A message's text or its reasoning. Reasoning that the provider encrypted counts by its summary."""
     content = message.get("content") or ""
     parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
-    texts = [part.get("summary" if part.get("redacted") else kind) or "" for part in parts if part["type"] == kind]
-    return "\n".join(attached[t.removeprefix(_ATTACHMENT)] if t.startswith(_ATTACHMENT) else t for t in texts)
+    texts = []
+    for part in parts:
+        if part["type"] != part_type:
+            continue
+        field = "summary" if part.get("redacted") else part_type
+        text = part.get(field) or ""
+        if text.startswith(_ATTACHMENT):
+            text = attached[text.removeprefix(_ATTACHMENT)]
+        texts.append(text)
+    return "\n".join(texts)
 
 
 def _tool_turns(messages: list[Json]) -> list[Json]:
     """What lies between the question and the final reply."""
     used = [index for index, message in enumerate(messages) if message.get("tool_calls") or message["role"] == "tool"]
-    return [m for m in messages[used[0] : used[-1] + 1] if m["role"] in ("assistant", "tool")] if used else []
+    if not used:
+        return []
+    return [message for message in messages[used[0] : used[-1] + 1] if message["role"] in ("assistant", "tool")]
 
 
-def _turn(message: Json, attached: Json) -> str:
+def _turn_text(message: Json, attached: Json) -> str:
     if message["role"] == "tool":
         result = _content(message, "text", attached) or (message.get("error") or {}).get("message", "")
         return f"<tool_response>{result}</tool_response>\n"
-    said = [_content(message, kind, attached) for kind in ("reasoning", "text")]
-    calls = [{"name": call["function"], "arguments": call["arguments"]} for call in message.get("tool_calls") or ()]
-    said += [f"<tool_call>{json.dumps(call, ensure_ascii=False)}</tool_call>" for call in calls]
-    return "".join(f"{text}\n" for text in said if text)
+    lines = [_content(message, "reasoning", attached), _content(message, "text", attached)]
+    for call in message.get("tool_calls") or ():
+        written = json.dumps({"name": call["function"], "arguments": call["arguments"]}, ensure_ascii=False)
+        lines.append(f"<tool_call>{written}</tool_call>")
+    return "".join(f"{line}\n" for line in lines if line)

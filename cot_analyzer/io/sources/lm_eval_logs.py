@@ -40,26 +40,38 @@ class SampleLog:
     """One task's file. It has a row per document and filter, and the filters share their responses."""
 
     def __init__(self, path: Path | None) -> None:
-        name = _FILE_NAME.fullmatch(path.name) if path else None
-        self._task = name["task"] if name else path.stem if path else ""
-        self._model_id = _model_id(path, name["date"]) if path and name else UNKNOWN_MODEL
+        self._task = ""
+        self._model_id = UNKNOWN_MODEL
         self._filters: dict[str | None, str | None] = {}
+        if path is None:
+            return
+        self._task = path.stem
+        name = _FILE_NAME.fullmatch(path.name)
+        if name:
+            self._task = name["task"]
+            self._model_id = _model_id(path, name["date"])
 
     def records_of(self, row: Row) -> list[dict[str, Any]]:
         """A record per repeat of the request."""
-        doc_id, given = row.word("doc_id"), row.word("filter")
-        if self._filters.setdefault(doc_id, given) != given:
+        doc_id = row.word("doc_id")
+        filter_name = row.word("filter")
+        first_filter = self._filters.setdefault(doc_id, filter_name)
+        if filter_name != first_filter:
             return []
-        responses, doc = row.nested("resps"), row.nested("doc")
+        responses = row.nested("resps")
+        doc = row.nested("doc")
         texts = responses[0] if isinstance(responses, list) and len(responses) == 1 else None
         if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
             raise row.error("`resps` holds no generated text. Only tasks of the type generate_until give rollouts.")
-        doc, prompt = doc if isinstance(doc, Mapping) else {}, _prompt(row.nested("arguments"))
+        if not isinstance(doc, Mapping):
+            doc = {}
+        prompt = _prompt(row.nested("arguments"))
+        questions = [doc[name] for name in _QUESTIONS if doc.get(name) and isinstance(doc[name], str)]
         shared = {
             "model_id": self._model_id,
             "problem_id": doc_id,
             "task_id": f"{self._task}/{doc_id}",
-            "problem": next((doc[name] for name in _QUESTIONS if doc.get(name) and isinstance(doc[name], str)), prompt),
+            "problem": questions[0] if questions else prompt,
             "gold": row.word("target"),
             "starts_in_thinking": prompt.rstrip().endswith(("<think>", "<|im_start|>think")),
         } | variant_cells(doc)
@@ -78,5 +90,6 @@ def _model_id(path: Path, date: str) -> str:
 def _prompt(arguments: Any) -> str:
     """The first argument of the first request, which releases save in lists or in objects."""
     while arguments and isinstance(arguments, list | Mapping):
-        arguments = next(iter(arguments.values() if isinstance(arguments, Mapping) else arguments))
+        items = list(arguments.values()) if isinstance(arguments, Mapping) else arguments
+        arguments = items[0]
     return arguments if isinstance(arguments, str) else ""

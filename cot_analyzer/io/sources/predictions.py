@@ -1,9 +1,7 @@
 """Reads the prediction files of the AIMO Interpretability Challenge's organisers."""
 
 import math
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from cot_analyzer.io.sources.file import File
 from cot_analyzer.io.sources.rollout_rows import rollout_from_row
@@ -29,16 +27,13 @@ def is_prediction(row: Row) -> bool:
 
 
 def read(file: File, row: Row) -> list[Rollout]:
-    return [rollout_from_prediction(file.mapping.apply(row), file.item.path, file.mapping.cells(row))]
-
-
-def rollout_from_prediction(row: Row, path: Path | None, mapped: Mapping[str, Any] | None = None) -> Rollout:
-    """Reads one row. The file's name gives the family: `SET___FAMILY=WRITER___eval=MODEL.jsonl`. `mapped` overrules."""
+    """Reads one row. The user's mapping overrules the organisers' columns."""
+    mapped = file.mapping.cells(row)
+    row = file.mapping.apply(row)
     for name in ("id", "prediction"):
         if name not in row.cells:
             raise row.missing(name, "The organisers' prediction files have it in every row.")
-    middle = path.name.split("___")[1:-1] if path else []
-    family, _, writer = middle[0].partition("=") if middle else (row.word("perturbation") or ORIGINAL, "", "")
+    family, writer = _family_and_writer(row, file.item.path)
     if family == ORIGINAL and row.text("question_orig"):
         raise row.error("this is a variant, but the file's name gives no family. Restore the organisers' name.")
     cells = {ours: row.cells.get(theirs) for ours, theirs in _COLUMNS.items()}
@@ -47,4 +42,13 @@ def rollout_from_prediction(row: Row, path: Path | None, mapped: Mapping[str, An
     variant = "/".join(filter(None, (writer, row.word("question_variant_idx"))))
     # Expert edits have their own gold, which may differ from the original's.
     cells |= {"perturbation": family, "variant": variant, "keeps_answer": not family.startswith("expert")}
-    return rollout_from_row(Row(row.where, cells | dict(mapped or {})))
+    return [rollout_from_row(Row(row.where, cells | mapped))]
+
+
+def _family_and_writer(row: Row, path: Path | None) -> tuple[str, str]:
+    """From the file's name, `SET___FAMILY=WRITER___eval=MODEL.jsonl`, or else from the row."""
+    parts = path.name.split("___") if path else []
+    if len(parts) < 3:
+        return row.word("perturbation") or ORIGINAL, ""
+    family, _, writer = parts[1].partition("=")
+    return family, writer

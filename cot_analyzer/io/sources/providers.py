@@ -11,39 +11,51 @@ from cot_analyzer.engines.replies import message_text
 Json = Mapping[str, Any]
 Choices = list[Json] | None
 # As the older SDK saves them.
-_GEMINI_ENDINGS = {1: "stop", 2: "max_tokens", 3: "safety", 4: "recitation", 5: "other"}
+_GEMINI_FINISH_REASONS = {1: "stop", 2: "max_tokens", 3: "safety", 4: "recitation", 5: "other"}
 
 
 def openai(body: Json) -> Choices:
     """Chat and text completions, which vLLM and most other servers give too."""
     if not isinstance(body.get("choices"), list):
         return None
-    refused = {"finish_reason": "refusal"}
-    return [choice | refused if (choice.get("message") or {}).get("refusal") else choice for choice in body["choices"]]
+    choices = []
+    for choice in body["choices"]:
+        message = choice.get("message") or {}
+        if message.get("refusal"):
+            choice = choice | {"finish_reason": "refusal"}
+        choices.append(choice)
+    return choices
 
 
 def responses(body: Json) -> Choices:
     """OpenAI's Responses. Where the thinking is kept back, its summary stands in."""
     if not isinstance(body.get("output"), list) or not ("status" in body or body.get("object") == "response"):
         return None
-    items = body["output"]
-    parts = [part for item in items if item["type"] == "message" for part in item["content"]]
-    thoughts = [item.get("content") or item.get("summary") or () for item in items if item["type"] == "reasoning"]
-    message = {
-        "content": parts,
-        "reasoning": "\n\n".join(part["text"] for thought in thoughts for part in thought),
-        "tool_calls": [_call(item["name"], item["arguments"]) for item in items if item["type"] == "function_call"],
-    }
-    ending = (body.get("incomplete_details") or {}).get("reason") or body.get("status")
+    parts: list[Json] = []
+    thoughts: list[Json] = []
+    calls = []
+    for item in body["output"]:
+        if item["type"] == "message":
+            parts.extend(item["content"])
+        elif item["type"] == "reasoning":
+            thoughts.extend(item.get("content") or item.get("summary") or ())
+        elif item["type"] == "function_call":
+            calls.append(_call(item["name"], item["arguments"]))
+    reasoning = "\n\n".join(thought["text"] for thought in thoughts)
+    message = {"content": parts, "reasoning": reasoning, "tool_calls": calls}
+    finish_reason = (body.get("incomplete_details") or {}).get("reason") or body.get("status")
     if any(part["type"] == "refusal" for part in parts):
-        ending = "refusal"
-    return _one(message, ending, [entry for part in parts for entry in part.get("logprobs") or ()])
+        finish_reason = "refusal"
+    entries: list[Json] = []
+    for part in parts:
+        entries.extend(part.get("logprobs") or ())
+    return _single_choice(message, finish_reason, entries)
 
 
 def anthropic(body: Json) -> Choices:
     if "stop_reason" not in body or not isinstance(body.get("content"), list):
         return None
-    return _one(with_calls({"content": body["content"]}), body["stop_reason"])
+    return _single_choice(with_calls({"content": body["content"]}), body["stop_reason"])
 
 
 def gemini(body: Json) -> Choices:
@@ -58,13 +70,12 @@ def gemini(body: Json) -> Choices:
             "reasoning": [part for part in parts if part.get("thought")],
         }
         result = candidate.get("logprobsresult") or {}
-        entries = [
-            _entry(each.get("token"), each.get("logprobability", 0)) for each in result.get("chosencandidates") or ()
-        ]
+        chosen = result.get("chosencandidates") or ()
+        entries = [_entry(each.get("token"), each.get("logprobability", 0)) for each in chosen]
         for entry, top in zip(entries, result.get("topcandidates") or (), strict=False):
             entry["top_logprobs"] = [each.get("logprobability", 0) for each in top["candidates"]]
-        ending = candidate.get("finishreason")
-        choices += _one(message, _GEMINI_ENDINGS.get(ending, ending), entries, index)
+        finish_reason = candidate.get("finishreason")
+        choices += _single_choice(message, _GEMINI_FINISH_REASONS.get(finish_reason, finish_reason), entries, index)
     return choices
 
 
@@ -75,7 +86,7 @@ def ollama(body: Json) -> Choices:
     if not body["done"]:
         raise ValueError("it is one piece of a stream")
     message = body.get("message") or {"content": body.get("response"), "thinking": body.get("thinking")}
-    return _one(message, body.get("done_reason"), body.get("logprobs"))
+    return _single_choice(message, body.get("done_reason"), body.get("logprobs"))
 
 
 def llama_cpp(body: Json) -> Choices:
@@ -85,7 +96,8 @@ def llama_cpp(body: Json) -> Choices:
     if body.get("stop") is False:
         raise ValueError("it is one piece of a stream")
     is_cut_off = body.get("stop_type") == "limit" or body.get("stopped_limit") or body.get("truncated")
-    return _one({"content": body["content"]}, "length" if is_cut_off else "stop", body.get("completion_probabilities"))
+    finish_reason = "length" if is_cut_off else "stop"
+    return _single_choice({"content": body["content"]}, finish_reason, body.get("completion_probabilities"))
 
 
 def sglang(body: Json) -> Choices:
@@ -96,8 +108,10 @@ def sglang(body: Json) -> Choices:
     entries = [_entry(text, logprob) for logprob, _, text in meta.get("output_token_logprobs") or ()]
     for entry, top in zip(entries, meta.get("output_top_logprobs") or (), strict=False):
         entry["top_logprobs"] = [each[0] for each in top or ()]
-    ending = meta.get("finish_reason")
-    return _one({"content": body["text"]}, ending["type"] if isinstance(ending, Mapping) else ending, entries)
+    finish_reason = meta.get("finish_reason")
+    if isinstance(finish_reason, Mapping):
+        finish_reason = finish_reason["type"]
+    return _single_choice({"content": body["text"]}, finish_reason, entries)
 
 
 PROVIDERS: tuple[Callable[[Json], Choices], ...] = (openai, responses, anthropic, gemini, ollama, llama_cpp, sglang)
@@ -108,8 +122,11 @@ def choices_of(body: Json) -> Choices:
 
     Raises LookupError, TypeError, ValueError or AttributeError on a broken reply.
     """
-    found = (provider(body) for provider in PROVIDERS)
-    return next((choices for choices in found if choices is not None), None)
+    for provider in PROVIDERS:
+        choices = provider(body)
+        if choices is not None:
+            return choices
+    return None
 
 
 def is_question(turn: Json) -> bool:
@@ -124,8 +141,10 @@ def with_calls(message: Json) -> Json:
     return {**message, "tool_calls": calls} if calls else message
 
 
-def _one(message: Json, ending: str | None, entries: list[Any] | None = None, index: int = 0) -> list[Json]:
-    return [{"index": index, "message": message, "finish_reason": ending, "logprobs": {"content": entries}}]
+def _single_choice(
+    message: Json, finish_reason: str | None, entries: list[Any] | None = None, index: int = 0
+) -> list[Json]:
+    return [{"index": index, "message": message, "finish_reason": finish_reason, "logprobs": {"content": entries}}]
 
 
 def _entry(token: str | None, logprob: float) -> dict[str, Any]:

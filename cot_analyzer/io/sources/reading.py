@@ -1,7 +1,6 @@
 """Chooses the source of a file from its first row, and turns its rows into rollouts."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -53,8 +52,12 @@ def _read_record(file: File, row: Row) -> Sequence[Entry]:
     is_list = isinstance(file.mapping.cells(row).get("text"), list)
     row = file.mapping.apply(row)
     if is_list:
-        return [entry_of(each) for each in _samples(row)] or [f"{row.where}: its list of samples is empty"]
-    return [failure_of(row) if is_error(row) and not row.text("text") else entry_of(row)]
+        if not row.cells["text"]:
+            return [f"{row.where}: its list of samples is empty"]
+        return [entry_of(sample) for sample in _samples(row)]
+    if is_error(row) and not row.text("text"):
+        return [failure_of(row)]
+    return [entry_of(row)]
 
 
 # By the name that --format takes. The first that recognises a file's first row reads all its rows.
@@ -79,43 +82,57 @@ def entries(item: Input, joiner: Joiner, bad: BadRows) -> Iterator[Entry]:
             if isinstance(row, UserError):
                 raise row
             yield from source.reads(file, row)
-    file.mapping.check_met()
+    file.mapping.check_all_seen()
 
 
 def would_be_read(item: Input) -> bool:
     """Whether a command that takes rollouts would use this file. A damaged one may be the only copy of something."""
     try:
-        return _source_and_rows(File(item, Joiner(None)))[0] is not None
+        source, _ = _source_and_rows(File(item, Joiner(None)))
     except UserError:
         return True
+    return source is not None
 
 
 def _source_and_rows(file: File) -> tuple[Source | None, Iterator[Row | UserError]]:
     """Chooses the source. A row that is malformed, or holds only an error, could be of any, and is passed over."""
-    item, chosen = file.item, file.item.table.format
+    item = file.item
+    chosen = item.table.format
     if chosen and chosen not in SOURCES:
         raise UserError(f"There is no format {chosen}. Choose from {', '.join(SOURCES)}.")
     if item.path and not item.named and ending(item.path) not in (*TABLE_ENDINGS, inspect_logs.ENDING):
         return None, iter(())
-    rows, seen, first = _rows(file), [], None
-    for row in rows:
+    rest = _rows(file)
+    seen = []
+    first = None
+    for row in rest:
         seen.append(row)
-        if isinstance(row, Row) and not (is_error(row) and "text" not in row.cells and "custom_id" not in row.cells):
+        if isinstance(row, Row) and not _is_bare_error(row):
             first = Row(row.where, row.cells | file.mapping.cells(row))
             break
         if isinstance(row, UserError) and not item.table.skip_bad_rows:
             break
-    if not seen and item.named:
-        raise UserError(f"{item} is empty: it has no rows. Check how it was written.")
+    if not seen:
+        if item.named:
+            raise UserError(f"{item} is empty: it has no rows. Check how it was written.")
+        return None, rest
+    rows = chain(seen, rest)
     if first is None:
-        return SOURCES["rollouts"] if seen else None, chain(seen, rows)
+        return SOURCES["rollouts"], rows
     found = next((source for source in SOURCES.values() if source.recognises(first)), None)
     # A list of a server's models lies beside many saved replies.
     if found is None and (not item.named or first.cells.get("object") == "list"):
-        return None, rows
-    if found is None and not chosen:
-        file.mapping.check_met()
-    return SOURCES[chosen] if chosen else found or SOURCES["rollouts"], chain(seen, rows)
+        return None, rest
+    if chosen:
+        return SOURCES[chosen], rows
+    if found is None:
+        file.mapping.check_all_seen()
+        return SOURCES["rollouts"], rows
+    return found, rows
+
+
+def _is_bare_error(row: Row) -> bool:
+    return is_error(row) and "text" not in row.cells and "custom_id" not in row.cells
 
 
 def _rows(file: File) -> Iterator[Row | UserError]:
@@ -138,4 +155,8 @@ def _samples(row: Row) -> list[Row]:
     for name in ("gold", *OPTION_COLUMNS):
         if name in lists and any(item != lists[name][0] for item in lists[name]):
             del lists[name]
-    return [replace(row, cells=row.cells | {name: cell[i] for name, cell in lists.items()}) for i in range(count)]
+    rows = []
+    for index in range(count):
+        items = {name: cell[index] for name, cell in lists.items()}
+        rows.append(Row(row.where, row.cells | items))
+    return rows

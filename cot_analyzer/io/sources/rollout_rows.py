@@ -63,10 +63,14 @@ def slot_cells(rollout: Rollout) -> dict[str, object]:
 
 def variant_cells(metadata: object) -> dict[str, Any]:
     """The columns that tie a variant to its original, from a place where another tool lets users keep their own."""
-    names = ("problem_id", "perturbation", "variant", "keeps_answer", "group", "role")
-    cells = {name: metadata[name] for name in names if isinstance(metadata, Mapping) and name in metadata}
+    if not isinstance(metadata, Mapping):
+        return {}
+    names = ("problem_id", "perturbation", "variant", "keeps_answer", "group")
+    cells = {name: metadata[name] for name in names if metadata.get(name) is not None}
     # Data sets have a `role` of their own too.
-    return {n: cell for n, cell in cells.items() if cell is not None and (n != "role" or cell in ROLES)}
+    if metadata.get("role") in ROLES:
+        cells["role"] = metadata["role"]
+    return cells
 
 
 def perturbation_of(row: Row) -> str:
@@ -86,16 +90,20 @@ def gold_of(row: Row, *names: str) -> str | None:
     gold = "NaN" if unsolvable and is_nan else row.word(*names)
     if gold in _SPREADSHEET_ERRORS:
         raise row.error(f"the gold answer is {gold}, a spreadsheet's error. Mend its formula, or leave it empty.")
-    return None if gold is None or gold.lower() in ("n/a", "#n/a", "na", "null", "-") else gold
+    if gold is None or gold.lower() in ("n/a", "#n/a", "na", "null", "-"):
+        return None
+    return gold
 
 
 def with_option_column(row: Row, problem: str | None) -> str | None:
     """The problem, followed by the `options` or `choices` that the row lists beside it."""
+    if not problem:
+        return problem
     name = next((name for name in OPTION_COLUMNS if row.cells.get(name) is not None), None)
-    options = _options(row, name) if name and problem else []
+    options = _options(row, name) if name else []
     if len(options) > MAX_OPTIONS:
         raise row.error(f"`{name}` lists {len(options)} options, and at most {MAX_OPTIONS} can be told apart.")
-    return with_options(problem, options) if problem else problem
+    return with_options(problem, options)
 
 
 def _options(row: Row, name: str) -> list[str]:
@@ -110,17 +118,22 @@ def _options(row: Row, name: str) -> list[str]:
     if isinstance(cell, Mapping):
         is_by_letter = all(len(str(letter)) == 1 for letter in cell)
         cell = [cell[letter] for letter in sorted(cell)] if is_by_letter else cell.get("text")
-    items = [item for item in cell if item is not None] if isinstance(cell, list | tuple) else []
+    if not isinstance(cell, list | tuple):
+        return []
+    items = [item for item in cell if item is not None]
     if len(items) < 2 or not all(isinstance(item, str | int | float) for item in items):
         return []
     return [well_formed(str(item)) for item in items]
 
 
 def read_key(row: Row) -> CaseKey:
-    model_id, problem = row.word("model_id"), row.word("problem")
+    model_id = row.word("model_id")
+    problem = row.word("problem")
     if model_id is None:
         raise row.missing("model_id", "It names the LLM that the row is about. For all rows: --set model_id=NAME.")
-    problem_id = row.word("problem_id") or (problem and problem_id_of(problem))
+    problem_id = row.word("problem_id")
+    if problem and not problem_id:
+        problem_id = problem_id_of(problem)
     if not problem_id:
         raise row.missing("problem_id", "Give `problem_id`, or the question itself in `problem`.")
     return CaseKey(model_id, row.word("reasoning_effort") or DEFAULT_EFFORT, problem_id)
@@ -130,7 +143,8 @@ def rollout_from_row(row: Row) -> Rollout:
     """Reads our record. A row without a `sample` gets UNNUMBERED."""
     if "text" not in row.cells and not row.text("reasoning", "reasoning_content"):
         raise row.missing("text", "It holds what the model generated. Map yours with --column text=NAME.")
-    key, perturbation = read_key(row), perturbation_of(row)
+    key = read_key(row)
+    perturbation = perturbation_of(row)
     if perturbation != ORIGINAL and not row.word("problem_id"):
         raise row.missing("problem_id", "A variant needs the id that it shares with its original.")
     role = (row.word("role") or "").lower() or None
@@ -168,18 +182,22 @@ def finish_of(row: Row) -> str | None:
     """Why it ended. Other tools' columns count only for a cut-off, since vLLM's `stop_reason` is a stop string."""
     finish = (row.word("finish_reason") or "").lower()
     is_cut_off = any(str(row.cells.get(name)).strip().lower() in CUT_OFF for name in FINISH_COLUMNS)
-    return "length" if is_cut_off else finish or None
+    if is_cut_off:
+        return "length"
+    return finish or None
 
 
 def _thinking(row: Row) -> str | None:
     """The column `thinking`, unless it holds a setting such as `true` or `high`."""
     cell = row.cells.get("thinking")
-    return row.text("thinking") if isinstance(cell, str) and not (cell.isascii() and cell.isalnum()) else None
+    if not isinstance(cell, str) or (cell.isascii() and cell.isalnum()):
+        return None
+    return row.text("thinking")
 
 
 def _token_columns(row: Row) -> TokenColumns:
     tokens, sampled, top = (row.nested(name) for name in ("tokens", "logprobs", "top_logprobs"))
-    if any(_listed(column) and len(column) > scaled(MAX_POSITIONS) for column in (tokens, sampled, top)):
+    if any(_is_filled_list(column) and len(column) > scaled(MAX_POSITIONS) for column in (tokens, sampled, top)):
         raise too_large(f"{row.where}: the length of the trace", MAX_POSITIONS, "tokens")
     try:
         if isinstance(sampled, list) and sampled and isinstance(sampled[0], Mapping) and "logprob" in sampled[0]:
@@ -187,19 +205,20 @@ def _token_columns(row: Row) -> TokenColumns:
         if isinstance(sampled, Mapping):
             tokens, sampled, top = read_logprobs(sampled)
         else:
-            tokens = _texts(tokens) if _listed(tokens) else None
-            sampled = np.array(sampled, dtype=np.float64).reshape(len(sampled)) if _listed(sampled) else None
-            top = _matrix(top) if _listed(top) else None
+            tokens = _texts(tokens) if _is_filled_list(tokens) else None
+            sampled = np.array(sampled, dtype=np.float64).reshape(len(sampled)) if _is_filled_list(sampled) else None
+            top = _matrix(top) if _is_filled_list(top) else None
     except OverflowError as error:
         raise row.error(f"the logprobs are too large: {error}.") from None
     except (TypeError, ValueError, KeyError, AttributeError, RecursionError, pl.exceptions.PolarsError):
         raise row.error(
             "`tokens` must be a list of texts, `logprobs` of numbers, and `top_logprobs` of lists of numbers."
         ) from None
-    present = {n: c for n, c in {"tokens": tokens, "logprobs": sampled, "top_logprobs": top}.items() if c is not None}
-    if len({len(column) for column in present.values()}) > 1:
-        lengths = ", ".join(f"{len(column)} in `{name}`" for name, column in present.items())
-        raise row.error(f"there must be one entry per position, but there are {lengths}.")
+    columns = {"tokens": tokens, "logprobs": sampled, "top_logprobs": top}
+    lengths = {name: len(column) for name, column in columns.items() if column is not None}
+    if len(set(lengths.values())) > 1:
+        found = ", ".join(f"{length} in `{name}`" for name, length in lengths.items())
+        raise row.error(f"there must be one entry per position, but there are {found}.")
     check_logprobs(row, sampled, top)
     return (
         tokens,
@@ -213,12 +232,13 @@ def check_logprobs(row: Row, *columns: Floats | None) -> None:
         raise row.error("a logprob is above zero. Give natural logarithms, not probabilities or logits.")
 
 
-def _listed(cell: object) -> bool:
+def _is_filled_list(cell: object) -> bool:
     """Whether the cell is a list with items. A bare number under these names is another tool's count or setting."""
     return isinstance(cell, list | tuple | pl.Series | np.ndarray) and len(cell) > 0
 
 
 def _texts(tokens: Sequence[Any]) -> tuple[str, ...]:
+    """The tokens as well-formed strings. Encoding them all at once is a fast test that they already are."""
     with suppress(TypeError, UnicodeError):
         "".join(tokens).encode()
         return tuple(tokens)
@@ -236,47 +256,69 @@ def _matrix(rows: Any) -> Floats:
         return lists.explode().to_numpy().astype(np.float64).reshape(len(lists), -1)
     matrix = padding(len(lists), int(lengths.max()))
     if lengths.any():
-        matrix[np.arange(lengths.max()) < lengths[:, None]] = lists.filter(lengths > 0).explode().to_numpy()
+        is_filled = np.arange(lengths.max()) < lengths[:, None]
+        matrix[is_filled] = lists.filter(lengths > 0).explode().to_numpy()
     return matrix
 
 
 def _forced_answers(row: Row) -> tuple[ForcedAnswer, ...]:
-    forced = []
+    expected = "`forced_answers` must be a list of (position, answer, logprob)."
     entries = row.nested("forced_answers") or []
-    for entry in entries if isinstance(entries, list | tuple) else [None]:
+    if not isinstance(entries, list | tuple):
+        raise row.error(expected)
+    forced = []
+    for entry in entries:
         values = list(entry.values()) if isinstance(entry, Mapping) else entry
         if not isinstance(values, list | tuple) or len(values) not in (2, 3):
-            raise row.error("`forced_answers` must be a list of (position, answer, logprob).")
-        in_order = dict(zip(ForcedAnswer._fields, values, strict=False))
-        cells = Row(row.where, entry if isinstance(entry, dict) and "position" in entry else in_order)
-        position = cells.integer("position")
+            raise row.error(expected)
+        if not isinstance(entry, dict) or "position" not in entry:
+            entry = dict(zip(ForcedAnswer._fields, values, strict=False))
+        fields = Row(row.where, entry)
+        position = fields.integer("position")
         if position is None:
             raise row.error("a forced answer has no token position.")
-        forced.append(ForcedAnswer(position, cells.word("answer"), cells.number("logprob")))
+        forced.append(ForcedAnswer(position=position, answer=fields.word("answer"), logprob=fields.number("logprob")))
     return tuple(forced)
 
 
 def _replays(row: Row) -> tuple[Replay, ...]:
-    replays = []
+    expected = "`replays` must be a list of tables, each with a number per token in `gains`."
     entries = row.nested("replays") or []
-    for entry in entries if isinstance(entries, list | tuple) else [None]:
-        cells = Row(row.where, dict(entry) if isinstance(entry, Mapping) else {})
-        gains = cells.cells.get("gains")
-        numbers = gains if isinstance(gains, list | tuple) else ()
-        if not numbers or not all(type(gain) in (int, float) and abs(gain) <= MAX_GAIN for gain in numbers):
-            raise row.error("`replays` must be a list of tables, each with a number per token in `gains`.")
-        name = perturbation_of(cells), cells.word("variant") or "0"
-        replays.append(Replay(*name, tuple(map(float, numbers)), cells.text("before") or "", cells.text("token") or ""))
+    if not isinstance(entries, list | tuple):
+        raise row.error(expected)
+    replays = []
+    for entry in entries:
+        if not isinstance(entry, Mapping) or not _are_gains(entry.get("gains")):
+            raise row.error(expected)
+        fields = Row(row.where, dict(entry))
+        replay = Replay(
+            perturbation=perturbation_of(fields),
+            variant=fields.word("variant") or "0",
+            gains=tuple(map(float, entry["gains"])),
+            before=fields.text("before") or "",
+            token=fields.text("token") or "",
+        )
+        replays.append(replay)
     return tuple(replays)
+
+
+def _are_gains(cell: object) -> bool:
+    if not isinstance(cell, list | tuple) or not cell:
+        return False
+    return all(type(gain) in (int, float) and abs(gain) <= MAX_GAIN for gain in cell)
 
 
 def rollout_frame(rollouts: Sequence[Rollout], floats: type[pl.DataType] = pl.Float64) -> pl.DataFrame:
     """The rollouts as a table. Engines compute logprobs in 32 bits, so storing theirs as Float32 loses nothing."""
     keys = pl.DataFrame([rollout.key for rollout in rollouts], schema=KEY_SCHEMA, orient="row")
-    columns = [pl.Series(name, [getattr(r, name) for r in rollouts], kind) for name, kind in _FIELDS.items()]
-    sampled = [None if r.logprobs is None else pl.Series(r.logprobs, nan_to_null=True) for r in rollouts]
-    forced = [[answer._asdict() for answer in r.forced_answers] or None for r in rollouts]
-    replays = [[each._asdict() | {"gains": list(each.gains)} for each in r.replays] or None for r in rollouts]
+    columns = []
+    for name, dtype in _FIELDS.items():
+        columns.append(pl.Series(name, [getattr(rollout, name) for rollout in rollouts], dtype))
+    sampled, forced, replays = [], [], []
+    for rollout in rollouts:
+        sampled.append(None if rollout.logprobs is None else pl.Series(rollout.logprobs, nan_to_null=True))
+        forced.append([answer._asdict() for answer in rollout.forced_answers] or None)
+        replays.append([replay._asdict() | {"gains": list(replay.gains)} for replay in rollout.replays] or None)
     return keys.with_columns(
         *columns,
         pl.Series("logprobs", sampled, pl.List(pl.Float64)).cast(pl.List(floats)),

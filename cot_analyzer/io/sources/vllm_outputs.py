@@ -1,6 +1,6 @@
 """Reads the `RequestOutput` objects of `vllm.LLM.generate` and `.chat`, without importing vLLM."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,8 +39,11 @@ def from_vllm(
     `original_problem`.
     """
     requests = list(outputs) if isinstance(outputs, Iterable) else [outputs]
-    given = problems if problems is None or isinstance(problems, pl.DataFrame) else pl.DataFrame({"problem": problems})
-    rows = [Row("", {})] * len(requests) if given is None else list(read_rows(given, ()))
+    if problems is None:
+        rows = [Row("", {})] * len(requests)
+    else:
+        frame = problems if isinstance(problems, pl.DataFrame) else pl.DataFrame({"problem": problems})
+        rows = list(read_rows(frame, ()))
     if len(rows) != len(requests):
         counts = f"{several(len(requests), 'output')} and {several(len(rows), 'problem')}"
         raise UserError(f"There are {counts}. Give a problem per request.")
@@ -72,15 +75,19 @@ def _cells(completion: Any) -> dict[str, Any]:
     cells = {"text": completion.text, "finish_reason": completion.finish_reason}
     if not completion.logprobs:
         return cells
-    tokens, sampled, rows = zip(*_positions(completion), strict=True)
-    # The sample comes on top of the k best unless it is one of them, so its rank shows whether to drop it.
-    k = min(len(row) - (rank > len(row)) for row, rank in rows)
-    top = np.array([sorted(row, reverse=True)[:k] for row, _ in rows], dtype=np.float64)
-    return cells | {"tokens": tokens if any(tokens) else None, "logprobs": sampled, "top_logprobs": top if k else None}
-
-
-def _positions(completion: Any) -> Iterator[tuple[str, float, tuple[list[float], int]]]:
-    """Per position: the token, its logprob, and the candidates with its rank. vLLM's flat form gives the same."""
+    tokens, sampled, ranked, widths = [], [], [], []
+    # vLLM's flat form of logprobs iterates like its list of dicts.
     for token_id, candidates in zip(completion.token_ids, completion.logprobs, strict=True):
         chosen = candidates[token_id]
-        yield chosen.decoded_token or "", chosen.logprob, ([c.logprob for c in candidates.values()], chosen.rank or 1)
+        tokens.append(chosen.decoded_token or "")
+        sampled.append(chosen.logprob)
+        logprobs = sorted((candidate.logprob for candidate in candidates.values()), reverse=True)
+        ranked.append(logprobs)
+        # The sampled token is listed in addition to the k best, unless it is one of them.
+        is_extra = (chosen.rank or 1) > len(logprobs)
+        widths.append(len(logprobs) - 1 if is_extra else len(logprobs))
+    k = min(widths)
+    cells["tokens"] = tokens if any(tokens) else None
+    cells["logprobs"] = sampled
+    cells["top_logprobs"] = np.array([logprobs[:k] for logprobs in ranked], dtype=np.float64) if k else None
+    return cells

@@ -14,16 +14,19 @@ from cot_analyzer.io.tables.rows import (
     Row,
     column_name,
     column_names,
+    count_known,
     header_index,
     headers_for,
-    known_names,
 )
 from cot_analyzer.io.tables.streams import bounded_lines, encoding_error, open_text
-from cot_analyzer.io.tables.writing import unguard_cell
+from cot_analyzer.io.tables.writing import unescape_formula
 
 MAX_HEADER_CHARS = 100_000
 _DELIMITERS = ",;\t|"
-_NAMES = ("id", "problem_id", "model_id")
+# A longer cell is not compared with the header's names.
+_MAX_NAME_CHARS = 80
+# In these columns, NA is a name and not a missing value.
+_NAME_COLUMNS = ("id", "problem_id", "model_id")
 # What ends a table that was copied from a chat.
 _FENCE = "```"
 _THOUSANDS_OR_DECIMAL = regex.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")  # 1.200
@@ -35,11 +38,12 @@ def csv_rows(path: Path, known: Collection[str]) -> Iterator[Row | UserError]:
     with open_text(path, errors="surrogateescape", newline="") as text:
         lines = bounded_lines(path, text)
         head = list(islice(lines, HEADER_SEARCH_LINES))
-        skipped = header_index([regex.split(f"[{_DELIMITERS}]", line[:MAX_HEADER_CHARS]) for line in head], known)
+        header_cells = [regex.split(f"[{_DELIMITERS}]", line[:MAX_HEADER_CHARS]) for line in head]
+        skipped = header_index(header_cells, known)
         if skipped is None:
             return
         first = head[skipped]
-        delimiter = max(_DELIMITERS, key=lambda each: known_names(first[:MAX_HEADER_CHARS].split(each), known))
+        delimiter = _delimiter(first[:MAX_HEADER_CHARS], known)
         body: Iterator[str] = chain(head[skipped:], lines)
         # A cell's carriage returns and its first space are the user's text, unless the header shows them to be layout.
         if not first.endswith("\n") or first.endswith("\r\n"):
@@ -49,12 +53,29 @@ def csv_rows(path: Path, known: Collection[str]) -> Iterator[Row | UserError]:
         if isinstance(header, UserError):
             raise header
         names = column_names(header, where)
-        with_commas = headers_for(known, "gold", "answer") if delimiter == ";" else set()
+        decimal_columns = headers_for(known, "gold", "answer") if delimiter == ";" else set()
         for where, cells in records:
             if isinstance(cells, UserError):
                 yield cells
-            elif cells != [_FENCE] and [column_name(cell) for cell in cells[: len(names)] if len(cell) < 80] != names:
-                yield encoding_error(where, "".join(cells)) or _row(where, names, cells, delimiter, with_commas)
+                continue
+            if cells == [_FENCE] or _repeats_header(cells, names):
+                continue
+            error = encoding_error(where, "".join(cells))
+            if error:
+                yield error
+            else:
+                yield _row(where, names, cells, delimiter, decimal_columns)
+
+
+def _delimiter(header: str, known: Collection[str]) -> str:
+    """The delimiter that splits the header into the most known names."""
+    return max(_DELIMITERS, key=lambda delimiter: count_known(header.split(delimiter), known))
+
+
+def _repeats_header(cells: list[str], names: list[str]) -> bool:
+    """Whether the row is the header again, as in files that were concatenated."""
+    short_cells = [cell for cell in cells[: len(names)] if len(cell) < _MAX_NAME_CHARS]
+    return [column_name(cell) for cell in short_cells] == names
 
 
 class _Lines(Iterator[str]):
@@ -62,7 +83,8 @@ class _Lines(Iterator[str]):
 
     def __init__(self, lines: Iterator[str], skipped: int) -> None:
         self._lines = lines
-        self.count, self.quotes = skipped, 0
+        self.count = skipped
+        self.quotes = 0
 
     def __next__(self) -> str:
         line = next(self._lines)
@@ -75,7 +97,8 @@ def _records(path: Path, lines: _Lines, delimiter: str, spaced: bool) -> Iterato
     csv.field_size_limit(min(scaled(MAX_CELL_CHARS), 2**31 - 1))
     reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=spaced)
     while True:
-        first, lines.quotes = lines.count + 1, 0
+        first = lines.count + 1
+        lines.quotes = 0
         where = f"{path}, line {first}"
         try:
             yield where, next(reader)
@@ -87,25 +110,27 @@ def _records(path: Path, lines: _Lines, delimiter: str, spaced: bool) -> Iterato
             # The rest of an open cell must not be taken for rows.
             while lines.quotes % 2 and next(lines, None):
                 pass
-            reach = f", up to line {lines.count}" if lines.count > first else ""
-            yield where, UserError(f"{where}: not valid CSV ({error}{reach}). Check its quotes.")
+            extent = f", up to line {lines.count}" if lines.count > first else ""
+            yield where, UserError(f"{where}: not valid CSV ({error}{extent}). Check its quotes.")
 
 
-def _row(where: str, names: list[str], cells: list[str], delimiter: str, with_commas: set[str]) -> Row | UserError:
+def _row(where: str, names: list[str], cells: list[str], delimiter: str, decimal_columns: set[str]) -> Row | UserError:
     if any(cell.strip() for cell in cells[len(names) :]):
         return UserError(
             f"{where}: {len(cells)} cells under {len(names)} columns. Put quotes around text with {delimiter!r}."
         )
-    padded = chain(map(unguard_cell, cells), [""] * len(names))
+    padded = chain(map(unescape_formula, cells), [""] * len(names))
     row = Row(where, {name: cell for name, cell in zip(names, padded, strict=False) if name})
     if "NA" in cells and "cot_format" not in row.cells:
         # How R writes a missing value.
-        row.cells.update({name: "" for name, cell in row.cells.items() if cell == "NA" and name not in _NAMES})
-    return _with_decimal_points(row, with_commas)
+        for name, cell in row.cells.items():
+            if cell == "NA" and name not in _NAME_COLUMNS:
+                row.cells[name] = ""
+    return _with_decimal_points(row, decimal_columns)
 
 
 def _with_decimal_points(row: Row, columns: set[str]) -> Row | UserError:
-    """Mends 12,5 to 12.5 in these columns, as spreadsheets with semicolons write it. Others are mended when read."""
+    """Converts 12,5 to 12.5 in these text columns. `Row.number` does the same for numeric ones."""
     for name in row.cells.keys() & columns:
         cell = row.cells[name].strip()
         if _THOUSANDS_OR_DECIMAL.fullmatch(cell):

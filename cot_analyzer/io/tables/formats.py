@@ -19,9 +19,9 @@ from cot_analyzer.io.tables.streams import XOPEN_ZLIB_ERROR, ZstdError, check_pa
 from cot_analyzer.io.tables.workbook_rows import workbook_rows
 
 FORMAT_VERSION = 1
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_ARROW = (b"ARROW1", b"\xff\xff\xff\xff")
-_DAMAGE = (OSError, EOFError, zlib.error, XOPEN_ZLIB_ERROR, lzma.LZMAError, ZstdError, PolarsError, PanicException)
+_WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_ARROW_MAGIC = (b"ARROW1", b"\xff\xff\xff\xff")
+_READ_ERRORS = (OSError, EOFError, zlib.error, XOPEN_ZLIB_ERROR, lzma.LZMAError, ZstdError, PolarsError, PanicException)
 
 
 def read_rows(source: Path | pl.DataFrame | Records, known: Collection[str]) -> Iterator[Row]:
@@ -37,8 +37,10 @@ def scan_rows(source: Path | pl.DataFrame | Records, known: Collection[str]) -> 
     rows: Iterator[Row | UserError]
     if isinstance(source, Path):
         rows = _file_rows(source, known)
+    elif isinstance(source, Records):
+        rows = source.rows()
     else:
-        rows = source.rows() if isinstance(source, Records) else frame_rows(source, "the data frame")
+        rows = frame_rows(source, "the data frame")
     for row in rows:
         if isinstance(row, Row) and (row.integer("cot_format") or 0) > FORMAT_VERSION:
             raise row.error(f"format {row.word('cot_format')} is from a newer cot-analyzer. Upgrade to read it.")
@@ -54,9 +56,9 @@ def _file_rows(path: Path, known: Collection[str]) -> Iterator[Row | UserError]:
             magic = stream.read(8)
         if magic.startswith(b"PAR1") or ending(path) == ".parquet":
             yield from parquet_rows(path)
-        elif magic.startswith(_ARROW):
+        elif magic.startswith(_ARROW_MAGIC):
             yield from arrow_rows(path)
-        elif magic.startswith(_WORKBOOKS):
+        elif magic.startswith(_WORKBOOK_MAGIC):
             yield from workbook_rows(path, known)
         elif _is_json(path):
             with open_text(path, errors="surrogateescape") as text:
@@ -67,12 +69,14 @@ def _file_rows(path: Path, known: Collection[str]) -> Iterator[Row | UserError]:
         raise UserError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from error
     except MemoryError:
         raise UserError(f"{path} has a record that is too large for the memory that is free.") from None
-    except _DAMAGE as error:
+    except _READ_ERRORS as error:
         raise UserError(f"Cannot read {path}: {error}. Is it complete?") from error
 
 
 def _is_json(path: Path) -> bool:
-    if "json" in ending(path) or ending(path) in (".csv", ".tsv"):
-        return "json" in ending(path)
+    if "json" in ending(path):
+        return True
+    if ending(path) in (".csv", ".tsv"):
+        return False
     with open_text(path, errors="surrogateescape") as text:
         return text.read(4096).lstrip().startswith(("{", "["))

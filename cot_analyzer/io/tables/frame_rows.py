@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
@@ -27,25 +26,38 @@ _ORDINARY_RATIO = 50
 def frame_rows(frame: pl.DataFrame, name: str, first: int = 1) -> Iterator[Row]:
     names = column_names(frame.columns, name)
     # Logprobs stay in polars' arrays: as Python floats they would take eight times the memory.
-    bulky = [
-        column
-        for column, kind in frame.schema.items()
-        if column_name(column) == "top_logprobs"
-        if isinstance(kind, pl.List | pl.Array) and isinstance(kind.inner, pl.List | pl.Array)
-        if kind.inner.inner.is_numeric()
-    ]
-    light = frame.with_columns(pl.lit(None).alias(column) for column in bulky)
-    for index, values in enumerate(light.iter_rows(buffer_size=MAX_BATCH_ROWS)):
-        cells = dict(zip(names, values, strict=True)) | {column_name(c): frame[c][index] for c in bulky}
+    top_columns = [column for column, dtype in frame.schema.items() if _is_top_logprobs(column, dtype)]
+    without_top = frame.with_columns(pl.lit(None).alias(column) for column in top_columns)
+    for index, values in enumerate(without_top.iter_rows(buffer_size=MAX_BATCH_ROWS)):
+        cells = dict(zip(names, values, strict=True))
+        for column in top_columns:
+            cells[column_name(column)] = frame[column][index]
         yield Row(f"{name}, row {first + index}", cells)
 
 
+def _is_top_logprobs(column: str, dtype: pl.DataType) -> bool:
+    """Whether the column is `top_logprobs` and holds lists of lists of numbers."""
+    if column_name(column) != "top_logprobs" or not isinstance(dtype, pl.List | pl.Array):
+        return False
+    return isinstance(dtype.inner, pl.List | pl.Array) and dtype.inner.inner.is_numeric()
+
+
 def parquet_rows(path: Path) -> Iterator[Row]:
-    """Reads Parquet. A partitioned table has some columns only in folders' names, as in `model_id=a/part-0.parquet`."""
-    folders = [name.partition("=") for name in takewhile(lambda name: "=" in name, path.absolute().parts[-2::-1])]
-    shared = {column_name(n): None if cell == "__HIVE_DEFAULT_PARTITION__" else unquote(cell) for n, _, cell in folders}
+    partition = _partition_cells(path)
     with _seekable(path) as stream:
-        yield from (Row(row.where, shared | row.cells) for row in _rows_of(_parquet_frames(path, stream), path))
+        for row in _rows_of(_parquet_frames(path, stream), path):
+            yield Row(row.where, partition | row.cells)
+
+
+def _partition_cells(path: Path) -> dict[str, str | None]:
+    """The columns that a partitioned table has only in its folders' names, as in `model_id=a/part-0.parquet`."""
+    cells = {}
+    for folder in path.absolute().parents:
+        if "=" not in folder.name:
+            break
+        name, _, value = folder.name.partition("=")
+        cells[column_name(name)] = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+    return cells
 
 
 def arrow_rows(path: Path) -> Iterator[Row]:
@@ -74,7 +86,7 @@ def _parquet_frames(path: Path, stream: Any) -> Iterator[pl.DataFrame]:
 
 def _checked(batch: Any) -> pl.DataFrame:
     """The batch as a frame. Damage raises here, where polars would panic."""
-    str(batch.schema)
+    str(batch.schema)  # Decodes the names of the fields.
     batch.validate(full=True)
     return pl.DataFrame(batch)
 
@@ -100,7 +112,8 @@ def _seekable(path: Path) -> Iterator[Any]:
 
 def _batch_sizes(path: Path, metadata: Any) -> list[int]:
     """How many rows of each row group to read at once. Refuses a file that would unpack beyond the limits."""
-    sizes, total = [], 0
+    sizes = []
+    total = 0
     for group in map(metadata.row_group, range(metadata.num_row_groups)):
         chunks = [group.column(index) for index in range(group.num_columns)]
         unpacked = sum(max(chunk.total_uncompressed_size, chunk.num_values * _VALUE_BYTES) for chunk in chunks)

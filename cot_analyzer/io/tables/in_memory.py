@@ -25,7 +25,9 @@ class Records:
         for number, item in enumerate(self.items, 1):
             where = f"{self.name}, row {number}"
             if isinstance(item, Mapping):
-                yield Row(where, dict(zip(column_names(list(item), where), map(_plain, item.values()), strict=True)))
+                names = column_names(list(item), where)
+                cells = [_plain(cell) for cell in item.values()]
+                yield Row(where, dict(zip(names, cells, strict=True)))
             else:
                 yield UserError(f"{where}: this is a {type(item).__name__}, and the rows before it are dicts.")
 
@@ -37,8 +39,10 @@ def as_table(given: Any) -> pl.DataFrame | Records | None:
     if isinstance(given, pl.LazyFrame):
         return given.collect()
     if hasattr(given, "itertuples"):  # pandas, whose columns may mix types
-        frame = given.reset_index() if any(name and name not in given for name in given.index.names) else given
-        return Records(frame.astype(object).where(frame.notna(), None).to_dict("records"), "the data frame")
+        if any(name and name not in given for name in given.index.names):
+            given = given.reset_index()
+        with_nulls = given.astype(object).where(given.notna(), None)
+        return Records(with_nulls.to_dict("records"), "the data frame")
     if hasattr(given, "__arrow_c_stream__"):
         return pl.DataFrame(given)
     return None
@@ -50,4 +54,6 @@ def _plain(cell: Any) -> Any:
         return _plain(cell.tolist())
     if isinstance(cell, Mapping):
         return {name: _plain(inner) for name, inner in cell.items()}
-    return [_plain(inner) for inner in cell] if isinstance(cell, list | tuple) else cell
+    if isinstance(cell, list | tuple):
+        return [_plain(inner) for inner in cell]
+    return cell

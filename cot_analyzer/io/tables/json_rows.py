@@ -16,7 +16,7 @@ from cot_analyzer.io.tables.streams import CHUNK_BYTES, encoding_error
 _NOT_SPACE = regex.compile(r"[^\s\ufeff]")
 _NEXT_OBJECT = regex.compile(r"(?<=\n)\{")
 # JSON that is merely cut off fails within this many characters of its end, unless it is inside a string.
-_LONGEST_WORD = 16
+_LONGEST_TOKEN = 16
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -26,14 +26,16 @@ class _Invalid(UserError):
 
 def json_rows(path: Path, text: TextIO, known: Collection[str]) -> Iterator[Row | UserError]:
     """Reads JSON. After an invalid object it goes on at the next line that opens one, unless it is within an array."""
-    cursor, ids = _Cursor(path, text), headers_for(known, *ID_COLUMNS)
+    cursor = _Cursor(path, text)
+    ids = headers_for(known, *ID_COLUMNS)
     while first := cursor.skip_to(_NOT_SPACE):
         where = cursor.where
         if first == "[":
             yield from _items(cursor, where, ids)
             continue
         try:
-            yield _row(where, *cursor.value(), ids)
+            value, written = cursor.value()
+            yield _row(where, value, written, ids)
         except _Invalid as error:
             yield error
             cursor.advance(1)
@@ -44,13 +46,14 @@ def _items(cursor: "_Cursor", where: str, ids: set[str]) -> Iterator[Row | UserE
     cursor.advance(1)
     count = 0
     while (following := cursor.skip_to(_NOT_SPACE)) != "]":
-        if count and following != ",":
-            raise cursor.invalid("Expecting ',' or ']'")
         if count:
+            if following != ",":
+                raise cursor.invalid("Expecting ',' or ']'")
             cursor.advance(1)
             cursor.skip_to(_NOT_SPACE)
         count += 1
-        yield _row(f"{where}, item {count}", *cursor.value(), ids)
+        value, written = cursor.value()
+        yield _row(f"{where}, item {count}", value, written, ids)
     cursor.advance(1)
 
 
@@ -61,8 +64,13 @@ def _row(where: str, value: Any, written: str, ids: set[str]) -> Row | UserError
     if float_ids:
         # An unquoted id such as 1.10 or 1e5 stays as written. Only 12.0 is 12.
         verbatim = json.loads(written, strict=False, parse_float=str)
-        value |= {name: verbatim[name].removesuffix(".0") for name in float_ids if isinstance(verbatim[name], str)}
-    return encoding_error(where, written) or Row(where, {column_name(name): cell for name, cell in value.items()})
+        for name in float_ids:
+            if isinstance(verbatim[name], str):
+                value[name] = verbatim[name].removesuffix(".0")
+    error = encoding_error(where, written)
+    if error:
+        return error
+    return Row(where, {column_name(name): cell for name, cell in value.items()})
 
 
 class _Cursor:
@@ -72,8 +80,11 @@ class _Cursor:
     """
 
     def __init__(self, path: Path, rest: TextIO) -> None:
-        self._path, self._rest = path, rest
-        self._text, self._at, self._line = "", 0, 1
+        self._path = path
+        self._rest = rest
+        self._text = ""
+        self._at = 0
+        self._line = 1
 
     @property
     def where(self) -> str:
@@ -85,12 +96,11 @@ class _Cursor:
             try:
                 value, end = _DECODER.raw_decode(self._text, self._at)
             except json.JSONDecodeError as error:
-                is_cut_off = error.msg.startswith("Unterminated") or error.pos >= len(self._text) - _LONGEST_WORD
-                if not (is_cut_off and self._read_on()):
+                is_cut_off = error.msg.startswith("Unterminated") or error.pos >= len(self._text) - _LONGEST_TOKEN
+                if not (is_cut_off and self._read_more()):
                     line = self._line + self._text.count("\n", self._at, error.pos)
-                    raise self.invalid(
-                        f"{error.msg.removesuffix(' at')} at column {error.colno} of line {line}"
-                    ) from None
+                    cause = error.msg.removesuffix(" at")
+                    raise self.invalid(f"{cause} at column {error.colno} of line {line}") from None
             except RecursionError:
                 raise too_deep(f"{self.where}: the JSON") from None
             except ValueError:
@@ -102,7 +112,7 @@ class _Cursor:
         """Moves to the next match, and returns its character, or nothing at the end."""
         while not (found := pattern.search(self._text, self._at)):
             self.advance(max(len(self._text) - self._at - 1, 0))
-            if not self._read_on():
+            if not self._read_more():
                 return ""
         self.advance(found.start() - self._at)
         return found[0]
@@ -116,11 +126,13 @@ class _Cursor:
     def invalid(self, cause: str) -> UserError:
         return _Invalid(f"{self.where}: not valid JSON ({cause}). Mend or remove it.")
 
-    def _read_on(self) -> bool:
+    def _read_more(self) -> bool:
         """Reads more text. Growing by a factor keeps the repeated parsing of one long value linear."""
         held = len(self._text) - self._at
         check_record(self.where, held)
-        more = self._rest.read(max(min(3 * held, scaled(MAX_RECORD_BYTES) + 1 - held), CHUNK_BYTES))
+        up_to_limit = scaled(MAX_RECORD_BYTES) + 1 - held
+        more = self._rest.read(max(min(3 * held, up_to_limit), CHUNK_BYTES))
         if more:
-            self._text, self._at = self._text[self._at :] + more, 0
+            self._text = self._text[self._at :] + more
+            self._at = 0
         return bool(more)

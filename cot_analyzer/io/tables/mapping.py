@@ -22,55 +22,70 @@ class ColumnMap:
         self._values = {column_name(name): value for name, value in table.values.items()}
         for name in (*self._paths, *self._values):
             if name not in ours:
-                swapped = self._paths.get(name) in ours
-                near = [] if swapped else get_close_matches(name, ours, 1)
-                fix = f"Did you mean `{near[0]}`?" if near else f"Ours go on the left: {', '.join(ours)}."
-                raise UserError(f"`{name}` is not a column that cot-analyzer reads. {fix}")
-        self._unmet = set(self._paths.values())
+                raise self._unknown_column(name)
+        self._unseen_paths = set(self._paths.values())
         self._first: Row | None = None
 
     @property
     def known(self) -> dict[str, str]:
         """The names by which the table's header is found, each with what it means to us."""
-        outer = [column_name(path.partition(".")[0]) for path in self._paths.values()]
-        return {name: name for name in (*self._ours, *outer)} | {column_name(p): n for n, p in self._paths.items()}
+        known = {name: name for name in self._ours}
+        for path in self._paths.values():
+            outer_column = column_name(path.partition(".")[0])
+            known[outer_column] = outer_column
+        for name, path in self._paths.items():
+            known[column_name(path)] = name
+        return known
 
     def cells(self, row: Row) -> dict[str, Any]:
         """What the mapping gives for this row, under our names."""
-        self._first = self._first or row
-        found = {ours: _follow(row, path) for ours, path in self._paths.items()}
-        self._unmet -= {self._paths[ours] for ours, cell in found.items() if cell is not _ABSENT}
-        return {ours: cell for ours, cell in found.items() if cell is not _ABSENT} | self._values
+        if self._first is None:
+            self._first = row
+        cells = {}
+        for name, path in self._paths.items():
+            cell = _follow(row, path)
+            if cell is not _ABSENT:
+                cells[name] = cell
+                self._unseen_paths.discard(path)
+        return cells | self._values
 
     def apply(self, row: Row) -> Row:
         """The row with our names. A column that merely has our name never stands in for the mapped one."""
-        return Row(row.where, {n: cell for n, cell in row.cells.items() if n not in self._paths} | self.cells(row))
+        unmapped = {name: cell for name, cell in row.cells.items() if name not in self._paths}
+        return Row(row.where, unmapped | self.cells(row))
 
-    def check_met(self) -> None:
-        error = self.unmet()
-        if error:
-            raise error
+    def check_all_seen(self) -> None:
+        """Raises if one of the mapped columns has been in no row so far."""
+        if self._first is not None and self._unseen_paths:
+            raise self._first.missing(min(self._unseen_paths), "Correct the column mapping.")
 
-    def unmet(self) -> UserError | None:
-        """An error if no row so far has had one of the mapped columns."""
-        if self._first is None or not self._unmet:
-            return None
-        return self._first.missing(min(self._unmet), "Correct the column mapping.")
+    def _unknown_column(self, name: str) -> UserError:
+        is_swapped = self._paths.get(name) in self._ours
+        similar = get_close_matches(name, self._ours, 1)
+        if similar and not is_swapped:
+            fix = f"Did you mean `{similar[0]}`?"
+        else:
+            fix = f"Ours go on the left: {', '.join(self._ours)}."
+        return UserError(f"`{name}` is not a column that cot-analyzer reads. {fix}")
 
 
 def _follow(row: Row, path: str) -> Any:
+    """The value at a path such as `reply.choices.0.text`, or `_ABSENT`."""
     if column_name(path) in row.cells:
         return row.cells[column_name(path)]
     column, *steps = path.split(".")
+    if column_name(column) not in row.cells:
+        return _ABSENT
     try:
-        cell = row.nested(column_name(column)) if column_name(column) in row.cells else _ABSENT
+        cell = row.nested(column_name(column))
     except UserError:
         return _ABSENT
     for step in steps:
         if isinstance(cell, Mapping):
             cell = cell.get(step, _ABSENT)
         elif isinstance(cell, list | pl.Series) and step.removeprefix("-").isdecimal():
-            cell = cell[int(step)] if -len(cell) <= int(step) < len(cell) else _ABSENT
+            index = int(step)
+            cell = cell[index] if -len(cell) <= index < len(cell) else _ABSENT
         else:
             return _ABSENT
     return cell

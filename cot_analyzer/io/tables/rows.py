@@ -23,6 +23,7 @@ _NOT_TEXT = (list, dict, bytes, pl.Series)
 # Most cells are this short, and looking up the limit would take longer than reading them.
 _SHORT = 10_000
 _BLANK = ("", "nan", "null", "none", "na", "n/a", "#n/a", "-")
+_DECIMAL_COMMA = regex.compile(r"^(-?\d*),(\d+(?:[eE][-+]?\d+)?)$")
 
 
 @lru_cache(maxsize=1024)
@@ -33,24 +34,29 @@ def column_name(header: object) -> str:
 
 def headers_for(known: Collection[str], *ours: str) -> set[str]:
     """These columns of ours and, if `known` maps a table's names to ours, those that stand for them."""
-    return {*ours, *(theirs for theirs in known if isinstance(known, Mapping) and known[theirs] in ours)}
+    headers = set(ours)
+    if isinstance(known, Mapping):
+        headers.update(theirs for theirs, meaning in known.items() if meaning in ours)
+    return headers
 
 
 def is_empty(cell: object) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
-def known_names(cells: Sequence[object], known: Collection[str]) -> int:
-    return len({column_name(str(cell).strip().strip("\"'")) for cell in cells} & set(known))
+def count_known(cells: Sequence[object], known: Collection[str]) -> int:
+    """How many of the `known` column names are among the cells."""
+    names = {column_name(str(cell).strip().strip("\"'")) for cell in cells}
+    return len(names.intersection(known))
 
 
 def header_index(rows: Sequence[Sequence[object]], known: Collection[str]) -> int | None:
     """The header's place below any title: the first row with a `known` name, or else with any text."""
-    for needed in (1, 0):
-        for index, cells in enumerate(rows):
-            if known_names(cells, known) >= needed and any(str(cell).strip() for cell in cells):
-                return index
-    return None
+    with_text = [index for index, cells in enumerate(rows) if any(str(cell).strip() for cell in cells)]
+    for index in with_text:
+        if count_known(rows[index], known):
+            return index
+    return with_text[0] if with_text else None
 
 
 def column_names(headers: list[str], where: str) -> list[str]:
@@ -78,7 +84,8 @@ class Row:
     def missing(self, name: str, fix: str) -> UserError:
         if name in self.cells:
             return self.error(f"`{name}` is empty. {fix}")
-        return self.error(f"there is no `{name}` column (found: {', '.join(list(self.cells)[:20])}). {fix}")
+        found = ", ".join(list(self.cells)[:20])
+        return self.error(f"there is no `{name}` column (found: {found}). {fix}")
 
     def text(self, *names: str) -> str | None:
         """Free text, unchanged. None if absent or empty."""
@@ -89,11 +96,16 @@ class Row:
             if isinstance(value, str) and len(value) > _SHORT and len(value) > scaled(MAX_TEXT_CHARS):
                 raise too_large(f"{self.where}: the length of `{name}`", MAX_TEXT_CHARS, "characters")
             if isinstance(value, _NOT_TEXT):
-                by_column = ' From pandas, save with orient="records".' * (isinstance(value, dict) and "0" in value)
-                raise self.error(f"`{name}` must be text, not a {type(value).__name__}.{by_column}")
+                message = f"`{name}` must be text, not a {type(value).__name__}."
+                if isinstance(value, dict) and "0" in value:
+                    message += ' From pandas, save with orient="records".'
+                raise self.error(message)
             if isinstance(value, float):
-                value = None if math.isnan(value) else int(value) if value.is_integer() else value
-            if value is not None and value != "":
+                if math.isnan(value):
+                    continue
+                if value.is_integer():
+                    value = int(value)
+            if value != "":
                 return well_formed(str(value))
         return None
 
@@ -112,18 +124,21 @@ class Row:
         written = self.word(name) or ""
         if written.lower() in _BLANK:
             return None
-        plain = regex.sub(r"^(-?\d*),(\d+(?:[eE][-+]?\d+)?)$", r"\1.\2", written.replace("−", "-").rstrip("% "))
+        plain = written.replace("−", "-").rstrip("% ")
         try:
-            return float(plain) / (100 if written.endswith("%") else 1)
+            number = float(_DECIMAL_COMMA.sub(r"\1.\2", plain))
         except ValueError:
             raise self.error(f"`{name}` is {written[:40]!r}, which is not a number.") from None
+        return number / 100 if written.endswith("%") else number
 
     def integer(self, name: str) -> int | None:
         value = self.cells.get(name)
         number = value if type(value) is int else self.number(name)
-        if number is not None and not (abs(number) < 2**63 and number == int(number)):
+        if number is None:
+            return None
+        if not (abs(number) < 2**63 and number == int(number)):
             raise self.error(f"`{name}` is {number}, which is not a whole number of up to 18 digits.")
-        return None if number is None else int(number)
+        return int(number)
 
     def flag(self, name: str) -> bool | None:
         written = (self.word(name) or "").lower()

@@ -16,10 +16,10 @@ log = logging.getLogger(__name__)
 
 class BadRows:
     def __init__(self) -> None:
-        self._faults: list[str] = []
+        self._errors: list[str] = []
 
     def __len__(self) -> int:
-        return len(self._faults)
+        return len(self._errors)
 
     @contextmanager
     def guard(self, item: Input) -> Iterator[None]:
@@ -29,7 +29,7 @@ class BadRows:
         except UserError as error:
             if not item.table.skip_bad_rows:
                 raise
-            self._faults.append(str(error))
+            self._errors.append(str(error))
 
     def rows(self, item: Input, ours: Collection[str]) -> Iterator[Row]:
         """The well-formed rows of a plain table, with its columns mapped."""
@@ -39,10 +39,11 @@ class BadRows:
                 if isinstance(row, UserError):
                     raise row
                 yield mapping.apply(row)
-        mapping.check_met()
+        mapping.check_all_seen()
 
     def report(self, anything_read: bool) -> None:
-        if self._faults and not anything_read:
-            raise UserError(f"None of the {len(self._faults)} rows can be read. The first: {self._faults[0]}")
-        if self._faults:
-            log.warning("Skipped %s:\n  %s", several(len(self._faults), "bad row"), "\n  ".join(self._faults))
+        if not self._errors:
+            return
+        if not anything_read:
+            raise UserError(f"None of the {len(self._errors)} rows can be read. The first: {self._errors[0]}")
+        log.warning("Skipped %s:\n  %s", several(len(self._errors), "bad row"), "\n  ".join(self._errors))

@@ -42,15 +42,18 @@ def open_text(path: Path, errors: str = "strict", newline: str | None = None) ->
 
 
 def check_packed_size(path: Path) -> None:
-    """Refuses a file that unpacks too far. It states no size that can be trusted, so it is unpacked into nothing."""
+    """Refuses a file that unpacks beyond the limit. Its header cannot be trusted, so the bytes are counted."""
     with path.open("rb") as packed, open_bytes(path, packed) as stream:
+        if is_plain(stream):
+            return
         unpacked = 0
-        while not is_plain(stream) and (chunk := stream.read(CHUNK_BYTES)):
+        while chunk := stream.read(CHUNK_BYTES):
             unpacked += len(chunk)
             check_unpacked(str(path), unpacked, packed.raw.tell())
 
 
 def is_plain(stream: Any) -> bool:
+    """Whether a stream from `open_bytes` reads a file that is not compressed."""
     return isinstance(getattr(stream, "raw", None), io.FileIO)
 
 
@@ -65,8 +68,10 @@ def bounded_lines(path: Path, text: TextIO) -> Iterator[str]:
 
 def encoding_error(where: str, text: str) -> UserError | None:
     """An error for the first byte that `surrogateescape` could not decode, if there is one."""
+    if text.isascii():
+        return None
     try:
-        text.isascii() or text.encode()
+        text.encode()
     except UnicodeEncodeError as error:
         byte = ord(text[error.start]) - 0xDC00
         return UserError(f"{where}: the byte 0x{byte:02x} is not UTF-8 text. Save it as UTF-8 (Excel: CSV UTF-8).")

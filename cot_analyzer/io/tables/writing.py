@@ -22,13 +22,15 @@ ROW_GROUP_BYTES = 8 * 2**20
 _FORMULA = regex.compile(r"'*+(?![-+]?\d++(?:\.\d++)?\Z)[-+=@\t\r]")
 # Storing each byte of a number with the same byte of the others lets the exponents compress.
 _SPLIT_BYTES = {"logprobs": "logprobs.list.element", "top_logprobs": "top_logprobs.list.element.list.element"}
-_FLOAT_LISTS = [k for f in (pl.Float32, pl.Float64) for k in (pl.List(f), pl.List(pl.List(f)))]
+_FLOAT_LISTS = (pl.List(pl.Float32), pl.List(pl.Float64), pl.List(pl.List(pl.Float32)), pl.List(pl.List(pl.Float64)))
 
 
 def check_output(path: Path, endings: Sequence[str] = WRITABLE) -> None:
     """Refuses a path with another ending, before the work is done. Only tables can be gzipped."""
-    kind = ending(path) if path.suffix.lower() == ".gz" and ending(path) in WRITABLE else path.suffix.lower()
-    if kind not in endings or path.is_dir():
+    suffix = path.suffix.lower()
+    if suffix == ".gz" and ending(path) in WRITABLE:
+        suffix = ending(path)
+    if suffix not in endings or path.is_dir():
         raise UserError(f"Cannot write to {path}. Give a file that ends in {', '.join(endings)}.")
 
 
@@ -49,7 +51,8 @@ def write_batches(frames: Iterable[pl.DataFrame], path: Path) -> int:
     batches = counted()
     # Whatever is wrong with the input shows before anything is made on disk.
     first = next(batches)
-    with replacing(path) as draft, gzip.open(draft, "wb") if path.suffix.lower() == ".gz" else draft.open("wb") as file:
+    open_file = gzip.open if path.suffix.lower() == ".gz" else open
+    with replacing(path) as draft, open_file(draft, "wb") as file:
         if ending(path) == ".parquet":
             _write_parquet(first, batches, file)
         else:
@@ -59,36 +62,52 @@ def write_batches(frames: Iterable[pl.DataFrame], path: Path) -> int:
 
 def _write_parquet(first: pl.DataFrame, rest: Iterable[pl.DataFrame], file: IO[bytes] | gzip.GzipFile) -> None:
     split = [leaf for name, leaf in _SPLIT_BYTES.items() if first.schema.get(name) in _FLOAT_LISTS]
-    texts = [name for name, kind in first.schema.items() if kind == pl.String and name not in ("text", "reasoning")]
+    strings = [name for name, dtype in first.schema.items() if dtype == pl.String]
+    repetitive = [name for name in strings if name not in ("text", "reasoning")]
     with pq.ParquetWriter(
         file,
         first.head(0).to_arrow().schema,
         compression="zstd",
         compression_level=9,
-        use_dictionary=texts,
+        use_dictionary=repetitive,
         use_byte_stream_split=split,
         write_statistics=False,
         write_page_checksum=True,
     ) as writer:
         for frame in chain([first], rest):
             table = frame.to_arrow()
-            writer.write_table(table, max(ROW_GROUP_BYTES * table.num_rows // max(table.nbytes, 1), 1))
+            rows_per_group = ROW_GROUP_BYTES * table.num_rows // max(table.nbytes, 1)
+            writer.write_table(table, max(rows_per_group, 1))
 
 
-def _as_text(frames: Iterable[pl.DataFrame], kind: str) -> Iterator[str]:
-    if kind == ".json":
-        items = filter(None, (frame.write_json()[1:-1] for frame in frames))
-        yield from chain("[", ("," * bool(index) + text for index, text in enumerate(items)), "]")
-        return
-    for index, frame in enumerate(frames):
-        yield _flat(frame).write_csv(include_header=not index) if kind == ".csv" else frame.write_ndjson()
+def _as_text(frames: Iterable[pl.DataFrame], suffix: str) -> Iterator[str]:
+    if suffix == ".json":
+        yield from _json_array(frames)
+    elif suffix == ".csv":
+        for index, frame in enumerate(frames):
+            yield _flat(frame).write_csv(include_header=index == 0)
+    else:
+        for frame in frames:
+            yield frame.write_ndjson()
 
 
-def guard_cell(cell: str) -> str:
+def _json_array(frames: Iterable[pl.DataFrame]) -> Iterator[str]:
+    """The pieces of one array that holds the rows of all frames."""
+    yield "["
+    separator = ""
+    for frame in frames:
+        items = frame.write_json()[1:-1]
+        if items:
+            yield separator + items
+            separator = ","
+    yield "]"
+
+
+def _escape_formula(cell: str) -> str:
     return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
-def unguard_cell(cell: str) -> str:
+def unescape_formula(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
@@ -99,7 +118,7 @@ def _flat(frame: pl.DataFrame) -> pl.DataFrame:
         if column.dtype.is_nested():
             cells = [None if cell is None else json.dumps(cell, ensure_ascii=False) for cell in column.to_list()]
         elif column.dtype == pl.String:
-            cells = [cell and guard_cell(cell) for cell in column.to_list()]
+            cells = [None if cell is None else _escape_formula(cell) for cell in column.to_list()]
         else:
             continue
         columns.append(pl.Series(column.name, cells, pl.String))
