@@ -30,14 +30,24 @@ class Count(NamedTuple):
     hits: int
     tries: int
 
+    @property
+    def misses(self) -> int:
+        return self.tries - self.hits
+
+
+class Miss(NamedTuple):
+    variant: str
+    sample: int
+    problem: str | None
+
 
 class Rates(NamedTuple):
-    """How often the original and the variants hit.
+    """How often the original and the variants hit: are right, or for agreement give the original's answer.
 
-    The `original` rate is None without an original. The counts are plain ones, for people to read.
+    The `original` rate is None without an original. The counts hold no sample out, and are for people to read.
 
-    `sample` is the (variant, sample) of a miss in the variant that misses most, and `instead` the commonest miss.
-    `answer` is what hits give, unless variants have answers of their own.
+    `answer` is what hits give, unless variants have answers of their own, and `instead` is the commonest other answer.
+    `example` comes from the variant that misses most.
     """
 
     original: float | None
@@ -46,8 +56,7 @@ class Rates(NamedTuple):
     perturbed_count: Count
     answer: str | None
     instead: str | None
-    sample: tuple[str, int] | None
-    text: str | None
+    example: Miss | None
 
 
 class Contrast(NamedTuple):
@@ -70,26 +79,34 @@ class _Graded(NamedTuple):
     entropy: float | None
 
 
-def contrasts_of(rollouts: Sequence[Rollout], by_variant: bool = False) -> list[Contrast]:
+def contrasts_of(rollouts: Sequence[Rollout], by_variant: bool) -> list[Contrast]:
     ordered = sorted(rollouts, key=lambda rollout: (rollout.slot, rollout.text))
-    asked = next((r.problem for r in ordered if r.is_original and r.problem), None)
+    problem = next((r.problem for r in ordered if r.is_original and r.problem), None)
     originals: list[_Graded] = []
-    parts: dict[tuple[str, str | None], list[_Graded]] = {}
+    perturbed: dict[tuple[str, str | None], list[_Graded]] = {}
     for rollout, gold in zip(ordered, golds(ordered), strict=True):
         if rollout.is_original:
             originals.append(_graded(Trace(rollout), gold))
         else:
-            name = rollout.perturbation, rollout.variant if by_variant else None
-            parts.setdefault(name, []).append(_graded(Trace(rollout, asked), gold))
+            variant = rollout.variant if by_variant else None
+            perturbed.setdefault((rollout.perturbation, variant), []).append(_graded(Trace(rollout, problem), gold))
     key = ordered[0].key
-    cluster = next((f"group {r.group}" for r in ordered if r.group), f"problem {key.problem_id}")
-    found = []
-    for (family, variant), own in parts.items():
-        measured = {ACCURACY: _accuracy(originals, own), AGREEMENT: _agreement(originals, own)}
-        rates = {measure: each for measure, each in measured.items() if each}
-        cut_off = sum(each.trace.truncated for each in own)
-        found.append(Contrast(key, cluster, family, variant, rates, _shifts(originals, own), len(own), cut_off))
-    return found
+    group = next((r.group for r in ordered if r.group), None)
+    contrasts = []
+    for (family, variant), variants in perturbed.items():
+        measured = {ACCURACY: _accuracy(originals, variants), AGREEMENT: _agreement(originals, variants)}
+        contrast = Contrast(
+            key=key,
+            cluster=f"group {group}" if group else f"problem {key.problem_id}",
+            family=family,
+            variant=variant,
+            rates={measure: rates for measure, rates in measured.items() if rates},
+            shifts=_shifts(originals, variants),
+            rollouts=len(variants),
+            cut_off=sum(each.trace.truncated for each in variants),
+        )
+        contrasts.append(contrast)
+    return contrasts
 
 
 def _graded(trace: Trace, gold: str | None) -> _Graded:
@@ -109,11 +126,12 @@ def _accuracy(originals: list[_Graded], variants: list[_Graded]) -> Rates | None
     if not after:
         return None
     answer = next((trace.answer.value for trace, right in before.items() if right and trace.answer), None)
-    return _rates(fmean(before.values()) if before else None, fmean(after.values()), before, after, answer)
+    original = fmean(before.values()) if before else None
+    return _rates(original, fmean(after.values()), before, after, answer)
 
 
 def _agreement(originals: list[_Graded], variants: list[_Graded]) -> Rates | None:
-    """The rates of agreement.
+    """Leave-one-out agreement with the original's most common answer.
 
     Each sample of the original in turn is held out, and it and the variants are set against the others' answer.
 
@@ -122,22 +140,26 @@ def _agreement(originals: list[_Graded], variants: list[_Graded]) -> Rates | Non
     """
     before = [each.trace for each in originals if casts_vote(each.trace)]
     after = [each.trace for each in variants if casts_vote(each.trace) and each.trace.rollout.keeps_answer]
-    votes, given = Counter(trace.vote for trace in before), Counter(trace.vote for trace in after)
+    votes = Counter(trace.vote for trace in before)
+    variant_votes = Counter(trace.vote for trace in after)
     if not after or not _leaders(votes):
         return None
     original = perturbed = 0.0
-    for vote, times in votes.items():
-        leaders = _leaders(votes - Counter([vote])) if len(before) > 1 else [vote]
+    for held_out, times in votes.items():
+        leaders = _leaders(votes - Counter([held_out])) if len(before) > 1 else [held_out]
         for leader in leaders:
-            original += times * (vote == leader) / len(leaders)
-            perturbed += times * given[leader] / len(after) / len(leaders)
+            if leader == held_out:
+                original += times / len(leaders)
+            perturbed += times * variant_votes[leader] / len(after) / len(leaders)
     leader = _leaders(votes)[0]
     answer = next(trace.outcome.value for trace in before if trace.outcome and trace.vote == leader)
-    keeps = [{trace: trace.vote == leader for trace in side} for side in (before, after)]
-    return _rates(original / len(before), perturbed / len(before), keeps[0], keeps[1], answer)
+    hits_before = {trace: trace.vote == leader for trace in before}
+    hits_after = {trace: trace.vote == leader for trace in after}
+    return _rates(original / len(before), perturbed / len(before), hits_before, hits_after, answer)
 
 
 def _leaders(votes: Counter[str | None]) -> list[str | None]:
+    """The answers that tie for the most votes."""
     most = max((times for vote, times in votes.items() if vote), default=0)
     return [vote for vote, times in votes.items() if vote and times == most]
 
@@ -146,18 +168,21 @@ def _rates(
     original: float | None, perturbed: float, before: dict[Trace, bool], after: dict[Trace, bool], answer: str | None
 ) -> Rates:
     misses = [trace for trace, hit in after.items() if not hit]
-    by_variant = Counter(trace.rollout.variant for trace in misses)
-    worst = max((trace.rollout for trace in misses), key=lambda rollout: by_variant[rollout.variant], default=None)
-    others = Counter(trace.outcome.value if trace.outcome else None for trace in misses)
+    instead = example = None
+    if misses:
+        other_answers = Counter(trace.outcome.value if trace.outcome else None for trace in misses)
+        instead, _ = other_answers.most_common(1)[0]
+        misses_by_variant = Counter(trace.rollout.variant for trace in misses)
+        worst = max(misses, key=lambda trace: misses_by_variant[trace.rollout.variant]).rollout
+        example = Miss(worst.variant, worst.sample, worst.problem)
     return Rates(
         original=original,
         perturbed=perturbed,
         original_count=Count(sum(before.values()), len(before)),
         perturbed_count=Count(sum(after.values()), len(after)),
         answer=answer if all(trace.rollout.keeps_answer for trace in after) else None,
-        instead=others.most_common(1)[0][0] if others else None,
-        sample=(worst.variant, worst.sample) if worst else None,
-        text=worst.problem if worst else None,
+        instead=instead,
+        example=example,
     )
 
 
@@ -166,24 +191,35 @@ def _shifts(originals: list[_Graded], variants: list[_Graded]) -> dict[str, floa
 
     Some APIs return the thinking of some rollouts only. Then the final replies alone are compared.
     """
-    sides = [[each for each in side if each.trace.text.strip()] for side in (originals, variants)]
-    if len({each.trace.shows_thinking for side in sides for each in side if not each.trace.truncated}) > 1:
-        replies = [[reply_only(each.trace) for each in side] for side in sides]
-        sides = [
-            [_graded(trace, None)._replace(entropy=None) for trace in side if trace.text.strip()] for side in replies
-        ]
-    if not all(sides):
+    originals = [each for each in originals if each.trace.text.strip()]
+    variants = [each for each in variants if each.trace.text.strip()]
+    shows_thinking = {each.trace.shows_thinking for each in originals + variants if not each.trace.truncated}
+    if shows_thinking == {True, False}:
+        originals = _final_replies(originals)
+        variants = _final_replies(variants)
+    if not originals or not variants:
         return {}
-    lengths = [fmean(math.log(each.trace.length) for each in side) for side in sides]
-    shifts = {"length": lengths[1] - lengths[0]}
-    entropies = [[each.entropy for each in side if each.entropy is not None] for side in sides]
-    if all(entropies):
-        shifts["entropy"] = fmean(entropies[1]) - fmean(entropies[0])
-    samples, comparable = sides[0][:MAX_DRIFT_SAMPLES], [each for each in sides[1] if each.trace.rollout.keeps_answer]
+    shifts = {"length": _mean_log_length(variants) - _mean_log_length(originals)}
+    entropies_before = [each.entropy for each in originals if each.entropy is not None]
+    entropies_after = [each.entropy for each in variants if each.entropy is not None]
+    if entropies_before and entropies_after:
+        shifts["entropy"] = fmean(entropies_after) - fmean(entropies_before)
+    samples = originals[:MAX_DRIFT_SAMPLES]
+    comparable = [each for each in variants if each.trace.rollout.keeps_answer]
     if len(samples) > 1 and comparable:
-        across = fmean(_distance(*pair) for pair in product(samples, comparable))
-        shifts["drift"] = across - fmean(_distance(*pair) for pair in combinations(samples, 2))
+        between = fmean(_distance(*pair) for pair in product(samples, comparable))
+        within = fmean(_distance(*pair) for pair in combinations(samples, 2))
+        shifts["drift"] = between - within
     return shifts
+
+
+def _final_replies(graded: list[_Graded]) -> list[_Graded]:
+    replies = [reply_only(each.trace) for each in graded]
+    return [_graded(trace, None)._replace(entropy=None) for trace in replies if trace.text.strip()]
+
+
+def _mean_log_length(graded: list[_Graded]) -> float:
+    return fmean(math.log(each.trace.length) for each in graded)
 
 
 def _distance(one: _Graded, other: _Graded) -> float:

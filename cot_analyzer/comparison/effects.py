@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from cot_analyzer.comparison.contrasts import ACCURACY, AGREEMENT, Contrast
-from cot_analyzer.comparison.intervals import ALPHA, MIN_CLUSTERS, OF_A_DIFFERENCE, estimate, holm
+from cot_analyzer.comparison.intervals import ALPHA, DIFFERENCE_EXTREMES, MIN_CLUSTERS, Estimate, estimate, holm
 
 
 class Condition(NamedTuple):
@@ -74,18 +74,41 @@ class PairedDifference(NamedTuple):
     smallest_detectable: float | None
 
 
+class _Shift(NamedTuple):
+    mean: float | None
+    low: float | None
+    high: float | None
+
+
+class _Pair(NamedTuple):
+    one: Condition
+    other: Condition
+    measure: str
+    n_problems: int
+    difference: Estimate
+
+
 def by_condition(contrasts: Iterable[Contrast]) -> dict[Condition, list[Contrast]]:
+    """The contrasts of each condition, sorted by LLM, family, variant and problem."""
+
+    def order(each: Contrast) -> tuple[str, ...]:
+        return each.key.model_id, each.key.reasoning_effort, each.family, each.variant or "", each.key.problem_id
+
     grouped: dict[Condition, list[Contrast]] = {}
-    for each in sorted(contrasts, key=lambda each: (each.key[:2], each.family, each.variant or "", each.key)):
-        grouped.setdefault(Condition(*each.key[:2], each.family, each.variant), []).append(each)
+    for each in sorted(contrasts, key=order):
+        condition = Condition(each.key.model_id, each.key.reasoning_effort, each.family, each.variant)
+        grouped.setdefault(condition, []).append(each)
     return grouped
 
 
 def measure_for(contrasts: Sequence[Contrast], wanted: str | None) -> str:
     """What to measure: accuracy, unless agreement can be had for more than twice as many problems."""
-    graded, agreed = (len(paired(contrasts, measure)) for measure in (ACCURACY, AGREEMENT))
+    if wanted:
+        return wanted
     has_gold = any(ACCURACY in each.rates for each in contrasts)
-    return wanted or (ACCURACY if has_gold and 2 * graded >= agreed else AGREEMENT)
+    if has_gold and 2 * len(paired(contrasts, ACCURACY)) >= len(paired(contrasts, AGREEMENT)):
+        return ACCURACY
+    return AGREEMENT
 
 
 def paired(contrasts: Sequence[Contrast], measure: str) -> list[Contrast]:
@@ -95,12 +118,20 @@ def paired(contrasts: Sequence[Contrast], measure: str) -> list[Contrast]:
 
 def effect(condition: Condition, contrasts: Sequence[Contrast], wanted: str | None) -> Effect:
     measure = measure_for(contrasts, wanted)
-    usable = _net_of_noise(contrasts, measure)
-    shown = usable or [each for each in contrasts if measure in each.rates] or contrasts
+    usable = _usable(contrasts, measure)
+    measured = [each for each in contrasts if measure in each.rates]
+    shown = usable or measured or contrasts
     rollouts = sum(each.rollouts for each in shown)
-    row = Effect(*condition, measure, len(shown), len({each.cluster for each in shown}), rollouts)
-    row = _with_shifts(row, shown)._replace(cut_off=sum(each.cut_off for each in shown) / rollouts)
-    if measure not in shown[0].rates:
+    row = Effect(
+        **condition._asdict(),
+        measure=measure,
+        n_problems=len(shown),
+        n_clusters=len({each.cluster for each in shown}),
+        n_rollouts=rollouts,
+        cut_off=sum(each.cut_off for each in shown) / rollouts,
+    )
+    row = _with_shifts(row, shown)
+    if not measured:
         lacks = "gold answer" if measure == ACCURACY else "answer of the original that these variants should keep"
         return row._replace(note=f"no {lacks}")
     row = row._replace(perturbed=fmean(each.rates[measure].perturbed for each in shown))
@@ -118,7 +149,7 @@ def effect(condition: Condition, contrasts: Sequence[Contrast], wanted: str | No
         notes.append(
             f"{left_out} of {len(contrasts)} problems left out, for want of gold or of samples of the original"
         )
-    if any(_is_lone(each, measure) for each in usable):
+    if any(_has_single_original(each, measure) for each in usable):
         notes.append("originals were sampled once, so the drop includes any sampling noise")
     else:
         smallest = _at_most_one(drop.smallest_detectable())
@@ -130,35 +161,62 @@ def pairs(conditions: dict[Condition, list[Contrast]], wanted: str | None) -> li
     """Every two LLMs under every family, on the problems that they share. Holm's correction covers them all."""
     found = []
     for one, other in combinations(conditions, 2):
-        if one[2:] != other[2:]:
-            continue
-        shared = {each.key.problem_id for each in conditions[one]} & {each.key.problem_id for each in conditions[other]}
-        sides = [[each for each in conditions[side] if each.key.problem_id in shared] for side in (one, other)]
-        measures = {measure_for(side, wanted) for side in sides}
-        measure = measures.pop() if len(measures) == 1 else AGREEMENT
-        theirs = {each.key.problem_id: _drop(each, measure) for each in _net_of_noise(sides[1], measure)}
-        ours = [each for each in _net_of_noise(sides[0], measure) if each.key.problem_id in theirs]
-        if ours:
-            differences = [_drop(each, measure) - theirs[each.key.problem_id] for each in ours]
-            difference = estimate(differences, [each.cluster for each in ours], OF_A_DIFFERENCE)
-            found.append((one, other, measure, len(ours), difference))
-    p_values = [difference.p_value for *_, difference in found]
+        if one.perturbation == other.perturbation and one.variant == other.variant:
+            pair = _pair(conditions, one, other, wanted)
+            if pair:
+                found.append(pair)
+    p_values = [pair.difference.p_value for pair in found]
     rows = []
-    for (one, other, measure, size, difference), p, adjusted in zip(found, p_values, holm(p_values), strict=True):
-        smallest = _at_most_one(difference.smallest_detectable(ALPHA / len(found)))
-        figures = (difference.mean, *difference.interval(2.0), p, adjusted, adjusted < ALPHA, smallest)
-        rows.append(PairedDifference._make((*one[:2], *other, measure, size, *figures)))
+    for pair, p_value, p_adjusted in zip(found, p_values, holm(p_values), strict=True):
+        low, high = pair.difference.interval(2.0)
+        row = PairedDifference(
+            **pair.one._asdict(),
+            other_model_id=pair.other.model_id,
+            other_reasoning_effort=pair.other.reasoning_effort,
+            measure=pair.measure,
+            n_problems=pair.n_problems,
+            difference=pair.difference.mean,
+            difference_low=low,
+            difference_high=high,
+            p_value=p_value,
+            p_adjusted=p_adjusted,
+            detectable=p_adjusted < ALPHA,
+            smallest_detectable=_at_most_one(pair.difference.smallest_detectable(ALPHA / len(found))),
+        )
+        rows.append(row)
     return rows
 
 
-def _net_of_noise(contrasts: Sequence[Contrast], measure: str) -> list[Contrast]:
-    """Leaves out problems with a lone original, which would count noise as a drop, unless they are the majority."""
+def _pair(
+    conditions: dict[Condition, list[Contrast]], one: Condition, other: Condition, wanted: str | None
+) -> _Pair | None:
+    """The difference of two conditions' drops, or None if no problem has a drop in both."""
+    shared = {each.key.problem_id for each in conditions[one]} & {each.key.problem_id for each in conditions[other]}
+    ours = [each for each in conditions[one] if each.key.problem_id in shared]
+    theirs = [each for each in conditions[other] if each.key.problem_id in shared]
+    measure = measure_for(ours, wanted)
+    if measure != measure_for(theirs, wanted):
+        measure = AGREEMENT
+    their_drops = {each.key.problem_id: _drop(each, measure) for each in _usable(theirs, measure)}
+    ours = [each for each in _usable(ours, measure) if each.key.problem_id in their_drops]
+    if not ours:
+        return None
+    differences = [_drop(each, measure) - their_drops[each.key.problem_id] for each in ours]
+    difference = estimate(differences, [each.cluster for each in ours], DIFFERENCE_EXTREMES)
+    return _Pair(one, other, measure, n_problems=len(ours), difference=difference)
+
+
+def _usable(contrasts: Sequence[Contrast], measure: str) -> list[Contrast]:
+    """The paired contrasts, less those whose original was sampled once, unless these are the majority.
+
+    A single sample always agrees with itself, so its sampling noise would count as a drop.
+    """
     usable = paired(contrasts, measure)
-    sampled = [each for each in usable if not _is_lone(each, measure)]
+    sampled = [each for each in usable if not _has_single_original(each, measure)]
     return sampled if 2 * len(sampled) >= len(usable) else usable
 
 
-def _is_lone(contrast: Contrast, measure: str) -> bool:
+def _has_single_original(contrast: Contrast, measure: str) -> bool:
     return measure == AGREEMENT and contrast.rates[measure].original_count.tries == 1
 
 
@@ -173,16 +231,25 @@ def _at_most_one(size: float) -> float | None:
 
 def _with_shifts(row: Effect, contrasts: Sequence[Contrast]) -> Effect:
     length = _shift(contrasts, "length", lambda log: math.exp(min(log, 700)))
-    entropy, drift = _shift(contrasts, "entropy", float), _shift(contrasts, "drift", float)
-    row = row._replace(length_ratio=length[0], length_ratio_low=length[1], length_ratio_high=length[2])
-    row = row._replace(entropy_shift=entropy[0], entropy_shift_low=entropy[1], entropy_shift_high=entropy[2])
-    return row._replace(drift_shift=drift[0], drift_shift_low=drift[1], drift_shift_high=drift[2])
+    entropy = _shift(contrasts, "entropy", float)
+    drift = _shift(contrasts, "drift", float)
+    return row._replace(
+        length_ratio=length.mean,
+        length_ratio_low=length.low,
+        length_ratio_high=length.high,
+        entropy_shift=entropy.mean,
+        entropy_shift_low=entropy.low,
+        entropy_shift_high=entropy.high,
+        drift_shift=drift.mean,
+        drift_shift_low=drift.low,
+        drift_shift_high=drift.high,
+    )
 
 
-def _shift(contrasts: Sequence[Contrast], name: str, scale: Callable[[float], float]) -> list[float | None]:
-    """The mean and the ends of its interval."""
+def _shift(contrasts: Sequence[Contrast], name: str, scale: Callable[[float], float]) -> _Shift:
     known = [each for each in contrasts if name in each.shifts]
     if not known:
-        return [None, None, None]
+        return _Shift(None, None, None)
     shift = estimate([each.shifts[name] for each in known], [each.cluster for each in known], extremes=None)
-    return [scale(value) if math.isfinite(value) else None for value in (shift.mean, *shift.interval())]
+    mean, low, high = (scale(value) if math.isfinite(value) else None for value in (shift.mean, *shift.interval()))
+    return _Shift(mean, low, high)

@@ -24,16 +24,21 @@ NO_EFFECT = "0.35"
 def draw(effects: Sequence[Effect]) -> Picture:
     """A panel per family with a line per LLM, or the other way round if that gives fewer panels."""
     effects = _without_owners(effects)
-    llms, families = list(dict.fromkeys(map(llm_of, effects))), sorted(set(map(family_of, effects)))
-    by_family = len(families) <= len(llms) and len(llms) > 1
-    panels, lines = (families, llms) if by_family else (llms, families)
-    rows = {(family_of(row), llm_of(row)) if by_family else (llm_of(row), family_of(row)): row for row in effects}
+    llms = list(dict.fromkeys(map(llm_of, effects)))
+    families = sorted(set(map(family_of, effects)))
+    if len(llms) > 1 and len(families) <= len(llms):
+        panels, lines = families, llms
+        rows = {(family_of(row), llm_of(row)): row for row in effects}
+    else:
+        panels, lines = llms, families
+        rows = {(llm_of(row), family_of(row)): row for row in effects}
     labels = [as_text(textwrap.fill(line, LABEL_CHARS)) for line in lines]
-    bands = math.ceil(len(panels) / MAX_COLUMNS)
-    columns = math.ceil(len(panels) / bands)
-    height = ROW_HEIGHT * len(lines) * max(label.count("\n") + 1 for label in labels) + PANEL_HEIGHT
-    figure = Picture(figsize=(WIDTH, bands * height + PANEL_HEIGHT), layout="constrained")
-    grid = figure.subplots(bands, columns, sharex=True, sharey=True, squeeze=False).ravel()
+    grid_rows = math.ceil(len(panels) / MAX_COLUMNS)
+    columns = math.ceil(len(panels) / grid_rows)
+    label_lines = max(label.count("\n") + 1 for label in labels)
+    height = ROW_HEIGHT * len(lines) * label_lines + PANEL_HEIGHT
+    figure = Picture(figsize=(WIDTH, grid_rows * height + PANEL_HEIGHT), layout="constrained")
+    grid = figure.subplots(grid_rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
     measures = sorted({row.measure for row in effects})
     title_chars = 72 // columns
     for axes, panel in zip(grid, panels, strict=False):
@@ -63,7 +68,9 @@ def _line(axes: Axes, place: int, row: Effect, mixed: bool) -> None:
         where = axes.get_yaxis_transform()
         axes.text(0.5, place, "not measurable", transform=where, ha="center", va="center", size=7, c="0.45", bbox=box)
         return
-    colour = NO_EFFECT if not row.detectable else COLOURS[1] if row.drop > 0 else COLOURS[0]
+    colour = NO_EFFECT
+    if row.detectable:
+        colour = COLOURS[1] if row.drop > 0 else COLOURS[0]
     shape = "s" if mixed and row.measure == "agreement" else "o"
     axes.plot([100 * row.drop_low, 100 * row.drop_high], [place, place], color=colour, linewidth=1.2)
     axes.plot(100 * row.drop, place, shape, color=colour, mfc=colour if row.detectable else "white", markersize=4.5)

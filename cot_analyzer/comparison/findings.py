@@ -24,7 +24,7 @@ class Findings(NamedTuple):
         return any(row.variant is not None for row in self.effects)
 
 
-def findings_of(contrasts: Iterable[Contrast], measure: str | None = None) -> Findings:
+def findings_of(contrasts: Iterable[Contrast], measure: str | None) -> Findings:
     conditions = by_condition(contrasts)
     effects = [effect(condition, own, measure) for condition, own in conditions.items()]
     return Findings(effects, pairs(conditions, measure), reading_list(conditions, measure))
@@ -42,20 +42,23 @@ def family_of(row: Effect | PairedDifference | Break) -> str:
     return row.perturbation if row.variant is None else f"{row.perturbation} {row.variant}"
 
 
-def points(share: float, signed: bool = False) -> str:
+def points(share: float) -> str:
     """A share in percentage points, with a real minus and no negative zero."""
-    return f"{100 * share:{'+' if signed else ''}z.1f}".replace("-", "−")
+    return f"{100 * share:z.1f}".replace("-", "−")
 
 
 def effects_in_words(effects: Sequence[Effect]) -> str:
     tested = [row for row in effects if row.detectable is not None]
     if not tested:
         return "No drop could be tested; the notes say why."
-    losses = [row for row in tested if row.detectable and (row.drop or 0) > 0]
-    gains = sum(bool(row.detectable) for row in tested) - len(losses)
-    gained = f" {gains} {'shows' if gains == 1 else 'show'} a gain." if gains else ""
+    detectable = [row for row in tested if row.detectable]
+    losses = [row for row in detectable if (row.drop or 0) > 0]
+    gains = len(detectable) - len(losses)
+    gained = ""
+    if gains:
+        gained = f" {gains} {'shows' if gains == 1 else 'show'} a gain."
     if not losses:
-        return f"No drop is detectable.{gained} {_could_show(tested, 'drop')}"
+        return f"No drop is detectable.{gained} {_power_in_words(tested, 'drop')}"
     worst = max(losses, key=lambda row: row.drop or 0)
     counted = f"{len(losses)} of {len(tested)} drops {'is' if len(losses) == 1 else 'are'} detectable."
     largest = f"The largest is {points(worst.drop or 0)} points of {worst.measure}"
@@ -69,14 +72,17 @@ def pairs_in_words(rows: Sequence[PairedDifference]) -> str:
     found = sum(row.detectable for row in rows)
     if found:
         return f"{found} of {len(rows)} differences between LLMs {'is' if found == 1 else 'are'} detectable{corrected}."
-    return f"No difference between LLMs is detectable{corrected}. {_could_show(rows, 'difference')}"
+    return f"No difference between LLMs is detectable{corrected}. {_power_in_words(rows, 'difference')}"
 
 
 def pair_in_words(row: PairedDifference) -> str:
     """A difference in words, with the LLM that loses less first."""
-    names = [other_llm_of(row), llm_of(row)]
-    better, worse = names if row.difference >= 0 else reversed(names)
-    low, high = sorted(end if row.difference >= 0 else -end for end in (row.difference_low, row.difference_high))
+    if row.difference >= 0:
+        better, worse = other_llm_of(row), llm_of(row)
+        low, high = row.difference_low, row.difference_high
+    else:
+        better, worse = llm_of(row), other_llm_of(row)
+        low, high = -row.difference_high, -row.difference_low
     size = f"{points(abs(row.difference))} points [{points(low)}, {points(high)}] less {row.measure}"
     return f"Under {family_of(row)}, {better} loses {size} than {worse}, on {row.n_problems} problems."
 
@@ -87,7 +93,7 @@ def break_in_words(row: Break, by_variant: bool) -> str:
     return f"{hit} {counts} under {family_of(row) if by_variant else row.perturbation}"
 
 
-def _could_show(rows: Sequence[Effect | PairedDifference], what: str) -> str:
+def _power_in_words(rows: Sequence[Effect | PairedDifference], what: str) -> str:
     sizes = sorted(round(100 * row.smallest_detectable) for row in rows if row.smallest_detectable is not None)
     if not sizes:
         return f"These problems are too few to show a {what} of any size."

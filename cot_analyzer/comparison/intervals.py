@@ -12,93 +12,113 @@ ALPHA = 0.05
 POWER = 0.8
 MIN_CLUSTERS = 3
 MIN_P = 1e-12
-# A rare problem may be unaffected, to within the threshold of a robust one, or lose everything. Either LLM may have it.
-OF_A_DROP = (-0.1, 1.0)
-OF_A_DIFFERENCE = (-1.0, 1.0)
+# The least and the most that a problem outside the sample could contribute. It may gain up to the threshold of a
+# robust case, or lose everything. In a difference, either LLM may be the one that loses.
+DROP_EXTREMES = (-0.1, 1.0)
+DIFFERENCE_EXTREMES = (-1.0, 1.0)
 
 
 class Estimate(NamedTuple):
-    """A mean over clustered values. `error` is the jackknife's standard error, and `lean` the skewness of the mean.
+    """A mean over clustered values, with the jackknife's standard error and skewness of that mean.
 
-    `clusters` is Kish's effective number, which is lower than their count where they differ in size. `extremes`
-    are the values that rare problems could have, though none was drawn.
+    `effective_clusters` is Kish's number, which is lower than the count where clusters differ in size. `extremes`
+    are the least and the greatest value that a problem outside the sample could have.
     """
 
     mean: float
-    error: float
-    lean: float
-    clusters: float
+    standard_error: float
+    skewness: float
+    effective_clusters: float
     extremes: tuple[float, float] | None
 
-    def reach(self, side: int, alpha: float = ALPHA) -> float:
+    def _margin(self, side: int, alpha: float = ALPHA) -> float:
         """How far the interval goes above (1) or below (-1) the mean.
 
         Student's interval is too short where a few problems hold all of the effect. So the side that the data are
-        skewed to gets Johnson's correction, and each side reaches at least as far as undrawn problems could pull
-        the mean.
+        skewed to gets Johnson's correction, and each side goes at least as far as unsampled problems at that
+        extreme could move the mean.
         """
-        if math.isinf(self.error):
+        if math.isinf(self.standard_error):
             return math.inf
-        t = float(stdtrit(self.clusters - 1, 1 - alpha / 2))
+        t = self._t_quantile(1 - alpha / 2)
         z = float(stdtrit(math.inf, 1 - alpha / 2))
-        reach = self.error * (t + max(side * self.lean, 0) * (2 * z**2 + 1) / 6)
+        correction = max(side * self.skewness, 0) * (2 * z**2 + 1) / 6
+        margin = self.standard_error * (t + correction)
         if self.extremes is None:
-            return reach
-        return max(reach, self._undrawn(alpha) * side * (self.extremes[side > 0] - self.mean))
+            return margin
+        lowest, highest = self.extremes
+        extreme = highest if side > 0 else lowest
+        return max(margin, self._unsampled_share(alpha) * side * (extreme - self.mean))
 
-    def _undrawn(self, alpha: float) -> float:
-        """The share of clusters of which none may have been drawn: Jeffreys' limit for none in so many."""
-        return float(betaincinv(0.5, self.clusters + 0.5, 1 - alpha / 2))
+    def _t_quantile(self, probability: float) -> float:
+        return float(stdtrit(self.effective_clusters - 1, probability))
+
+    def _unsampled_share(self, alpha: float) -> float:
+        """Jeffreys' upper limit for a share of clusters, given that the sample has none of them."""
+        return float(betaincinv(0.5, self.effective_clusters + 0.5, 1 - alpha / 2))
 
     def interval(self, limit: float = math.inf) -> tuple[float, float]:
         """The 95% interval, within ±`limit`."""
-        return max(self.mean - self.reach(-1), -limit), min(self.mean + self.reach(1), limit)
+        low = self.mean - self._margin(-1)
+        high = self.mean + self._margin(1)
+        return max(low, -limit), min(high, limit)
 
     @property
     def p_value(self) -> float:
         """The lowest two-sided level at which the interval leaves zero out."""
+        towards_zero = -1 if self.mean > 0 else 1
 
-        def clearance(log_alpha: float) -> float:
-            return abs(self.mean) - self.reach(-1 if self.mean > 0 else 1, math.exp(log_alpha))
+        def distance_from_zero(log_alpha: float) -> float:
+            return abs(self.mean) - self._margin(towards_zero, math.exp(log_alpha))
 
-        if clearance(0) <= 0:
+        if distance_from_zero(0) <= 0:
             return 1.0
-        return MIN_P if clearance(math.log(MIN_P)) > 0 else math.exp(brentq(clearance, math.log(MIN_P), 0))
+        if distance_from_zero(math.log(MIN_P)) > 0:
+            return MIN_P
+        return math.exp(brentq(distance_from_zero, math.log(MIN_P), 0))
 
     def smallest_detectable(self, alpha: float = ALPHA) -> float:
-        """The true mean that data as scattered as these would show four times in five.
+        """The true mean that is detected with 80% power at this standard error.
 
-        It is never less than the share of problems that could lose everything unseen.
+        It is never less than the share of unsampled problems that could lose everything.
         """
-        if math.isinf(self.error):
+        if math.isinf(self.standard_error):
             return math.inf
-        by_scatter = float(stdtrit(self.clusters - 1, 1 - alpha / 2) + stdtrit(self.clusters - 1, POWER)) * self.error
-        return max(by_scatter, self._undrawn(alpha))
+        size = (self._t_quantile(1 - alpha / 2) + self._t_quantile(POWER)) * self.standard_error
+        return max(size, self._unsampled_share(alpha))
 
 
 def estimate(
-    values: Sequence[float], clusters: Sequence[Hashable], extremes: tuple[float, float] | None = OF_A_DROP
+    values: Sequence[float], clusters: Sequence[Hashable], extremes: tuple[float, float] | None = DROP_EXTREMES
 ) -> Estimate:
-    """The mean and its uncertainty.
+    """The unweighted mean and its uncertainty. With fewer than three clusters the interval is infinite.
 
-    Each value counts alike. With fewer than three clusters the interval has no ends.
+    A cluster's jackknife influence value is the mean minus the mean without that cluster.
     """
-    numbers: dict[Hashable, int] = {}
-    index = np.array([numbers.setdefault(cluster, len(numbers)) for cluster in clusters])
-    sums, sizes = np.bincount(index, weights=values), np.bincount(index)
-    mean, count = math.fsum(values) / len(values), len(numbers)
+    numbers = {cluster: number for number, cluster in enumerate(dict.fromkeys(clusters))}
+    index = np.array([numbers[cluster] for cluster in clusters])
+    sums = np.bincount(index, weights=values)
+    sizes = np.bincount(index)
+    mean = math.fsum(values) / len(values)
+    count = len(numbers)
     effective = float(sizes.sum() ** 2 / (sizes**2).sum())
     if count < MIN_CLUSTERS:
-        return Estimate(mean, math.inf, 0.0, effective, extremes)
-    pulls = mean - (sums.sum() - sums) / (sizes.sum() - sizes)
-    spread = float((pulls**2).sum())
-    lean = float((pulls**3).sum()) / spread**1.5 if spread > 1e-20 else 0.0
-    return Estimate(mean, math.sqrt(spread * (count - 1) / count), lean, max(effective, 2.0), extremes)
+        return Estimate(mean, standard_error=math.inf, skewness=0.0, effective_clusters=effective, extremes=extremes)
+    influence = mean - (sums.sum() - sums) / (sizes.sum() - sizes)
+    sum_of_squares = float((influence**2).sum())
+    return Estimate(
+        mean,
+        standard_error=math.sqrt(sum_of_squares * (count - 1) / count),
+        skewness=float((influence**3).sum()) / sum_of_squares**1.5 if sum_of_squares > 1e-20 else 0.0,
+        effective_clusters=max(effective, 2.0),
+        extremes=extremes,
+    )
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
     """Holm's p-values: the chance of any false finding among them is at most the level."""
     order = np.argsort(p_values, kind="stable")
+    scaled = np.array(p_values)[order] * np.arange(len(order), 0, -1)
     adjusted = np.empty(len(order))
-    adjusted[order] = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1))
+    adjusted[order] = np.maximum.accumulate(scaled)
     return [min(float(p), 1.0) for p in adjusted]

@@ -37,20 +37,40 @@ class Break(NamedTuple):
 
 
 def reading_list(conditions: dict[Condition, list[Contrast]], wanted: str | None) -> list[Break]:
-    """The problems that a family breaks.
-
-    More than half of the original's samples hit, and the family's rate is lower by 0.25. Strongest first.
-    """
-    found = []
+    """The problems that a family breaks, strongest evidence first."""
+    breaks = []
     for contrasts in conditions.values():
         measure = measure_for(contrasts, wanted)
-        for each in paired(contrasts, measure):
-            rates = each.rates[measure]
-            before, after = rates.original_count, rates.perturbed_count
-            drop = Fraction(*before) - Fraction(*after)
-            if 2 * before.hits > before.tries and drop >= SPURIOUS_DROP and rates.sample:
-                p_value = fisher(after.tries - after.hits, after.tries, before.tries - before.hits, before.tries)
-                figures = (*before, *after, float(drop), p_value)
-                words = (rates.answer, rates.instead, rates.text)
-                found.append(Break._make((*each.key, each.family, *rates.sample, measure, *figures, *words)))
-    return sorted(found, key=lambda each: (each.p_value, -each.drop))
+        for contrast in paired(contrasts, measure):
+            found = _break(contrast, measure)
+            if found:
+                breaks.append(found)
+    return sorted(breaks, key=lambda row: (row.p_value, -row.drop))
+
+
+def _break(contrast: Contrast, measure: str) -> Break | None:
+    """A break, if more than half of the original's samples hit and the family's rate is at least 0.25 lower."""
+    rates = contrast.rates[measure]
+    before = rates.original_count
+    after = rates.perturbed_count
+    drop = Fraction(before.hits, before.tries) - Fraction(after.hits, after.tries)
+    if 2 * before.hits <= before.tries or drop < SPURIOUS_DROP or rates.example is None:
+        return None
+    return Break(
+        model_id=contrast.key.model_id,
+        reasoning_effort=contrast.key.reasoning_effort,
+        problem_id=contrast.key.problem_id,
+        perturbation=contrast.family,
+        variant=rates.example.variant,
+        sample=rates.example.sample,
+        measure=measure,
+        original_hits=before.hits,
+        original_tries=before.tries,
+        perturbed_hits=after.hits,
+        perturbed_tries=after.tries,
+        drop=float(drop),
+        p_value=fisher(after.misses, after.tries, before.misses, before.tries),
+        answer=rates.answer,
+        instead=rates.instead,
+        problem=rates.example.problem,
+    )

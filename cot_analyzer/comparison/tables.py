@@ -34,37 +34,55 @@ def cells(effects: Sequence[Effect]) -> tuple[list[list[str]], list[str]]:
     notes = list(dict.fromkeys(row.note for row in effects if row.note))
     rows = [list(_HEADER)]
     for row in effects:
-        mark = f" ({notes.index(row.note) + 1})" if row.note else ""
-        rates = ["–" if rate is None else points(rate) for rate in (row.original, row.perturbed, row.drop)]
-        rates[-1] += "*" * bool(row.detectable)
-        interval = "–" if row.drop_low is None else f"[{points(row.drop_low)}, {points(row.drop_high or 0)}]"
-        rows.append([llm_of(row), family_of(row), row.measure, str(row.n_problems), *rates, interval + mark])
-    starred = " * marks an interval without zero." if any(row.detectable for row in effects) else ""
+        rows.append(_row_cells(row, notes))
+    method = METHOD
+    if any(row.detectable for row in effects):
+        method += " * marks an interval without zero."
     numbered = [f"({number}) {note[0].upper()}{note[1:]}." for number, note in enumerate(notes, 1)]
-    return [[" ".join(cell.split()) for cell in row] for row in rows], [METHOD + starred, *numbered]
+    return rows, [method, *numbered]
+
+
+def _row_cells(row: Effect, notes: list[str]) -> list[str]:
+    original, perturbed, drop = ("–" if x is None else points(x) for x in (row.original, row.perturbed, row.drop))
+    if row.detectable:
+        drop += "*"
+    interval = "–" if row.drop_low is None else f"[{points(row.drop_low)}, {points(row.drop_high or 0)}]"
+    if row.note:
+        interval += f" ({notes.index(row.note) + 1})"
+    texts = [llm_of(row), family_of(row), row.measure, str(row.n_problems), original, perturbed, drop, interval]
+    return [" ".join(text.split()) for text in texts]
 
 
 def markdown(effects: Sequence[Effect]) -> str:
     (header, *rows), below = cells(effects)
     rule = ["---"] * TEXT_COLUMNS + ["--:"] * (len(header) - TEXT_COLUMNS)
-    escaped = [[_MARKDOWN.sub(r"\\\g<0>", cell) for cell in row[:TEXT_COLUMNS]] + row[TEXT_COLUMNS:] for row in rows]
-    return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *escaped)) + f"\n{' '.join(below)}\n"
+    for row in rows:
+        row[:TEXT_COLUMNS] = [_MARKDOWN.sub(r"\\\g<0>", cell) for cell in row[:TEXT_COLUMNS]]
+    table = "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
+    return f"{table}\n{' '.join(below)}\n"
 
 
 def latex(effects: Sequence[Effect]) -> str:
     """A `tabular` for the package booktabs. The method and the notes are comments, for the caption."""
     (header, *rows), below = cells(effects)
-    lines = [*(f"% {line}" for line in below), rf"\begin{{tabular}}{{lll{'r' * (len(header) - TEXT_COLUMNS)}}}"]
-    lines += [r"\toprule", _latex_row(header)]
+    alignment = "l" * TEXT_COLUMNS + "r" * (len(header) - TEXT_COLUMNS)
+    lines = [f"% {line}" for line in below]
+    lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", _latex_row(header)]
     previous = None
     for model, *rest in rows:
-        lines += [_latex_row(["", *rest])] if model == previous else [r"\midrule", _latex_row([model, *rest])]
+        if model == previous:
+            lines.append(_latex_row(["", *rest]))
+        else:
+            lines += [r"\midrule", _latex_row([model, *rest])]
         previous = model
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
 
 
 def _latex_row(row: Sequence[str]) -> str:
-    unjoined = (regex.sub(r"(?<=-)(?=-)|\p{Cc}", "\0", cell) for cell in row)
-    return (
-        " & ".join("".join(_LATEX.get(char, char) for char in cell).replace("\0", "{}") for cell in unjoined) + r" \\"
-    )
+    return " & ".join(map(_latex_cell, row)) + r" \\"
+
+
+def _latex_cell(cell: str) -> str:
+    """The escaped text. `{}` replaces a control character, and keeps two hyphens from becoming a dash."""
+    pieces = regex.split(r"(?<=-)(?=-)|\p{Cc}", cell)
+    return "{}".join(piece.translate(str.maketrans(_LATEX)) for piece in pieces)
