@@ -1,4 +1,4 @@
-"""Matches the places of two traces, and maps a long one."""
+"""Aligns the steps of two traces, and finds the landmarks for a trace's map."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ MAP_BINS = 200
 
 
 class Landmarks(NamedTuple):
-    """Per role, the stretches of a trace that have it, of `bins` equal ones. `answer` is the step that gives it."""
+    """The trace is cut into `bins` equal parts. `roles` lists the parts with each role, and `answer` is a step."""
 
     bins: int
     roles: dict[str, list[int]]
@@ -26,9 +26,12 @@ def anchors(path: Path, reference: Path) -> list[tuple[int, int]]:
     Two traces are at the same point where they first use the same number or word. The longest run of such points
     that are in the same order in both is kept.
     """
-    ours, theirs = _first_uses(path), _first_uses(reference)
+    ours = _first_uses(path)
+    theirs = _first_uses(reference)
     shared = {(ours[term], theirs[term]) for term in ours.keys() & theirs.keys()}
-    chain = _longest_rising(sorted((pair for pair in shared if min(pair) > 0), key=lambda pair: (pair[0], -pair[1])))
+    after_start = [pair for pair in shared if min(pair) > 0]
+    # Pairs of the same step are in falling order, so that a rising chain takes at most one of them.
+    chain = _longest_rising(sorted(after_start, key=lambda pair: (pair[0], -pair[1])))
     thinned = chain[:: len(chain) // MAX_ANCHORS + 1]
     return [(0, 0), *thinned, (len(path.words), len(reference.words))]
 
@@ -37,10 +40,10 @@ def landmarks(trace: Trace, shown: Sequence[int]) -> Landmarks:
     """Where the roles and the answer lie, among the steps that the page shows."""
     count = len(trace.steps)
     bins = max(min(count, MAP_BINS), 1)
-    roles = {
-        role: sorted({index * bins // count for index in shown if trace.steps[index].role == role})
-        for role in ("doubt", "tool call")
-    }
+    roles = {}
+    for role in ("doubt", "tool call"):
+        with_role = [index for index in shown if trace.steps[index].role == role]
+        roles[role] = sorted({index * bins // count for index in with_role})
     starts = [index for index in shown if trace.answer and trace.steps[index].start <= trace.answer.start]
     return Landmarks(bins, roles, max(starts, default=None))
 

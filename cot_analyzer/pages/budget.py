@@ -1,4 +1,4 @@
-"""Shares a page's size out among its cases, and a case's among its traces."""
+"""Allocates a page's bytes to its cases, and a case's to its traces."""
 
 from collections.abc import Sequence
 
@@ -31,7 +31,7 @@ def allowances(needs: Sequence[int], page_bytes: int) -> list[int]:
 
 
 def fair_shares(needs: Sequence[int], total: int) -> list[int]:
-    """Each gets its need, up to the highest cap that `total` allows."""
+    """Max-min fair allocation: min(need, cap) for each, with the highest cap that `total` allows."""
     for served, each in enumerate(sorted(needs)):
         cap = total // (len(needs) - served)
         if each > cap:

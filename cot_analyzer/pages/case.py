@@ -16,9 +16,9 @@ from cot_analyzer.pages.case_view import CaseView, RolloutView
 from cot_analyzer.pages.differences import difference
 from cot_analyzer.pages.gaps import gaps
 from cot_analyzer.pages.plots import drift_plot, uncertainty_plot
-from cot_analyzer.pages.pulls import pulls_of
+from cot_analyzer.pages.replay_shifts import replay_shifts
 from cot_analyzer.pages.shading import LEVELS, shading_of
-from cot_analyzer.pages.steps import shown_steps, weight
+from cot_analyzer.pages.steps import shown_steps, size_of
 from cot_analyzer.pages.templating import encode, render
 from cot_analyzer.records import CaseKey, Rollout, Slot
 from cot_analyzer.verdict.judge import Verdict
@@ -71,12 +71,12 @@ class CasePage(NamedTuple):
     shortened: bool
     has_maths: bool
     view: str
-    styles: Sequence[str] = ()
-    is_wrong: bool = False
-    traces: Mapping[Slot, int] = {}
+    styles: list[str]
+    is_wrong: bool
+    traces: Mapping[Slot, int]
 
 
-class _Written(NamedTuple):
+class _RenderedTrace(NamedTuple):
     html: str
     whole: bool
     shaded: bool
@@ -92,30 +92,32 @@ def case_page(order: Order) -> CasePage:
     """Renders a case. Shortens traces until the view fits in its allowance, or until none is left."""
     case_view = CaseView(order.rollouts)
     fixed = _without_traces(case_view, order)
-    weights = [min(weight(entry), budget.MAX_TRACE_CHARS) for entry in case_view.by_interest]
-    room = min(sum(weights), int(order.allowed * budget.MAX_CHARS_PER_BYTE))
-    matched = cache(lambda entry: anchors(entry.path, case_view.reference.path))
+    sizes = [min(size_of(entry), budget.MAX_TRACE_CHARS) for entry in case_view.by_interest]
+    room = min(sum(sizes), int(order.allowed * budget.MAX_CHARS_PER_BYTE))
+    anchors_of = cache(lambda entry: anchors(entry.path, case_view.reference.path))
     while True:
-        kept = weights if room >= sum(weights) else weights[: room // MIN_TRACE_CHARS]
-        rooms = zip(case_view.by_interest, budget.fair_shares(kept, room), strict=False)
-        traces = {entry.number: _trace(entry, own, matched(entry)) for entry, own in rooms}
+        kept = sizes if room >= sum(sizes) else sizes[: room // MIN_TRACE_CHARS]
+        traces = {}
+        for entry, share in zip(case_view.by_interest, budget.fair_shares(kept, room), strict=False):
+            traces[entry.number] = _trace(entry, share, anchors_of(entry))
         content = _content(fixed, traces)
         view = base64.b64encode(gzip.compress(encode(content), 6, mtime=0)).decode()
         if len(view) <= order.allowed or not traces:
             break
         room = int(room * SHRINK_MARGIN * order.allowed / len(view))
+    judged = [entry for entry in case_view.entries if entry.status != "apart"]
     return CasePage(
         key=case_view.case.key,
         anchor=fixed["anchor"],
         problem=case_view.original or case_view.case.problem,
         verdict=order.verdict,
         label=order.label,
-        statuses=[entry.status for entry in case_view.entries if entry.status != "apart"],
+        statuses=[entry.status for entry in judged],
         gaps=[gap.name for gap in fixed["gaps"]],
-        shortened=sum(trace.whole for trace in traces.values()) < len(weights),
+        shortened=sum(trace.whole for trace in traces.values()) < len(sizes),
         has_maths="<math" in content,
         view=view,
-        styles=[entry.style for entry in case_view.entries if entry.status != "apart"],
+        styles=[entry.style for entry in judged],
         is_wrong=case_view.is_wrong,
         traces={entry.rollout.slot: entry.number for entry in case_view.entries if entry.number in traces},
     )
@@ -126,21 +128,23 @@ def _without_traces(case_view: CaseView, order: Order) -> dict[str, Any]:
     grid = _grid(case_view)
     variants = [entries[0] for entries in _variants(case_view) if not entries[0].rollout.is_original]
     original = case_view.original
-    limit = min(max(order.allowed // 2 // max(len(variants), 1), MIN_DIFFERENCE_CHARS), MAX_DIFFERENCE_CHARS)
+    listed = variants[:MAX_VARIANTS]
+    share = order.allowed // 2 // max(len(variants), 1)
+    limit = min(max(share, MIN_DIFFERENCE_CHARS), MAX_DIFFERENCE_CHARS)
     witness = order.verdict.confirmed
     return {
         "case_view": case_view,
         "witness": witness,
-        "witness_change": witness and difference(original, witness.text, MAX_DIFFERENCE_CHARS),
-        "pulls": pulls_of(case_view),
+        "witness_change": difference(original, witness.text, MAX_DIFFERENCE_CHARS) if witness else None,
+        "shifts": replay_shifts(case_view),
         "anchor": anchor_of(case_view.case.key),
         "verdict": order.verdict,
         "label": order.label,
         "gaps": gaps(case_view),
         "grid": grid,
-        "by_sample": all(entry.rollout.sample == n for _, row in grid for n, entry in enumerate(row)),
-        "differences": [(e, difference(original, e.rollout.problem, limit)) for e in variants[:MAX_VARIANTS]],
-        "wordings": {entry.rollout.slot[:2]: f"wording-{entry.number}" for entry in variants[:MAX_VARIANTS]},
+        "by_sample": all(_is_numbered_by_sample(entries) for _, entries in grid),
+        "differences": [(entry, difference(original, entry.rollout.problem, limit)) for entry in listed],
+        "wordings": {entry.rollout.slot[:2]: f"wording-{entry.number}" for entry in listed},
         "more_variants": len(variants[MAX_VARIANTS:]),
         "uncertainty": uncertainty_plot(case_view),
         "drift": drift_plot(case_view),
@@ -151,7 +155,11 @@ def _without_traces(case_view: CaseView, order: Order) -> dict[str, Any]:
     }
 
 
-def _content(fixed: dict[str, Any], traces: dict[int, _Written]) -> str:
+def _is_numbered_by_sample(entries: list[RolloutView]) -> bool:
+    return all(entry.rollout.sample == column for column, entry in enumerate(entries))
+
+
+def _content(fixed: dict[str, Any], traces: dict[int, _RenderedTrace]) -> str:
     body = render(
         "case.html",
         **fixed,
@@ -177,7 +185,7 @@ def _grid(case_view: CaseView) -> list[tuple[str, list[RolloutView]]]:
     return [(case_view.variant_name(entries[0]), entries) for entries in variants]
 
 
-def _trace(entry: RolloutView, room: int, matched: list[tuple[int, int]]) -> _Written:
+def _trace(entry: RolloutView, room: int, matched: list[tuple[int, int]]) -> _RenderedTrace:
     shading = shading_of(entry.trace, entry.bits)
     steps = shown_steps(entry, shading, room)
     whole = len(steps) == len(entry.trace.steps) and not any(step.cut for step in steps)
@@ -185,4 +193,4 @@ def _trace(entry: RolloutView, room: int, matched: list[tuple[int, int]]) -> _Wr
     html = render(
         "trace.html", entry=entry, steps=steps, whole=whole, shaded=bool(shading), marks=marks, anchors=matched
     )
-    return _Written(html, whole, bool(shading))
+    return _RenderedTrace(html, whole, bool(shading))

@@ -33,12 +33,12 @@ class RolloutView:
     trace: Trace
     status: Status
     bits: Floats | None
+    correct: bool | None
     route: Route | None = None
-    correct: bool | None = None
 
     @property
     def style(self) -> str:
-        """The classes that paint it. Gold overrules agreement: a right answer is never shown as the fault."""
+        """Its CSS classes. Gold overrules agreement: a right answer is never shown as the fault."""
         return self.status + _GOLD_STYLES[self.correct]
 
     @property
@@ -65,33 +65,47 @@ class CaseView:
     def __init__(self, rollouts: Sequence[Rollout]) -> None:
         self.case = case = Case(rollouts)
         self.measure = measure_of(rollouts)
-        kept = sorted((r for r in rollouts if r.is_original or r.keeps_answer), key=lambda r: not r.is_original)
-        self.gold = next((r.gold for r in kept if r.gold), None)
-        named = next((r.original_problem for r in rollouts if r.original_problem), None)
-        self.original = case.problem if case.has_original else named
-        judged = {trace.rollout.slot for trace in case.probes}
-        apart = [Trace(r) for r in sorted(rollouts, key=lambda r: r.slot) if r.slot not in judged]
-        answering = case.originals if any(t.vote for t in case.originals) else case.variants
-        leader, self.tied = leading_vote(case.guesses.without(answering))
+        self.gold = _case_gold(rollouts)
+        if case.has_original:
+            self.original = case.problem
+        else:
+            self.original = next((r.original_problem for r in rollouts if r.original_problem), None)
+        voters = case.originals if any(trace.vote for trace in case.originals) else case.variants
+        leader, self.tied = leading_vote(case.guesses.without(voters))
         self.answer = next((t.outcome.value for t in case.probes if t.outcome and t.vote == leader), None)
-        self.entries = [
-            RolloutView(number, trace, _status(trace, leader, case), bits_of(trace.rollout, self.measure))
-            for number, trace in enumerate([*case.probes, *apart])
-        ]
-        golds = {rollout.slot: gold_for(rollout, self.gold) for rollout in rollouts}
-        for entry in self.entries:
-            gold = golds[entry.rollout.slot]
-            if gold:
-                entry.correct = is_correct(entry.trace.outcome, gold, math_verify)
+        self.entries = self._entries(rollouts, leader)
         originals = self.entries[: len(case.originals)]
         agreeing = [entry for entry in originals if entry.status == "same"] or originals
         self.reference = next((entry for entry in agreeing if entry.trace in case.readable), agreeing[0])
-        samples = [self.reference, *(entry for entry in agreeing if entry is not self.reference)][:MAX_ROUTE_SAMPLES]
-        whose = "the original" if case.has_original else "the majority"
-        route = Route([entry.path for entry in samples], self.original or case.problem, self.answer, whose)
+        route = self._route(agreeing)
         for entry in self.entries:
             if entry not in agreeing and entry.status != "apart":
                 entry.route = route
+
+    def _entries(self, rollouts: Sequence[Rollout], leader: str | None) -> list[RolloutView]:
+        """The probes, and then the rollouts that are not judged."""
+        judged = {trace.rollout.slot for trace in self.case.probes}
+        apart = [Trace(r) for r in sorted(rollouts, key=lambda r: r.slot) if r.slot not in judged]
+        golds = {rollout.slot: gold_for(rollout, self.gold) for rollout in rollouts}
+        entries = []
+        for number, trace in enumerate([*self.case.probes, *apart]):
+            gold = golds[trace.rollout.slot]
+            entry = RolloutView(
+                number=number,
+                trace=trace,
+                status=_status(trace, leader, self.case),
+                bits=bits_of(trace.rollout, self.measure),
+                correct=is_correct(trace.outcome, gold, math_verify) if gold else None,
+            )
+            entries.append(entry)
+        return entries
+
+    def _route(self, agreeing: list[RolloutView]) -> Route:
+        """The reasoning of the samples that give the most common answer, with the reference first."""
+        others = [entry for entry in agreeing if entry is not self.reference]
+        samples = [self.reference, *others][:MAX_ROUTE_SAMPLES]
+        whose = "the original" if self.case.has_original else "the majority"
+        return Route([entry.path for entry in samples], self.original or self.case.problem, self.answer, whose)
 
     @property
     def is_wrong(self) -> bool:
@@ -110,25 +124,38 @@ class CaseView:
         """The reference, then families in turn: first rollouts with another answer, then the rest."""
         order = [self.reference]
         for differs in (True, False):
-            lists = [[e for e in family if (e.status == "differs") == differs] for family in self.families.values()]
-            lists.sort(key=lambda entries: any(entry.rollout.is_original for entry in entries))
-            order += [entry for turn in zip_longest(*lists) for entry in turn if entry and entry is not self.reference]
+            queues = []
+            for family in self.families.values():
+                queues.append([entry for entry in family if (entry.status == "differs") == differs])
+            queues.sort(key=lambda queue: any(entry.rollout.is_original for entry in queue))
+            for turn in zip_longest(*queues):
+                order += [entry for entry in turn if entry and entry is not self.reference]
         return order
 
     def gold_style(self, answer: str | None) -> str:
-        """The classes that paint an answer that has no entry."""
+        """The CSS classes of an answer that has no entry."""
+        if not self.gold:
+            return ""
         given = Answer(answer, answer, 0, 0, problem=self.case.problem) if answer else None
-        return _GOLD_STYLES[is_correct(given, self.gold, math_verify) if self.gold else None]
+        return _GOLD_STYLES[is_correct(given, self.gold, math_verify)]
 
     def name(self, entry: RolloutView) -> str:
         family = self.families[entry.rollout.perturbation]
-        own = [other for other in family if other.rollout.variant == entry.rollout.variant]
-        return self.variant_name(entry) + (f", sample {entry.rollout.sample}" if len(own) > 1 else "")
+        samples = [other for other in family if other.rollout.variant == entry.rollout.variant]
+        name = self.variant_name(entry)
+        return f"{name}, sample {entry.rollout.sample}" if len(samples) > 1 else name
 
     def variant_name(self, entry: RolloutView) -> str:
         family, variant, _ = entry.rollout.slot
         several = any(other.rollout.variant != variant for other in self.families[family])
         return f"{family} {variant}" if several else family
+
+
+def _case_gold(rollouts: Sequence[Rollout]) -> str | None:
+    """The original's gold, or else that of a variant which keeps the answer."""
+    originals = [rollout for rollout in rollouts if rollout.is_original]
+    keeping = [rollout for rollout in rollouts if rollout.keeps_answer]
+    return next((rollout.gold for rollout in originals + keeping if rollout.gold), None)
 
 
 def _status(trace: Trace, leader: str | None, case: Case) -> Status:

@@ -17,6 +17,12 @@ MAX_LISTED = 200
 FIRST_LISTED = 5
 MAX_EFFECTS = 400
 AXIS_STEP = 0.1
+# The field of an effect, its heading and its format.
+_SHIFT_COLUMNS = (
+    ("length_ratio", "Length", "×{:.2f}"),
+    ("entropy_shift", "Entropy", "{:+z.2f}"),
+    ("drift_shift", "Drift", "{:+z.2f}"),
+)
 
 
 def comparison_view(findings: Findings, links: Mapping[tuple[CaseKey, Slot | None], str]) -> dict[str, Any]:
@@ -30,10 +36,15 @@ def comparison_view(findings: Findings, links: Mapping[tuple[CaseKey, Slot | Non
         slot = each.perturbation, each.variant, each.sample
         reading.append((each, links.get((key, None)), links.get((key, slot))))
     differing = sorted((row for row in findings.pairs if row.detectable), key=lambda row: -abs(row.difference))
+    shifts = []
+    for field, heading, form in _SHIFT_COLUMNS:
+        if any(getattr(row, field) is not None for row in findings.effects):
+            shifts.append((field, heading, form))
     return {
         "findings": findings,
         "words": words,
         "by_llm": by_llm,
+        "shifts": shifts,
         "axis": _axis(findings.effects),
         "reading": reading,
         "differing": differing[:MAX_LISTED],
@@ -44,8 +55,8 @@ def comparison_view(findings: Findings, links: Mapping[tuple[CaseKey, Slot | Non
 
 def comparison_bytes(findings: Findings) -> int:
     """About the room that it takes in a page."""
-    lists = ((findings.effects, MAX_EFFECTS), (findings.reading, MAX_LISTED), (findings.pairs, MAX_LISTED))
-    return ROW_BYTES * sum(min(len(rows), limit) for rows, limit in lists)
+    rows = [*findings.effects[:MAX_EFFECTS], *findings.reading[:MAX_LISTED], *findings.pairs[:MAX_LISTED]]
+    return ROW_BYTES * len(rows)
 
 
 def inline_comparison(findings: Findings) -> str:

@@ -52,7 +52,8 @@ class Drift:
         if not hits:
             return 1.0
         shared = np.bincount(np.concatenate(hits), minlength=len(self._norms))
-        return max(0.0, 1 - float((shared / self._norms).max() / np.sqrt(len(words))))
+        cosine = float((shared / self._norms).max() / np.sqrt(len(words)))
+        return max(0.0, 1 - cosine)
 
 
 def _curve(values: Floats, points: int) -> Curve:

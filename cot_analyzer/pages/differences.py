@@ -34,11 +34,14 @@ def difference(original: str | None, variant: str | None, limit: int) -> Differe
         return Difference(prose(opening(variant, limit)), f"Rewritten throughout.{shortened}")
     pieces = []
     for old, new, changed in found:
-        if changed:
-            pieces += [(tag, "".join(words)) for tag, words in (("del", old), ("ins", new)) if words]
-        else:
+        if not changed:
             pieces.append(("", _context(new)))
-    return _written(pieces, limit)
+            continue
+        if old:
+            pieces.append(("del", "".join(old)))
+        if new:
+            pieces.append(("ins", "".join(new)))
+    return _marked_up(pieces, limit)
 
 
 def _context(words: list[str]) -> str:
@@ -47,14 +50,15 @@ def _context(words: list[str]) -> str:
     return "".join([*words[:CONTEXT_WORDS], " […]", *words[-CONTEXT_WORDS:]])
 
 
-def _written(pieces: list[tuple[str, str]], limit: int) -> Difference:
+def _marked_up(pieces: list[tuple[str, str]], limit: int) -> Difference:
     html = Markup()
     for tag, text in pieces:
         body = text.lstrip()
-        html += " " if body != text else ""
+        if body != text:
+            html += " "
         shown = prose(opening(body, max(limit, 1)))
         html += Markup(f"<{tag}>{shown}</{tag}>") if tag else shown
-        limit = limit - len(body)
+        limit -= len(body)
         if limit < 0:
             return Difference(html, "Shortened: the rest is left out.")
     return Difference(html)

@@ -35,19 +35,16 @@ class Inline:
 
 
 def document(
-    pages: Sequence[CasePage],
-    title: str,
-    classifier: str,
-    prior: float,
-    findings: Findings | None = None,
-    warnings: Sequence[str] = (),
+    pages: Sequence[CasePage], title: str, classifier: str, prior: float, findings: Findings, warnings: Sequence[str]
 ) -> bytes:
     """The whole report.
 
     Least robust case first. The policy lets only the page's own script and styles run, and nothing load.
     """
     pages = sorted(pages, key=lambda page: page.verdict.p_robust)
-    style = _joined(STYLES) + (_font() if any(page.has_maths for page in pages) else "")
+    style = _joined(STYLES)
+    if any(page.has_maths for page in pages):
+        style += _font()
     script = _joined(SCRIPTS)
     policy = (
         f"default-src 'none'; script-src '{_hash(script)}'; style-src '{_hash(style)}'; "
@@ -55,8 +52,7 @@ def document(
     )
     labels = [page.label for page in pages if page.label]
     llms = sorted({llm_of(page.key) for page in pages})
-    links: dict[tuple[CaseKey, Slot | None], str] = {(page.key, None): page.anchor for page in pages}
-    links |= {(page.key, slot): f"{page.anchor}/{number}" for page in pages for slot, number in page.traces.items()}
+    comparison = comparison_view(findings, _links(pages)) if findings.effects else {"findings": None}
     html = render(
         "page.html",
         title=title,
@@ -69,7 +65,7 @@ def document(
         llms=llms,
         short_names=short_names(llms),
         warnings=warnings,
-        **(comparison_view(findings, links) if findings and findings.effects else {"findings": None}),
+        **comparison,
         histogram=histogram(pages),
         accuracy=accuracy(pages),
         unseen=accuracy([page for page in pages if page.label and not page.label.seen]),
@@ -78,6 +74,16 @@ def document(
         gaps=Counter(name for page in pages for name in page.gaps),
     )
     return encode(html)
+
+
+def _links(pages: Sequence[CasePage]) -> dict[tuple[CaseKey, Slot | None], str]:
+    """The address of each case, and of each trace that it shows."""
+    links: dict[tuple[CaseKey, Slot | None], str] = {}
+    for page in pages:
+        links[page.key, None] = page.anchor
+        for slot, number in page.traces.items():
+            links[page.key, slot] = f"{page.anchor}/{number}"
+    return links
 
 
 def _joined(names: Sequence[str]) -> str:
@@ -90,4 +96,5 @@ def _font() -> str:
 
 
 def _hash(source: str) -> str:
-    return f"sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}"
+    digest = hashlib.sha256(source.encode()).digest()
+    return f"sha256-{base64.b64encode(digest).decode()}"

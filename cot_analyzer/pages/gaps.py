@@ -12,12 +12,11 @@ class Gap(NamedTuple):
 
 
 def gaps(case_view: CaseView) -> list[Gap]:
-    case, entries = case_view.case, case_view.entries
+    case = case_view.case
+    entries = case_view.entries
     found = []
-    if (
-        len({problem_id_of(t.rollout.problem) for t in case.originals if t.rollout.is_original and t.rollout.problem})
-        > 1
-    ):
+    problems = [t.rollout.problem for t in case.originals if t.rollout.is_original and t.rollout.problem]
+    if len(set(map(problem_id_of, problems))) > 1:
         found.append(Gap("No single problem", "The originals differ in their text. Give each problem its own id."))
     if not case.has_original:
         found.append(Gap("No original", "The variants that give the most common answer stand in for its samples."))
@@ -29,9 +28,9 @@ def gaps(case_view: CaseView) -> list[Gap]:
         found.append(Gap("No logprobs", "There is no entropy profile, and tokens are not shaded."))
     elif case_view.measure == "surprisal":
         found.append(Gap("No top logprobs", "Entropy needs them, so the sampled token's surprisal is shown instead."))
-    bare = sum(entry.bits is None for entry in entries)
-    if case_view.measure and bare:
-        found.append(Gap("Some logprobs missing", f"{bare} of {len(entries)} rollouts have no profile or shading."))
+    missing = sum(entry.bits is None for entry in entries)
+    if case_view.measure and missing:
+        found.append(Gap("Some logprobs missing", f"{missing} of {len(entries)} rollouts have no profile or shading."))
     if case_view.answer is None:
         found.append(Gap("No answer", "No rollout gave one, so agreement cannot be measured."))
     return found

@@ -19,12 +19,13 @@ _ARITY = dict.fromkeys(("mfrac", "mroot", "msub", "msup", "munder", "mover"), 2)
 _BRANCHES = frozenset(("mrow", "mstyle", "mphantom", "msqrt", "mtable", "mtr", "mtd", *_ARITY))
 _FLAGS = ("accent", "accentunder", "displaystyle", "fence", "largeop", "movablelimits", "stretchy")
 _LENGTHS = ("width", "lspace", "rspace", "minsize", "maxsize", "linethickness")
-_ATTRIBUTES = (
-    dict.fromkeys(_FLAGS, regex.compile("true|false"))
-    | dict.fromkeys(_LENGTHS, regex.compile(r"0|[0-3](?:\.[0-9]{1,4})?em"))
-    | {"form": regex.compile("prefix|infix|postfix"), "mathvariant": regex.compile("normal")}
-    | {"scriptlevel": regex.compile("[012]")}
-)
+_ATTRIBUTES = {
+    **dict.fromkeys(_FLAGS, regex.compile("true|false")),
+    **dict.fromkeys(_LENGTHS, regex.compile(r"0|[0-3](?:\.[0-9]{1,4})?em")),
+    "form": regex.compile("prefix|infix|postfix"),
+    "mathvariant": regex.compile("normal"),
+    "scriptlevel": regex.compile("[012]"),
+}
 # What MathML Core dropped is drawn by the style sheet.
 _CLASSES = {"left": "left", "right": "right", "box": "boxed", "updiagonalstrike": "struck"}
 _BARS = {("mover", "―"): "overline", ("munder", "―"): "underline"}
@@ -61,7 +62,8 @@ def typeset(latex: str, display: bool = False) -> str | None:
 
 def _lines(elements: list[Element], display: bool, wrap: bool) -> str:
     opening = '<math displaystyle="true">' if display else "<math>"
-    written, piece = [], ""
+    written = []
+    piece = ""
     for element in elements:
         ends_line = element.get("linebreak") == "newline"
         breaks = wrap and bool(piece) and element.tag == "mo" and _text(element) in _BREAKS_AFTER
@@ -71,15 +73,21 @@ def _lines(elements: list[Element], display: bool, wrap: bool) -> str:
         if ends_line or breaks:
             written.append(f"{opening}{piece}</math>{'<br>' if ends_line else '<wbr>'}")
             piece = ""
-    return "".join(written) + (f"{opening}{piece}</math>" if piece else "")
+    if piece:
+        written.append(f"{opening}{piece}</math>")
+    return "".join(written)
 
 
 def _write(element: Element) -> str:
-    tag, children, text = element.tag, list(element), _text(element)
+    tag = element.tag
+    children = list(element)
+    text = _text(element)
     style = _CLASSES.get(element.get("columnalign") or element.get("notation") or "")
     bar = _BARS.get((tag, _text(children[1]))) if len(children) == 2 else None
     if bar:
-        tag, children, style = "mrow", children[:1], bar
+        tag = "mrow"
+        children = children[:1]
+        style = bar
     elif tag not in _LEAVES | _BRANCHES:
         tag = "mrow"
     if tag != "mtext" and _COMMAND.match(text):
@@ -88,22 +96,23 @@ def _write(element: Element) -> str:
         style = "name"
     if tag == "mrow" and len(children) == 1 and _text(children[0]) == ",":
         return "<mtext>,</mtext>"
-    attributes = "".join(
-        f' {name}="{value}"'
-        for name, value in element.items()
-        if name in _ATTRIBUTES and _ATTRIBUTES[name].fullmatch(value)
-    )
+    attributes = ""
+    for name, value in element.items():
+        if name in _ATTRIBUTES and _ATTRIBUTES[name].fullmatch(value):
+            attributes += f' {name}="{value}"'
     if tag == "mo" and text in ("|", "/") and not element.get("lspace"):
         attributes += ' lspace="0" rspace="0"'
-    attributes += f' class="{style}"' if style else ""
+    if style:
+        attributes += f' class="{style}"'
     parts = [_write(child) for child in children]
     extra = len(parts) - _ARITY.get(tag, len(parts))
     if extra < 0:
         raise ValueError(f"{tag} lacks an argument")
     if extra:  # The converter leaves a binomial's brackets loose in the base of a power.
         parts[: extra + 1] = [f"<mrow>{''.join(parts[: extra + 1])}</mrow>"]
-    inner = (escape(text, quote=False) if tag in _LEAVES else "") + "".join(parts)
-    return f"<{tag}{attributes}>{inner}</{tag}>"
+    if tag in _LEAVES:
+        parts.insert(0, escape(text, quote=False))
+    return f"<{tag}{attributes}>{''.join(parts)}</{tag}>"
 
 
 def _text(element: Element) -> str:

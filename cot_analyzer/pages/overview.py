@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import takewhile
 from typing import NamedTuple
 
 import regex
@@ -28,8 +27,8 @@ class Accuracy(NamedTuple):
         return self.counts[True, True] + self.counts[False, False]
 
     @property
-    def commoner(self) -> float:
-        """The accuracy of always saying the commoner label."""
+    def majority_baseline(self) -> float:
+        """The accuracy of always giving the more common label."""
         return max(map(self._labelled, (True, False))) / self.cases
 
     @property
@@ -59,12 +58,19 @@ def short_names(names: Sequence[str]) -> list[str]:
     """Shortens names for a menu. A long name starts at the word where it parts from the name that is most like it."""
     short = []
     for name in names:
-        shared = max((_shared_start(name, other) for other in names if other != name), key=len, default="")
-        word = regex.search(r"[\p{L}\d.]{0,12}$", shared[: len(name) - 1])
-        start = max(min(word.start() if word else 0, len(name) - SHORT_NAME_CHARS), 0)
-        short.append(("…" if start else "") + clip(name[start:], SHORT_NAME_CHARS))
+        shared = max((_common_prefix_length(name, other) for other in names if other != name), default=0)
+        last_word = regex.search(r"[\p{L}\d.]{0,12}$", name[: min(shared, len(name) - 1)])
+        word_start = last_word.start() if last_word else 0
+        start = min(word_start, len(name) - SHORT_NAME_CHARS)
+        if start > 0:
+            short.append("…" + clip(name[start:], SHORT_NAME_CHARS))
+        else:
+            short.append(clip(name, SHORT_NAME_CHARS))
     return short
 
 
-def _shared_start(one: str, other: str) -> str:
-    return "".join(pair[0] for pair in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False)))
+def _common_prefix_length(one: str, other: str) -> int:
+    length = 0
+    while length < min(len(one), len(other)) and one[length] == other[length]:
+        length += 1
+    return length

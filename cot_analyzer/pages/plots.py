@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -41,15 +42,21 @@ def uncertainty_plot(case_view: CaseView) -> Plot | None:
 
 def drift_plot(case_view: CaseView) -> Plot | None:
     """Each trace's drift from the reference sample or, in a case with a single trace, from the problem."""
-    alone = len(case_view.entries) == 1
-    drift = Drift([words_of(case_view.case.problem or "")] if alone else case_view.reference.path.words)
-    usable = case_view.by_interest[0 if alone else 1 :]
+    if len(case_view.entries) == 1:
+        drift = Drift([words_of(case_view.case.problem or "")])
+        usable = case_view.by_interest
+    else:
+        drift = Drift(case_view.reference.path.words)
+        usable = case_view.by_interest[1:]
     return _plot(usable, lambda entry: drift.curve(entry.path.words), _step_place, 1.0)
 
 
 def _token_place(entry: RolloutView, step: int) -> float | None:
     span = entry.trace.steps[step].token_span
-    return sum(span) / 2 / (entry.rollout.n_tokens or 1) if span else None
+    if not span:
+        return None
+    middle = sum(span) / 2
+    return middle / (entry.rollout.n_tokens or 1)
 
 
 def _step_place(entry: RolloutView, step: int) -> float:
@@ -66,23 +73,32 @@ def _plot(
     left_out = 0
     for entry in entries:
         name = entry.rollout.perturbation
-        full = name not in families and name != ORIGINAL and len(families.keys() - {ORIGINAL}) >= MAX_PANELS
-        if full or len(families.get(name, ())) >= MAX_LINES:
+        needs_panel = name not in families and name != ORIGINAL
+        has_no_panel = needs_panel and len(families.keys() - {ORIGINAL}) >= MAX_PANELS
+        if has_no_panel or len(families.get(name, ())) >= MAX_LINES:
             left_out += 1
         elif curve := measure(entry):
             families.setdefault(name, []).append((entry, curve))
     if not families:
         return None
-    highest = max(float(curve.y.max()) for family in families.values() for _, curve in family)
-    ceiling = top or max(math.ceil(2 * highest) / 2, 0.5)
-
-    def line(entry: RolloutView, curve: Curve) -> Line:
-        xs, ys = curve.x * WIDTH, (1 - curve.y / ceiling) * HEIGHT
-        departure = entry.departure if entry.status != "same" and not entry.correct else None
-        at = place(entry, departure.step) if departure else None
-        mark = None if at is None else (round(at * WIDTH, 1), round(float(np.interp(at, curve.x, ys)), 1))
-        return Line(entry, " ".join(f"{x:.0f},{y:.0f}" for x, y in zip(xs, ys, strict=True)), mark)
-
-    panels = {name: [line(*pair) for pair in reversed(families[name])] for name in sorted(families)}
+    if top is None:
+        highest = max(float(curve.y.max()) for _, curve in chain.from_iterable(families.values()))
+        top = max(math.ceil(2 * highest) / 2, 0.5)
+    panels = {}
+    for name in sorted(families):
+        panels[name] = [_line(entry, curve, top, place) for entry, curve in reversed(families[name])]
     behind = panels.pop(ORIGINAL, []) if len(panels) > 1 else []
-    return Plot(ceiling, behind, panels, left_out)
+    return Plot(top=top, behind=behind, panels=panels, left_out=left_out)
+
+
+def _line(entry: RolloutView, curve: Curve, top: float, place: Callable[[RolloutView, int], float | None]) -> Line:
+    xs = curve.x * WIDTH
+    ys = (1 - curve.y / top) * HEIGHT
+    points = " ".join(f"{x:.0f},{y:.0f}" for x, y in zip(xs, ys, strict=True))
+    mark = None
+    if entry.status != "same" and not entry.correct and entry.departure:
+        at = place(entry, entry.departure.step)
+        if at is not None:
+            height = float(np.interp(at, curve.x, ys))
+            mark = round(at * WIDTH, 1), round(height, 1)
+    return Line(entry, points, mark)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cot_analyzer.featurize.uncertainty import token_entropy
 from cot_analyzer.records import Floats, Rollout
@@ -19,7 +20,9 @@ def measure_of(rollouts: Sequence[Rollout]) -> Measure | None:
     """One measure for a whole case, so that its traces can be compared."""
     if any(rollout.top_logprobs is not None for rollout in rollouts):
         return "entropy"
-    return "surprisal" if any(rollout.logprobs is not None for rollout in rollouts) else None
+    if any(rollout.logprobs is not None for rollout in rollouts):
+        return "surprisal"
+    return None
 
 
 def bits_of(rollout: Rollout, measure: Measure | None) -> Floats | None:
@@ -39,17 +42,24 @@ class Shade(NamedTuple):
 class Shading:
     """The tokens of a trace that reach the first level."""
 
-    def __init__(self, starts: Sequence[int], ends: Sequence[int], bits: Floats) -> None:
-        chosen = np.flatnonzero(np.isfinite(bits) & (bits >= LEVELS[0]) & (np.array(ends) > np.array(starts)))
-        self._starts, self._ends, self._bits = np.array(starts)[chosen], np.array(ends)[chosen], bits[chosen]
+    def __init__(self, starts: NDArray[np.int64], ends: NDArray[np.int64], bits: Floats) -> None:
+        is_shaded = np.isfinite(bits) & (bits >= LEVELS[0]) & (ends > starts)
+        self._starts = starts[is_shaded]
+        self._ends = ends[is_shaded]
+        self._bits = bits[is_shaded]
         self._levels = np.searchsorted(LEVELS, self._bits, side="right")
 
     def within(self, start: int, end: int) -> Iterator[Shade]:
         """The shades, cut to fit that stretch of the trace's text."""
-        part = slice(self._ends.searchsorted(start, side="right"), self._starts.searchsorted(end))
-        columns = (self._starts, self._ends, self._levels, self._bits)
-        for first, last, level, bits in zip(*(column[part].tolist() for column in columns), strict=True):
-            yield Shade(max(first, start), min(last, end), level, bits)
+        first = self._ends.searchsorted(start, side="right")
+        stop = self._starts.searchsorted(end)
+        columns = [column[first:stop].tolist() for column in (self._starts, self._ends, self._levels, self._bits)]
+        for token_start, token_end, level, bits in zip(*columns, strict=True):
+            yield Shade(max(token_start, start), min(token_end, end), level, bits)
+
+    def highest(self, start: int, end: int) -> Shade | None:
+        """The shade with the most bits in that stretch."""
+        return max(self.within(start, end), key=lambda shade: shade.bits, default=None)
 
 
 def shading_of(trace: Trace, bits: Floats | None) -> Shading | None:
@@ -62,4 +72,4 @@ def shading_of(trace: Trace, bits: Floats | None) -> Shading | None:
     # A character that takes several tokens is spelled by the last one, and is as unsure as the least sure of them.
     firsts = np.flatnonzero(np.diff(trace.offsets, prepend=-1))
     peaks = np.fmax.reduceat(bits, firsts)
-    return Shading(trace.offsets[firsts].tolist(), np.maximum.reduceat(ends, firsts).tolist(), peaks)
+    return Shading(trace.offsets[firsts], np.maximum.reduceat(ends, firsts), peaks)

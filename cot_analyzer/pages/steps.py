@@ -1,7 +1,6 @@
 """The steps of a trace that fit in a page, as HTML."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
@@ -13,11 +12,11 @@ from cot_analyzer.pages.text import prose, verbatim
 
 MAX_STEP_CHARS = 20_000
 MIN_STEP_CHARS = 200
-# What the markup around a step weighs, so that a trace of many tiny steps is bounded too.
+# The room that the markup around a step takes, so that a trace of many tiny steps is bounded too.
 STEP_OVERHEAD_CHARS = 10
 
 
-class Shown(NamedTuple):
+class ShownStep(NamedTuple):
     """A step on the page. `skipped` steps are left out before it, and `cut` characters at its end."""
 
     number: int
@@ -28,23 +27,27 @@ class Shown(NamedTuple):
     cut: int
 
 
-def weight(entry: RolloutView) -> int:
+def size_of(entry: RolloutView) -> int:
     """The room that the whole trace takes, in characters."""
     return len(entry.trace.text) + STEP_OVERHEAD_CHARS * len(entry.trace.steps)
 
 
-def shown_steps(entry: RolloutView, shading: Shading | None, room: int) -> list[Shown]:
+def shown_steps(entry: RolloutView, shading: Shading | None, room: int) -> list[ShownStep]:
     """All steps if they fit in `room` characters; else those nearest to the start, the end and the departure."""
     trace = entry.trace
-    longest = MAX_STEP_CHARS if weight(entry) <= room else min(MAX_STEP_CHARS, max(room // 4, MIN_STEP_CHARS))
-    chosen: set[int] = set()
-    for index in _by_need(len(trace.steps), entry.departure.step if entry.departure else None):
-        if index not in chosen:
-            if room <= 0:
-                break
-            chosen.add(index)
-            room -= min(trace.steps[index].end - trace.steps[index].start, longest) + STEP_OVERHEAD_CHARS
-    shown, previous = [], -1
+    longest = MAX_STEP_CHARS
+    if size_of(entry) > room:
+        longest = min(MAX_STEP_CHARS, max(room // 4, MIN_STEP_CHARS))
+    departure = entry.departure.step if entry.departure else None
+    chosen = []
+    for index in _by_priority(len(trace.steps), departure):
+        if room <= 0:
+            break
+        chosen.append(index)
+        step = trace.steps[index]
+        room -= min(step.end - step.start, longest) + STEP_OVERHEAD_CHARS
+    shown = []
+    previous = -1
     for index in sorted(chosen):
         step = trace.steps[index]
         section = trace.sections[bisect_right(trace.sections, step.start, key=lambda s: s.start) - 1]
@@ -52,14 +55,24 @@ def shown_steps(entry: RolloutView, shading: Shading | None, room: int) -> list[
         is_tool = step.section in ("tool call", "tool result")
         text = whole.lstrip("\n") if is_tool else whole.lstrip()
         offset = max(step.start, section.body) + len(whole) - len(text)
-        html = (verbatim if is_tool else prose)(text[:longest], shading, offset)
-        shown.append(Shown(index, step.role, step.section, html, index - previous - 1, max(len(text) - longest, 0)))
+        to_html = verbatim if is_tool else prose
+        shown_step = ShownStep(
+            number=index,
+            role=step.role,
+            section=step.section,
+            html=to_html(text[:longest], shading, offset),
+            skipped=index - previous - 1,
+            cut=max(len(text) - longest, 0),
+        )
+        shown.append(shown_step)
         previous = index
     return shown
 
 
-def _by_need(count: int, departure: int | None) -> Iterator[int]:
+def _by_priority(count: int, departure: int | None) -> list[int]:
+    """Each step's index once, spreading in turns from the departure, the end and the start."""
     runs = [range(count - 1, -1, -1), range(count)]
     if departure is not None:
         runs = [range(departure, count), *runs, range(departure - 1, -1, -1)]
-    return (index for index in chain.from_iterable(zip_longest(*runs)) if index is not None)
+    interleaved = chain.from_iterable(zip_longest(*runs))
+    return [index for index in dict.fromkeys(interleaved) if index is not None]

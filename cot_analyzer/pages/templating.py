@@ -34,6 +34,14 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters |= {"answer": text.answer, "clip": clip, "opening": text.opening, "prose": text.prose}
-    environment.filters |= {"llm": llm_of, "several": several, "in_words": in_words, "p_value": p_value}
+    environment.filters.update(
+        answer=text.answer,
+        clip=clip,
+        in_words=in_words,
+        llm=llm_of,
+        opening=text.opening,
+        p_value=p_value,
+        prose=text.prose,
+        several=several,
+    )
     return environment

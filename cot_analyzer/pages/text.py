@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from cot_analyzer.markup import Span, find_spans
 from cot_analyzer.pages.maths import typeset
-from cot_analyzer.pages.shading import Shade, Shading
+from cot_analyzer.pages.shading import Shading
 
 _NUMBER = regex.compile(r"<mn>([0-9.]++)</mn>")
 # A browser would put these on the next line, apart from the formula before them.
@@ -19,8 +19,10 @@ def opening(text: str, limit: int) -> str:
     """Like `clip`, but it ends before a formula that it would cut."""
     if len(text) <= limit:
         return text
-    cut = next((span.start for span in find_spans(text[: 4 * limit]) if 0 < span.start < limit < span.end), limit)
-    return f"{text[:cut]}…"
+    for span in find_spans(text[: 4 * limit]):
+        if 0 < span.start < limit < span.end:
+            return f"{text[: span.start]}…"
+    return f"{text[:limit]}…"
 
 
 def prose(text: str, shading: Shading | None = None, offset: int = 0) -> Markup:
@@ -29,38 +31,41 @@ def prose(text: str, shading: Shading | None = None, offset: int = 0) -> Markup:
     position = 0
     for span in find_spans(text):
         before = text[position : span.start]
-        # A displayed formula is a block, which breaks the line by itself.
-        pieces.append(verbatim(before.rstrip() if span.kind == "display" else before, shading, offset + position))
+        if span.kind == "display":
+            before = before.rstrip()  # A displayed formula is a block, which breaks the line by itself.
+        pieces.append(verbatim(before, shading, offset + position))
         source = verbatim(text[span.start : span.end], shading, offset + span.start)
         formula = _formula(text, span, source, shading, offset)
         position = span.end
         if span.kind == "inline" and formula.startswith("<span") and text.startswith(_PUNCTUATION, position):
             mark = verbatim(text[position], shading, offset + position)
-            formula, position = f'<span class="joined">{formula}{mark}</span>', position + 1
+            formula = f'<span class="joined">{formula}{mark}</span>'
+            position += 1
         pieces.append(formula)
         while span.kind == "display" and text[position : position + 1].isspace():
             position += 1
-    return Markup("".join([*pieces, verbatim(text[position:], shading, offset + position)]))
+    pieces.append(verbatim(text[position:], shading, offset + position))
+    return Markup("".join(pieces))
 
 
 def verbatim(text: str, shading: Shading | None = None, offset: int = 0) -> Markup:
-    pieces, position = [], 0
-    for shade in shading.within(offset, offset + len(text)) if shading and text else ():
-        start, end = shade.start - offset, shade.end - offset
-        token = escape(text[start:end], quote=False)
-        pieces += [escape(text[position:start], quote=False), f"<i {_look(shade)}>{token}</i>"]
-        position = end
-    return Markup("".join([*pieces, escape(text[position:], quote=False)]))
+    pieces = []
+    position = 0
+    if shading and text:
+        for shade in shading.within(offset, offset + len(text)):
+            start, end = shade.start - offset, shade.end - offset
+            token = escape(text[start:end], quote=False)
+            pieces.append(escape(text[position:start], quote=False))
+            pieces.append(f'<i class="e{shade.level}" title="{shade.bits:.1f} bits">{token}</i>')
+            position = end
+    pieces.append(escape(text[position:], quote=False))
+    return Markup("".join(pieces))
 
 
 def answer(value: str) -> Markup:
     """A canonical answer, which is LaTeX without delimiters."""
     maths = typeset(value) if regex.search(r"[\\^]", value) else None
     return Markup(maths) if maths else verbatim(value)
-
-
-def _look(shade: Shade) -> str:
-    return f'class="e{shade.level}" title="{shade.bits:.1f} bits"'
 
 
 def _formula(text: str, span: Span, source: Markup, shading: Shading | None, offset: int) -> str:
@@ -72,14 +77,13 @@ def _formula(text: str, span: Span, source: Markup, shading: Shading | None, off
     maths = typeset(text[start:end], span.kind == "display")
     if maths is None:
         return f'<code class="{span.kind}">{source}</code>'
-    peak = ""
-    shades = list(shading.within(offset + start, offset + end)) if shading else []
-    if shading and shades:
+    attributes = 'class="set"'
+    highest = shading.highest(offset + start, offset + end) if shading else None
+    if shading and highest:
         maths = _shade_numbers(maths, text[start:end], shading, offset + start)
-        highest = max(shades, key=lambda shade: shade.bits)
-        peak = f' peak{highest.level}" title="up to {highest.bits:.1f} bits'
+        attributes = f'class="set peak{highest.level}" title="up to {highest.bits:.1f} bits"'
     return (
-        f'<span class="formula {span.kind}"><span class="set{peak}">{maths}</span>'
+        f'<span class="formula {span.kind}"><span {attributes}>{maths}</span>'
         f'<code class="source">{source}</code></span>'
     )
 
@@ -90,14 +94,14 @@ def _shade_numbers(maths: str, latex: str, shading: Shading, offset: int) -> str
     Only where the typeset digits are the source's in the same order, so that no shade lands on the wrong one.
     """
     digits = list(_DIGIT.finditer(latex))
-    if "".join(_NUMBER.findall(maths)).replace(".", "") != "".join(digit[0] for digit in digits):
+    typeset_digits = "".join(_NUMBER.findall(maths)).replace(".", "")
+    if typeset_digits != "".join(digit[0] for digit in digits):
         return maths
     places = iter(offset + digit.start() for digit in digits)
 
     def shaded(number: regex.Match[str]) -> str:
         own = [next(places) for char in number[1] if char != "."]
-        shades = shading.within(own[0], own[-1] + 1) if own else ()
-        highest = max(shades, key=lambda shade: shade.bits, default=None)
+        highest = shading.highest(own[0], own[-1] + 1) if own else None
         return f'<mn class="e{highest.level}">{number[1]}</mn>' if highest else number[0]
 
     return _NUMBER.sub(shaded, maths)

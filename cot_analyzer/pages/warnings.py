@@ -10,7 +10,8 @@ class _Collector(logging.Handler):
     def __init__(self, fallback: logging.Handler | None) -> None:
         super().__init__(logging.WARNING)
         self.messages: list[str] = []
-        self._fallback, self._thread = fallback, threading.get_ident()
+        self._fallback = fallback
+        self._thread = threading.get_ident()
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.thread == self._thread and record.getMessage() not in self.messages:

@@ -156,11 +156,11 @@ def test_a_case_leads_with_its_witness_and_shows_where_a_variant_pulls(visit, tm
         fresh = {"role": "confirm", "sample": sample, "seed": sample}
         rows += [record(problem=asked, text=right, **fresh), record(text=wrong, **variant, **fresh)]
     page = opened(rows, visit, tmp_path)
-    witness, pulls = page.locator("#witness"), page.locator("#pulls")
-    assert witness.bounding_box()["y"] < min(card.bounding_box()["y"] for card in (pulls, page.locator("#traces")))
+    witness, shifts = page.locator("#witness"), page.locator("#replay-shifts")
+    assert witness.bounding_box()["y"] < min(card.bounding_box()["y"] for card in (shifts, page.locator("#traces")))
     expect(witness.locator("ins")).to_have_text("Tom is <b>9</b>.")
     assert witness.locator(".chip").all_inner_texts() == ["20"] * 6 + ["29"] * 6
     for words in ("p = 0.0065", "likely departs at step 2: Then 20 + 9 = 29."):
         expect(witness).to_contain_text(words)
-    expect(pulls.locator("mark")).to_have_text("ANSWER")
-    expect(pulls).to_contain_text("20 times less likely")
+    expect(shifts.locator("mark")).to_have_text("ANSWER")
+    expect(shifts).to_contain_text("20 times less likely")

@@ -44,7 +44,7 @@ function countVerdicts(shown) {
   const bars = all(".histogram [data-bin]");
   const counts = bars.map((bar) => shown.filter((row) => row.dataset.bin === bar.dataset.bin).length);
   bars.forEach((bar, index) => {
-    const height = counts[index] && Math.max((100 * counts[index]) / Math.max(...counts), 3);
+    const height = counts[index] ? Math.max((100 * counts[index]) / Math.max(...counts), 3) : 0;
     bar.setAttribute("y", `${100 - height}%`);
     bar.setAttribute("height", `${height}%`);
     bar.firstChild.textContent = bar.firstChild.textContent.replace(/^\S+ \S+/, several(counts[index], "case"));
@@ -84,12 +84,16 @@ function filterComparison(shown) {
   const isFiltered = shown.length < rows.length;
   const models = new Set(shown.map((row) => row.dataset.model));
   const cases = new Set(shown.map((row) => row.querySelector("a").hash.slice(1)));
-  const fits = ({ dataset }) =>
-    !isFiltered || ("case" in dataset ? cases.has(dataset.case) : dataset.models.split(" ").some((n) => models.has(n)));
+  const fits = ({ dataset }) => {
+    if (!isFiltered) return true;
+    if ("case" in dataset) return cases.has(dataset.case);
+    return dataset.models.split(" ").some((model) => models.has(model));
+  };
   const groups = all("#comparison tbody");
   for (const group of groups) group.hidden = !fits(group);
   const isWhole = groups.every((group) => !group.hidden);
-  for (const finding of all("[data-whole], [data-part]")) finding.hidden = "whole" in finding.dataset !== isWhole;
+  for (const finding of all("[data-whole]")) finding.hidden = !isWhole;
+  for (const finding of all("[data-part]")) finding.hidden = isWhole;
   for (const list of all("[data-first]")) {
     const fitting = [...list.children].filter(fits);
     const listed = new Set(fitting.slice(0, list.dataset.first));
@@ -110,7 +114,10 @@ function sortBy(header, descending) {
   header.setAttribute("aria-sort", descending ? "descending" : "ascending");
   const sorted = [...asBuilt].sort((a, b) => (descending ? -1 : 1) * compare(a.dataset[name], b.dataset[name]));
   const fragment = document.createDocumentFragment();
-  sorted.forEach((row, index) => fragment.append((rows[index] = row)));
+  sorted.forEach((row, index) => {
+    rows[index] = row;
+    fragment.append(row);
+  });
   table.tBodies[0].append(fragment);
 }
 

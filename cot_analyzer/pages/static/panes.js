@@ -33,8 +33,8 @@ function scrollBox(box, top) {
   drawWindow(box);
 }
 
-/** Along the straight lines between anchors, from column `from` to the other one. */
-function across(anchors, from, place) {
+/** Interpolates linearly between anchors, from column `from` to the other one. */
+function interpolate(anchors, from, place) {
   const next = Math.max(anchors.findIndex((pair) => pair[from] > place), 1);
   const [start, end] = [anchors[next - 1], anchors[next]];
   const share = (place - start[from]) / (end[from] - start[from] || 1);
@@ -49,8 +49,8 @@ function follow(box, place) {
   if (place === undefined && box.scrollTop + box.clientHeight >= box.scrollHeight - 1) {
     return scrollBox(other, other.scrollHeight);
   }
-  const inReference = across(anchorsOf(box), 0, place ?? placeAt(box, box.clientHeight * READING_LINE));
-  scrollToPlace(other, across(anchorsOf(other), 1, inReference));
+  const inReference = interpolate(anchorsOf(box), 0, place ?? placeAt(box, box.clientHeight * READING_LINE));
+  scrollToPlace(other, interpolate(anchorsOf(other), 1, inReference));
 }
 
 function goTo(box, place) {
@@ -66,14 +66,16 @@ function drawWindow(box) {
   map.lastElementChild.setAttribute("width", (last - first) * scale);
 }
 
-/** To the next step of that kind, and after the last one to the first. */
-function jump(pane, kind) {
+/** To the next step that holds a match of the selector, and after the last one to the first. */
+function jump(pane, selector) {
   const box = pane.querySelector(".steps");
-  const targets = [...pane.querySelectorAll(kind)].map((each) => each.closest(".step"));
+  const targets = [...pane.querySelectorAll(selector)].map((each) => each.closest(".step"));
   if (!targets.length) return;
   const current = pane.querySelector(".current");
   const stayed = current && placed.get(box) === box.scrollTop;
-  const from = stayed ? numberOf(current) : box.scrollTop && placeAt(box, box.clientHeight * READING_LINE);
+  let from = 0;
+  if (stayed) from = numberOf(current);
+  else if (box.scrollTop) from = placeAt(box, box.clientHeight * READING_LINE);
   const target = targets.find((step) => numberOf(step) > from || (!stayed && numberOf(step) === from)) ?? targets[0];
   current?.classList.remove("current");
   target.classList.add("current");
