@@ -17,9 +17,10 @@ from benchmarks.inputs import made_up_reasoning
 from benchmarks.ratio import Options, Ratio
 from benchmarks.storage import chat_reply
 from cot_analyzer.engines.server_options import ServerOptions
-from cot_analyzer.engines.servers.kinds import MAX_LOGPROBS
+from cot_analyzer.engines.servers.profiles import MAX_LOGPROBS
 from cot_analyzer.io.rollouts import read_rollouts
 from cot_analyzer.recipe import Recipe
+from cot_analyzer.runs.options import RunOptions
 from cot_analyzer.runs.running import sample_into
 
 REPLIES, TOKENS = 128, 4000
@@ -39,7 +40,7 @@ def absorbing_row(options: Options, top: int, replies: int = REPLIES, tokens: in
     with canned_server(reply) as url:
         servers = ServerOptions((url,))
         ours = _cpu_seconds(
-            lambda: sample_into(_problems(replies), out, "m", None, servers, recipe, None, 0, "default", None)
+            lambda: sample_into(out, _problems(replies), RunOptions(llm="m", servers=servers, recipe=recipe))
         )
     # timeit turns the garbage collector off, which is the fastest way to decode.
     theirs = {

@@ -102,11 +102,11 @@ def graphs_row(options: Options, device: str, shape: dict[str, int], batch: int,
 
 
 def ours(
-    model: Any, prompts: list[list[int]], tokens: int, cuda_graphs: bool = False, dictated: Sequence[list[int]] = ()
+    model: Any, prompts: list[list[int]], tokens: int, cuda_graphs: bool = False, forced_ids: Sequence[list[int]] = ()
 ) -> Decoded:
     batch = [BatchRow(prompt, Sampling(temperature=0, top_logprobs=TOP), 0, tokens) for prompt in prompts]
-    for row, ids in zip(batch, dictated, strict=False):
-        row.dictated = list(ids)
+    for row, ids in zip(batch, forced_ids, strict=False):
+        row.forced_ids = list(ids)
     for _ in decode(model, batch, set(), cuda_graphs):
         pass
     logprobs, top = np.array([row.logprobs for row in batch]), np.array([row.top for row in batch])

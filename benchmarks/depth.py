@@ -52,11 +52,12 @@ def step_rows(options: Options, device: str, shape: dict[str, int], depth: int =
 
 
 def _ours(
-    model: Any, prompts: list[list[int]], dictated: list[list[int]], cuda_graphs: bool
+    model: Any, prompts: list[list[int]], forced_ids: list[list[int]], cuda_graphs: bool
 ) -> tuple[float, list[list[float]]]:
     greedy = Sampling(temperature=0)
     batch = [
-        BatchRow(prompt, greedy, 0, STEPS, dictated=list(ids)) for prompt, ids in zip(prompts, dictated, strict=True)
+        BatchRow(prompt, greedy, 0, STEPS, forced_ids=list(ids))
+        for prompt, ids in zip(prompts, forced_ids, strict=True)
     ]
     times = [time.perf_counter() for sampled in decode(model, batch, set(), cuda_graphs) if sampled]
     return _median_step(times), [row.logprobs for row in batch]

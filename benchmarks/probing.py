@@ -14,13 +14,13 @@ import numpy as np
 from benchmarks.ratio import ROOT, Options, Ratio
 from cot_analyzer.analysis.judging import judge_with
 from cot_analyzer.analysis.symbolic import math_verify
+from cot_analyzer.io.classifiers import load_classifier
 from cot_analyzer.io.rollouts import read_cases
 from cot_analyzer.perturbations.problem import Problem
 from cot_analyzer.recipe import MAX_PROBES, Probes, Recipe
 from cot_analyzer.records import ORIGINAL, PROBE, Rollout, Variant
 from cot_analyzer.sampling.until_sure import FIRST_ORIGINALS, Judge, UntilSure
-from cot_analyzer.training.labels import decide, grade
-from cot_analyzer.verdict.classifier import load_classifier
+from cot_analyzer.training.labels import decide, grades_by_family
 from cot_analyzer.verdict.judge import Verdict
 
 POOLS = ("languages", "aime")
@@ -93,7 +93,7 @@ def halved(case: Sequence[Rollout], rng: Random) -> tuple[list[Rollout], bool | 
             half = [rollout for rollout in members if variants.index(rollout.variant) < len(variants) / 2]
         stock += [rollout for rollout in half if rollout.keeps_answer]
         rest += [rollout for rollout in members if rollout not in stock] or (members if family == ORIGINAL else [])
-    return stock, decide(grade(rest, math_verify)).is_robust if ORIGINAL in families else None
+    return stock, decide(grades_by_family(rest, math_verify)).is_robust if ORIGINAL in families else None
 
 
 def fixed_recipe(stock: Sequence[Rollout], per_family: int) -> list[Rollout]:

@@ -12,7 +12,7 @@ from random import Random
 
 from cot_analyzer.io.rollouts import read_rollouts
 from cot_analyzer.recipe import Tools
-from cot_analyzer.sandbox.pool import KernelPool
+from cot_analyzer.sandbox.manager import KernelManager
 from cot_analyzer.traces.tool_output import ERROR, TIMEOUT
 from cot_analyzer.traces.trace import Trace
 
@@ -43,7 +43,7 @@ def outcome(recorded: str, ours: str) -> str:
 
 def replay(traces: Iterable[Trace], limits: Tools) -> Counter[str]:
     counts: Counter[str] = Counter()
-    with closing(KernelPool(limits)) as kernels:
+    with closing(KernelManager(limits)) as kernels:
         for trace in traces:
             for code, recorded in calls_of(trace):
                 counts[outcome(recorded, kernels.run(trace, code, limits.call_seconds).result())] += 1

@@ -12,36 +12,41 @@ from cot_analyzer.errors import UserError
 from cot_analyzer.version import __version__
 
 if TYPE_CHECKING:
-    from cot_analyzer.commands.bundle import bundle, check_bundle
-    from cot_analyzer.commands.calibrate import calibrate
-    from cot_analyzer.commands.check import check
-    from cot_analyzer.commands.compare import Comparison, compare
-    from cot_analyzer.commands.evaluate import evaluate
-    from cot_analyzer.commands.features import features
-    from cot_analyzer.commands.label import label, split
-    from cot_analyzer.commands.parse import parse
-    from cot_analyzer.commands.perturb import perturb
-    from cot_analyzer.commands.report import report, show
-    from cot_analyzer.commands.rescore import rescore
-    from cot_analyzer.commands.rollout import rollout
-    from cot_analyzer.commands.score import score
-    from cot_analyzer.commands.train import train
-    from cot_analyzer.commands.vote import attempts, vote
-    from cot_analyzer.commands.witnesses import witnesses
-    from cot_analyzer.io.sources.vllm_outputs import from_vllm
-    from cot_analyzer.io.tables.files import Table
-    from cot_analyzer.recipe import Recipe, load_recipe
-
+    from cot_analyzer.commands.bundle import bundle as bundle
+    from cot_analyzer.commands.bundle import check_bundle as check_bundle
+    from cot_analyzer.commands.calibrate import calibrate as calibrate
+    from cot_analyzer.commands.check import check as check
+    from cot_analyzer.commands.compare import compare as compare
+    from cot_analyzer.commands.evaluate import evaluate as evaluate
+    from cot_analyzer.commands.features import features as features
+    from cot_analyzer.commands.label import label as label
+    from cot_analyzer.commands.parse import parse as parse
+    from cot_analyzer.commands.perturb import perturb as perturb
+    from cot_analyzer.commands.report import report as report
+    from cot_analyzer.commands.report import show as show
+    from cot_analyzer.commands.rescore import rescore as rescore
+    from cot_analyzer.commands.rollout import rollout as rollout
+    from cot_analyzer.commands.score import score as score
+    from cot_analyzer.commands.split import split as split
+    from cot_analyzer.commands.train import train as train
+    from cot_analyzer.commands.vote import attempts as attempts
+    from cot_analyzer.commands.vote import vote as vote
+    from cot_analyzer.commands.witnesses import witnesses as witnesses
+    from cot_analyzer.io.sources.vllm_outputs import from_vllm as from_vllm
+    from cot_analyzer.io.tables.table import Table as Table
+    from cot_analyzer.pages.comparison_table import Comparison as Comparison
+    from cot_analyzer.recipe import Recipe as Recipe
+    from cot_analyzer.recipe import load_recipe as load_recipe
 
 _HOMES = {
-    "Comparison": "commands.compare",
+    "Comparison": "pages.comparison_table",
     "Recipe": "recipe",
-    "Table": "io.tables.files",
+    "Table": "io.tables.table",
     "attempts": "commands.vote",
     "bundle": "commands.bundle",
-    "check_bundle": "commands.bundle",
     "calibrate": "commands.calibrate",
     "check": "commands.check",
+    "check_bundle": "commands.bundle",
     "compare": "commands.compare",
     "evaluate": "commands.evaluate",
     "features": "commands.features",
@@ -55,45 +60,17 @@ _HOMES = {
     "rollout": "commands.rollout",
     "score": "commands.score",
     "show": "commands.report",
-    "split": "commands.label",
+    "split": "commands.split",
     "train": "commands.train",
     "vote": "commands.vote",
     "witnesses": "commands.witnesses",
 }
-__all__ = [
-    "Comparison",
-    "Recipe",
-    "ServerOptions",
-    "Table",
-    "UserError",
-    "__version__",
-    "attempts",
-    "bundle",
-    "calibrate",
-    "check",
-    "check_bundle",
-    "compare",
-    "evaluate",
-    "features",
-    "from_vllm",
-    "label",
-    "load_recipe",
-    "parse",
-    "perturb",
-    "report",
-    "rescore",
-    "rollout",
-    "score",
-    "show",
-    "split",
-    "train",
-    "vote",
-    "witnesses",
-]
+__all__ = ["ServerOptions", "UserError", "__version__"]
+__all__ += _HOMES
 
 
 def __dir__() -> list[str]:
-    return list(__all__)
+    return sorted(__all__)
 
 
 if not TYPE_CHECKING:

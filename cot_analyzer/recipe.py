@@ -5,7 +5,6 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
-from types import GenericAlias
 from typing import Any, TypeVar, get_args, get_origin
 
 from cot_analyzer.errors import UserError
@@ -21,6 +20,7 @@ _HARMLESS = {
     "template_kwargs": ("enable_thinking", "reasoning_effort", "thinking"),
 }
 DTYPES = ("auto", "float32", "bfloat16", "float16")
+_TYPE_NAMES = {tuple: "a list", list: "a list", dict: "a table", str: "text", int: "a whole number", float: "a number"}
 MAX_PROBES = 10_000
 DAY_SECONDS = 86_400
 Settings = TypeVar("Settings")
@@ -175,8 +175,10 @@ def storable(recipe: Recipe) -> Recipe:
     """The recipe without the settings that a classifier may not hold."""
 
     def harmless(settings: dict[str, Any]) -> dict[str, Any]:
-        kept = {part: {k: v for k, v in settings.get(part, {}).items() if k in _HARMLESS[part]} for part in _HARMLESS}
-        return {name: value for name, value in settings.items() if name != "llm"} | kept
+        kept = {name: value for name, value in settings.items() if name != "llm"}
+        for part, allowed in _HARMLESS.items():
+            kept[part] = {name: value for name, value in settings.get(part, {}).items() if name in allowed}
+        return kept
 
     settings = harmless(recipe.to_dict()) | {"llm": {name: harmless(own) for name, own in recipe.llm.items()}}
     return Recipe().override(settings, "the recipe")
@@ -265,16 +267,16 @@ def _without(table: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, An
     return kept
 
 
-def _typed(value: Any, kind: Any, where: str) -> Any:
-    outer = get_origin(kind) if isinstance(kind, GenericAlias) else kind
+def _typed(value: Any, annotation: Any, where: str) -> Any:
+    outer = get_origin(annotation) or annotation
     if outer is tuple and isinstance(value, list | tuple):
-        return tuple(_typed(item, get_args(kind)[0], where) for item in value)
+        return tuple(_typed(item, get_args(annotation)[0], where) for item in value)
     if outer is float and type(value) is int:
         return float(value)
     if type(value) is not outer:
-        names = {tuple: "a list", dict: "a table", str: "text", int: "a whole number", float: "a number"}
-        # What was meant for a table may hold a key, so only its kind is shown.
-        hidden = outer is dict or isinstance(value, list | dict)
-        found = names.get(tuple if isinstance(value, list) else type(value), "a value") if hidden else repr(value)
-        raise UserError(f"{where}: expected {names.get(outer, 'true or false')}, found {found}.")
+        found = repr(value)
+        # What was meant for a table may hold a key, so only its type is shown.
+        if outer is dict or isinstance(value, list | dict):
+            found = _TYPE_NAMES.get(type(value), "a value")
+        raise UserError(f"{where}: expected {_TYPE_NAMES.get(outer, 'true or false')}, found {found}.")
     return value

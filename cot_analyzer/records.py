@@ -158,3 +158,8 @@ def by_case(rollouts: Iterable[Rollout]) -> dict[CaseKey, list[Rollout]]:
     for rollout in rollouts:
         cases.setdefault(rollout.key, []).append(rollout)
     return cases
+
+
+def group_of(rollouts: Iterable[Rollout]) -> str | None:
+    """The first `group` among a case's rollouts."""
+    return next((rollout.group for rollout in rollouts if rollout.group), None)

@@ -13,7 +13,7 @@ from cot_analyzer.featurize.extract import GROUPS
 from cot_analyzer.io.rollouts import read_cases
 from cot_analyzer.training.case_tables import read_features, read_labels
 from cot_analyzer.training.dataset import build_dataset, join
-from cot_analyzer.training.labels import decide, grade
+from cot_analyzer.training.labels import decide, grades_by_family
 from cot_analyzer.training.metrics import auroc, resamples
 
 HERE = Path(__file__).parent
@@ -23,7 +23,7 @@ HALVINGS = 200
 
 def halves() -> None:
     """Each family's label rollouts are dealt at random into two halves, and each half gets its own label."""
-    graded = [grade(case, None) for case in read_cases(ROLLOUTS, "label").values()]
+    graded = [grades_by_family(case, None) for case in read_cases(ROLLOUTS, "label").values()]
     rng, outcomes = Random(0), Counter[str]()
     for marks in [marks for marks in graded if len(marks) > 1] * HALVINGS:
         dealt = {family: rng.sample(each, len(each)) for family, each in marks.items()}

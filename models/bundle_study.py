@@ -17,9 +17,9 @@ from cot_analyzer.featurize import guesses, unfinished
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.counting import count_answers
 from cot_analyzer.featurize.stability import compute
+from cot_analyzer.io.classifiers import save_classifier
 from cot_analyzer.recipe import load_recipe, storable
 from cot_analyzer.records import Floats
-from cot_analyzer.runs.settings import save_model
 from cot_analyzer.training.dataset import Dataset, FeatureRow, LabelRow, Pair
 from cot_analyzer.training.fit import FOLDS, Learner, fit, folds
 from cot_analyzer.training.metrics import auroc
@@ -64,7 +64,7 @@ def held_out(data: Dataset, log_lengths: Floats) -> dict[str, Prediction]:
         model, part = fit(data.take(train), replace(LEARNER, references=references)), data.take(test)
         uses = (ours, replace(model, knows_solved=True)), (in_default, model), (unknown, replace(model, references={}))
         for p_robust, used in uses:
-            p_robust[test] = used.assess(part.values, part.llms.tolist(), counts=part.counts.tolist()).probability()
+            p_robust[test] = used.assess(part.values, part.llms.tolist(), part.counts.tolist()).probability()
     nothing = np.full(len(data), np.nan)
     return {
         OURS: Prediction(ours, ours),
@@ -108,7 +108,9 @@ def main(corpora: Path, out: Path | None = None) -> None:
         # Each case is named once, whatever the number of its caps and draws.
         cases = {row.key: (row, replace(label, source=SOURCES[label.source.partition(",")[0]])) for row, label in pairs}
         training = describe_training(list(cases.values()), result, for_bundle=True)
-        save_model(replace(model, recipe=storable(load_recipe("challenge")), training=training, knows_solved=True), out)
+        save_classifier(
+            replace(model, recipe=storable(load_recipe("challenge")), training=training, knows_solved=True), out
+        )
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from cot_analyzer.perturbations.problem import Problem
 from cot_analyzer.records import CONFIRM, PROBE, Rollout, Slot, Variant
 from cot_analyzer.runs.engine_choice import start_engine
 from cot_analyzer.runs.variants import make_variants
-from cot_analyzer.sampling.confirmation import next_samples, suspects
+from cot_analyzer.sampling.confirmation import next_samples, witness_candidates
 from cot_analyzer.sampling.loop import generate_all
 from cot_analyzer.sampling.plan import Job, variants_needed
 from cot_analyzer.sampling.replay import replay_request
@@ -70,10 +70,16 @@ def main(folder: Path) -> None:
             probes = [rollout for rollout in rollouts if rollout.role == PROBE]
             case, known = Case(probes), {rollout.slot: rollout for rollout in rollouts if rollout.role == CONFIRM}
             problem = Problem(key.problem_id, case.problem or "")
-            by_probes = suspects(case, make_variants(problem, variants_needed(problem, RECIPE), RECIPE, 0, {}))
+            by_probes = witness_candidates(
+                case, make_variants(problem, variants_needed(problem, RECIPE), RECIPE, 0, {})
+            )
             read = logprobs_under(engine, case.originals[0].rollout, by_probes)
             by_replay = sorted(by_probes, key=read.__getitem__)
-            orders = {"probes": by_probes, "replays": by_replay, "probes, then replays": suspects(case, by_replay)}
+            orders = {
+                "probes": by_probes,
+                "replays": by_replay,
+                "probes, then replays": witness_candidates(case, by_replay),
+            }
             for name, order in orders.items():
                 fresh = confirm(engine, case, order, known)
                 tokens = [sum(len(tokenizer.encode(r.text)) + 1 for r in part) for part in (probes, fresh)]

@@ -22,7 +22,7 @@ from cot_analyzer.verdict.classifier import MODEL_FORMAT
 
 
 def names():
-    for name in cot.__all__:
+    for name in sorted(cot.__all__):
         yield f"name {name}"
         value = getattr(cot, name)
         if inspect.isfunction(value) or (is_dataclass(value) and value is not Recipe):

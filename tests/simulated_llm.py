@@ -6,11 +6,11 @@ from cot_analyzer import Recipe
 from cot_analyzer.analysis.judging import judge_with
 from cot_analyzer.engines.base import Failure, Generation
 from cot_analyzer.featurize.case import Case
+from cot_analyzer.io.classifiers import load_classifier
 from cot_analyzer.perturbations.problem import Problem
 from cot_analyzer.records import CaseKey, Rollout, Variant
 from cot_analyzer.sampling.loop import SamplingLoop
 from cot_analyzer.sampling.until_sure import UntilSure
-from cot_analyzer.verdict.classifier import load_classifier
 from cot_analyzer.verdict.witness import find_witness
 
 FAMILIES = ("distract", "rename", "reorder", "typos")
@@ -56,4 +56,4 @@ def of_role(rollouts, role):
 
 def verdict_of(rollouts):
     probes = of_role(rollouts, "probe")
-    return JUDGE(probes).led_by(find_witness(Case(probes), of_role(rollouts, "confirm")))
+    return JUDGE(probes).with_witness(find_witness(Case(probes), of_role(rollouts, "confirm")))

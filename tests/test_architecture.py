@@ -35,7 +35,7 @@ STAGES = [
     {"training", "runs"},
     {"comparison"},
     {"pages", "codabench"},
-    {"commands", "cli", "__init__"},
+    {"commands", "__init__"},
     {"__main__"},
 ]
 MODULES = {".".join(p.relative_to(PACKAGE).with_suffix("").parts): p for p in sorted(PACKAGE.rglob("*.py"))}

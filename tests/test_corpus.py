@@ -5,11 +5,12 @@ from sklearn.metrics import roc_auc_score
 from support import ROOT
 
 import cot_analyzer
+from cot_analyzer.io.classifiers import load_classifier
 from cot_analyzer.io.problems import read_problems
 from cot_analyzer.records import CaseKey
 from cot_analyzer.training.case_tables import read_labels
-from cot_analyzer.training.dataset import FeatureRow, problem_marks
-from cot_analyzer.verdict.classifier import SHIPPED, load_classifier
+from cot_analyzer.training.dataset import FeatureRow, problem_hashes
+from cot_analyzer.verdict.classifier import SHIPPED
 
 CORPUS = ROOT / "data"
 
@@ -40,7 +41,7 @@ def test_the_templates_give_the_corpus_problems():
 def test_the_shipped_classifier_has_seen_no_demo_template():
     def marks(name):
         rows = [FeatureRow(CaseKey("", "", p.problem_id), {}, group=p.group) for p in read_problems(CORPUS / name)]
-        return {mark for row in rows for mark in problem_marks(row)}
+        return {mark for row in rows for mark in problem_hashes(row)}
 
     seen = set(load_classifier(SHIPPED).training["problems"])
     assert seen.isdisjoint(marks("demo.toml")) and not seen.isdisjoint(marks("templates.toml"))

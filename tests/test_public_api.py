@@ -17,7 +17,7 @@ def test_the_api_is_that_of_the_snapshot():
 
 def test_nothing_that_was_released_is_gone():
     optional_now = {line.partition(" = ")[0] for line in SNAPSHOT if line.startswith("argument")}
-    assert set((DATA / "v1/api.txt").read_text().splitlines()) - set(SNAPSHOT) - optional_now == set()
+    assert set((DATA / "released_api.txt").read_text().splitlines()) - set(SNAPSHOT) - optional_now == set()
 
 
 def test_the_manual_names_all_of_it():

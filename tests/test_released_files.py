@@ -13,11 +13,10 @@ from cot_analyzer.codabench.budget import Budget
 from cot_analyzer.codabench.entry import Entry
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.counting import count_answers
+from cot_analyzer.io.classifiers import load_classifier
 from cot_analyzer.io.rollouts import read_cases, read_rollouts
 from cot_analyzer.io.sources.rollout_rows import rollout_frame
 from cot_analyzer.training.case_tables import read_features, read_labels
-from cot_analyzer.training.dataset import NUMBERED
-from cot_analyzer.verdict.classifier import load_classifier
 
 
 def test_a_run_with_its_features_labels_and_classifier():
@@ -83,6 +82,7 @@ def test_tables_with_counts_of_guesses_and_fingerprints_of_texts():
     (features,) = read_features(DATA / "v3/features.csv")
     (rollouts,) = read_cases(DATA / "v3/rollouts.parquet", "probe").values()
     assert features.counts == count_answers(Case(rollouts)) and features.values["past_guess_share"] == 3 / 4
-    assert features.texts == {NUMBERED + rollout.text_fingerprint for rollout in rollouts}
+    assert features.fingerprints.numbered_texts == {rollout.text_fingerprint for rollout in rollouts}
     (label,), (now,) = read_labels(DATA / "v3/labels.csv"), read_labels(cot_analyzer.label(DATA / "v1/run"))
-    assert label.texts and (label.is_robust, label.texts) == (now.is_robust, now.texts)
+    assert label.fingerprints.numbered_texts
+    assert (label.is_robust, vars(label.fingerprints)) == (now.is_robust, vars(now.fingerprints))

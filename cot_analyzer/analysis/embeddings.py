@@ -40,7 +40,7 @@ def load_embedder(name: str) -> Any:
     except (OSError, ValueError) as error:
         raise UserError(
             f"Cannot load the embedder {name}: {str(error).strip().splitlines()[0]} The first use needs a network. "
-            "Without one, give --embedder a local folder, or leave drift out of --groups."
+            "Without one, give --embedder a local folder, or give --embedder none to `features`."
         ) from error
 
 
@@ -55,7 +55,7 @@ class CachedEmbedder:
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._cache = DiskCache(f"embeddings-v1-{embedder_identity(name)}")
+        self._cache = DiskCache(f"embeddings-v2-{embedder_identity(name)}")
         self._has_noted = False
 
     def __call__(self, texts: Sequence[str]) -> Floats:

@@ -35,7 +35,7 @@ class MeasurementCache:
     def __init__(self, groups: Collection[str], embedder: str | None) -> None:
         tools = [embedder and embedder_identity(embedder), "grounding" in groups and version("spacy")]
         self._settings = code_identity(), sorted(set(groups)), tools
-        self._cache = DiskCache("features-v1")
+        self._cache = DiskCache("features-v2")
 
     def key(self, case: Sequence[Rollout]) -> str:
         return digest(self._settings, sorted(map(_content, case)), length=32)
@@ -63,7 +63,7 @@ class Measurements(Mapping[CaseKey, Measurement]):
         return iter(self._packed)
 
     def __getitem__(self, key: CaseKey) -> Measurement:
-        values, evidence, problem_hash, _, counts = json.loads(zlib.decompress(self._packed[key]))
+        values, evidence, problem_hash, counts, _ = json.loads(zlib.decompress(self._packed[key]))
         return Measurement(values, evidence, problem_hash, counts=AnswerCounts.from_json(counts))
 
 

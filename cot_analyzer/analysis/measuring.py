@@ -1,113 +1,103 @@
 """Measures many cases: those that the cache lacks, in batches, on as many workers as there are."""
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
-from functools import partial
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import chain
 
 from cot_analyzer.analysis.embeddings import CachedEmbedder
 from cot_analyzer.analysis.language import outline
 from cot_analyzer.analysis.measurements import MeasurementCache, Measurements, code_identity
-from cot_analyzer.analysis.parallel import check_workers, local_cores, map_locally, map_on_cluster
+from cot_analyzer.analysis.parallel import (
+    batches_of,
+    check_workers,
+    map_locally,
+    map_on_cluster,
+    processes_for,
+    work_of,
+)
 from cot_analyzer.errors import UserError
+from cot_analyzer.extras import require
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import EMBEDDER
-from cot_analyzer.featurize.drift import Embedder
 from cot_analyzer.featurize.measurement import Batch, Measurement, analyse, measure_case, with_embeddings
-from cot_analyzer.io.index import RolloutInfo
 from cot_analyzer.io.progress import progress
 from cot_analyzer.io.rollouts import Cases
-from cot_analyzer.records import CaseKey, Rollout
+from cot_analyzer.records import Rollout
 from cot_analyzer.terminal import several
 from cot_analyzer.verdict.classifier import Classifier
 
 log = logging.getLogger(__name__)
 
-CASES_PER_BATCH = 16
-# Work is counted in characters of text, and a rollout costs about this many on top of its own.
-ROLLOUT_WORK = 1_000
-BATCH_WORK = 300_000
-# Less than this is done before other processes would have started.
-MIN_PARALLEL_WORK = 2_000_000
 
+@dataclass(frozen=True)
+class Measurer:
+    """Computes these groups of features, on `jobs` processes or on the Dask cluster at `scheduler`.
 
-def needs_of(classifiers: Sequence[Classifier], embedder: str | None = None) -> tuple[set[str], str | None]:
-    """The groups that these classifiers use, and their embedder (or the user's copy of it) if they need one."""
-    wanted = [classifier.recipe.embedder for classifier in classifiers if classifier.needs(EMBEDDER)]
-    groups = {group for classifier in classifiers for group in classifier.groups}
-    return groups, (embedder or wanted[0]) if wanted else None
-
-
-def measure_cases(
-    cases: Cases, groups: Collection[str], embedder: str | None, jobs: int | None = None, scheduler: str | None = None
-) -> Measurements:
-    """Measures each case.
-
-    In the order of `cases`. Each batch is cached as it finishes, so an interrupted call loses next to nothing.
+    Make it before reading any input: it refuses at once what cannot run here.
     """
-    check_workers(jobs, scheduler)
-    cache = MeasurementCache(groups, embedder)
-    names = {key: cache.key(case) for key, case in cases.items()}
-    known = cache.get(names.values())
-    work = {key: work_of(cases.infos[key]) for key in cases if names[key] not in known}
-    if known:
-        log.info("Taking %s from the cache and computing %d.", several(len(known), "unchanged case"), len(work))
-    batches = list(batches_of(work))
-    tasks = ([cases[key] for key in batch] for batch in batches)
-    if scheduler:
-        results = map_on_cluster(partial(_on_cluster, list(groups), embedder, code_identity()), tasks, scheduler)
-    else:
-        cores = jobs or (local_cores() if sum(work.values()) >= MIN_PARALLEL_WORK else 1)
-        # spaCy and the embedder stay here: one copy of each, and one user of the GPU.
-        prepared = (prepare(task, groups, embedder) for task in tasks)
-        analysed = map_locally(analyse, prepared, max(min(cores, len(batches)), 1))
-        results = map(partial(with_embeddings, embed=CachedEmbedder(embedder) if embedder else None), analysed)
-    with progress("Computing features", len(work)) as advance:
-        for measurements, batch in zip(results, batches, strict=True):
-            known |= cache.put({names[key]: each for key, each in zip(batch, measurements, strict=True)})
-            advance(len(batch))
-    return Measurements({key: known[name] for key, name in names.items()})
 
+    groups: Collection[str]
+    embedder: str | None = None
+    jobs: int | None = None
+    scheduler: str | None = None
 
-def measure_for(
-    classifiers: Sequence[Classifier], cases: Sequence[list[Rollout]], embedder: str | None = None
-) -> Iterator[tuple[Case, dict[str, float]]]:
-    """`measure`, of only what these classifiers use."""
-    groups, used = needs_of(classifiers, embedder)
-    return measure(cases, groups, CachedEmbedder(used) if used else None)
+    def __post_init__(self) -> None:
+        check_workers(self.jobs, self.scheduler)
+        if self.embedder and not self.scheduler:
+            require("embeddings", "Drift by embeddings", "`features --embedder none` computes all other features.")
 
+    @classmethod
+    def for_classifier(
+        cls, classifier: Classifier, embedder: str | None = None, jobs: int | None = None, scheduler: str | None = None
+    ) -> "Measurer":
+        """Computes what the classifier uses. `embedder` is the user's copy of the classifier's own."""
+        if not classifier.needs(EMBEDDER):
+            return cls(classifier.groups, None, jobs, scheduler)
+        return cls(classifier.groups, embedder or classifier.recipe.embedder, jobs, scheduler)
 
-def measure(
-    cases: Sequence[list[Rollout]], groups: Collection[str], embed: Embedder | None
-) -> Iterator[tuple[Case, dict[str, float]]]:
-    """For rollouts in memory: each parsed case with its features, in this process and without the cache."""
-    with progress("Computing features", len(cases)) as advance:
-        for case in map(Case, cases):
-            yield case, measure_case(case, groups, embed, outline).values
-            advance(1)
+    def measure_all(self, cases: Cases) -> Measurements:
+        """In the order of `cases`. Each batch is cached as it finishes, so an interrupted call loses little."""
+        cache = MeasurementCache(self.groups, self.embedder)
+        names = {key: cache.key(case) for key, case in cases.items()}
+        known = cache.get(names.values())
+        work = {key: work_of(cases.infos[key]) for key in cases if names[key] not in known}
+        if known:
+            log.info("Taking %s from the cache and computing %d.", several(len(known), "unchanged case"), len(work))
 
+        batches = list(batches_of(work))
+        tasks = ([cases[key] for key in batch] for batch in batches)
+        if self.scheduler:
+            results = map_on_cluster(partial(self._on_cluster, code_identity()), tasks, self.scheduler)
+        else:
+            results = self._locally(tasks, processes_for(sum(work.values()), len(batches), self.jobs))
+        with progress("Computing features", len(work)) as advance:
+            for measurements, batch in zip(results, batches, strict=True):
+                known |= cache.put({names[key]: each for key, each in zip(batch, measurements, strict=True)})
+                advance(len(batch))
+        return Measurements({key: known[name] for key, name in names.items()})
 
-def work_of(infos: Sequence[RolloutInfo]) -> int:
-    return sum(info.size + ROLLOUT_WORK for info in infos)
+    def measure(self, rollouts: Sequence[Rollout]) -> Measurement:
+        """One case in memory, in this process and without the cache of features."""
+        return measure_case(Case(rollouts), self.groups, self._embed, outline)
 
+    @cached_property
+    def _embed(self) -> CachedEmbedder | None:
+        return CachedEmbedder(self.embedder) if self.embedder else None
 
-def batches_of(work: dict[CaseKey, int]) -> Iterator[list[CaseKey]]:
-    """Packs the cases into batches. The largest go first, so that the workers finish together."""
-    batch: list[CaseKey] = []
-    for key in sorted(work, key=work.__getitem__, reverse=True):
-        batch.append(key)
-        if len(batch) == CASES_PER_BATCH or sum(map(work.__getitem__, batch)) >= BATCH_WORK:
-            yield batch
-            batch = []
-    if batch:
-        yield batch
+    def _locally(self, tasks: Iterable[list[list[Rollout]]], processes: int) -> Iterator[list[Measurement]]:
+        # spaCy and the embedder stay in this process: one copy of each, and one user of the GPU.
+        for measurements in map_locally(analyse, map(self._batch, tasks), processes):
+            yield with_embeddings(measurements, self._embed)
 
+    def _on_cluster(self, code: str, cases: list[list[Rollout]]) -> list[Measurement]:
+        if code != code_identity():
+            raise UserError("A Dask worker has another version of cot-analyzer. Install the same one everywhere.")
+        return with_embeddings(analyse(self._batch(cases)), self._embed)
 
-def prepare(cases: Sequence[Sequence[Rollout]], groups: Collection[str], embedder: str | None) -> Batch:
-    problems = {r.problem for case in cases for r in case if r.problem} if "grounding" in groups else ()
-    return Batch(cases, groups, {problem: outline(problem) for problem in problems}, embedder is not None)
-
-
-def _on_cluster(groups: list[str], embedder: str | None, code: str, cases: list[list[Rollout]]) -> list[Measurement]:
-    if code != code_identity():
-        raise UserError("A Dask worker has another version of cot-analyzer. Install the same one everywhere.")
-    return with_embeddings(analyse(prepare(cases, groups, embedder)), CachedEmbedder(embedder) if embedder else None)
+    def _batch(self, cases: list[list[Rollout]]) -> Batch:
+        outlines = {}
+        if "grounding" in self.groups:
+            outlines = {each.problem: outline(each.problem) for each in chain(*cases) if each.problem}
+        return Batch(cases, self.groups, outlines, embedded=self.embedder is not None)

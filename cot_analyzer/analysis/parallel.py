@@ -7,13 +7,16 @@ import threading
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
 from cot_analyzer.errors import UserError
+from cot_analyzer.extras import require
+from cot_analyzer.io.index import RolloutInfo
+from cot_analyzer.records import CaseKey
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +25,12 @@ Result = TypeVar("Result")
 
 # Enough to keep a worker busy behind one slow task, and few enough to bound the memory.
 TASKS_PER_WORKER = 4
+CASES_PER_BATCH = 16
+# Work is counted in characters of text, and a rollout costs about this many on top of its own.
+ROLLOUT_WORK = 1_000
+BATCH_WORK = 300_000
+# Less than this is done before other processes would have started.
+MIN_PARALLEL_WORK = 2_000_000
 CONNECT_SECONDS = 10
 POLL_SECONDS = 0.5
 
@@ -31,6 +40,31 @@ def check_workers(jobs: int | None, scheduler: str | None = None) -> None:
         raise UserError(f"--jobs is {jobs}; it must be 1 or more. Leave it out to use every core.")
     if jobs and scheduler:
         raise UserError("--jobs is for this machine and --scheduler for a cluster. Leave out one of the two.")
+    if scheduler:
+        require("dask", "--scheduler", "The workers need it too.")
+
+
+def work_of(infos: Sequence[RolloutInfo]) -> int:
+    return sum(info.size + ROLLOUT_WORK for info in infos)
+
+
+def batches_of(work: dict[CaseKey, int]) -> Iterator[list[CaseKey]]:
+    """Packs the cases into batches. The largest go first, so that the workers finish together."""
+    batch: list[CaseKey] = []
+    for key in sorted(work, key=work.__getitem__, reverse=True):
+        batch.append(key)
+        if len(batch) == CASES_PER_BATCH or sum(map(work.__getitem__, batch)) >= BATCH_WORK:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def processes_for(work: int, tasks: int, jobs: int | None) -> int:
+    """How many processes to use: the user's `jobs`, or else every core if the work pays for starting them."""
+    if jobs is None:
+        jobs = local_cores() if work >= MIN_PARALLEL_WORK else 1
+    return max(min(jobs, tasks), 1)
 
 
 def local_cores() -> int:
@@ -48,15 +82,15 @@ def map_locally(function: Callable[[Task], Result], tasks: Iterable[Task], jobs:
     from loky import ProcessPoolExecutor
 
     threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-    pool = ProcessPoolExecutor(jobs, initializer=_serve, initargs=(os.getpid(),), env=threads)
+    executor = ProcessPoolExecutor(jobs, initializer=_serve, initargs=(os.getpid(),), env=threads)
     try:
-        yield from (future.result() for future in _in_order(partial(pool.submit, function), tasks, lambda: jobs))
+        yield from (future.result() for future in _in_order(partial(executor.submit, function), tasks, lambda: jobs))
     except BrokenExecutor as error:
         raise UserError(
             "A worker process was killed, perhaps for want of memory. Run the command again, with fewer --jobs."
         ) from error
     finally:
-        pool.shutdown(kill_workers=True)
+        executor.shutdown(kill_workers=True)
 
 
 def map_on_cluster(function: Callable[[Task], Result], tasks: Iterable[Task], scheduler: str) -> Iterator[Result]:
@@ -64,10 +98,8 @@ def map_on_cluster(function: Callable[[Task], Result], tasks: Iterable[Task], sc
 
     Each task carries its own data, so workers need no shared disk and the scheduler can rerun a lost one.
     """
-    try:
-        from distributed import Client, KilledWorker
-    except ImportError as error:
-        raise UserError('Dask is not installed. Run `pip install ".[dask]"` here and on the workers.') from error
+    from distributed import Client, KilledWorker
+
     try:
         client: Any = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:

@@ -11,7 +11,7 @@ from cot_analyzer.featurize.uncertainty import five_parts, token_entropy
 from cot_analyzer.io.progress import progress
 from cot_analyzer.io.rollouts import open_rollouts
 from cot_analyzer.io.sources.rollout_rows import SLOT_SCHEMA, slot_cells
-from cot_analyzer.io.tables.files import Source, Sources
+from cot_analyzer.io.tables.table import Source, Sources
 from cot_analyzer.records import ORIGINAL, Rollout
 from cot_analyzer.traces.gold import gold_for
 from cot_analyzer.traces.steps import Step

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable, Iterator
-from itertools import islice
 
 import polars as pl
 
@@ -13,7 +12,7 @@ from cot_analyzer.featurize.uncertainty import FiveParts, five_parts, token_entr
 from cot_analyzer.featurize.votes import METHODS, tally, weights
 from cot_analyzer.io.rollouts import open_cases
 from cot_analyzer.io.sources.rollout_rows import KEY_SCHEMA, SLOT_SCHEMA, slot_cells
-from cot_analyzer.io.tables.files import Source, Sources
+from cot_analyzer.io.tables.table import Source, Sources
 from cot_analyzer.records import CONFIRM, LABEL, ORIGINAL, CaseKey, Rollout
 from cot_analyzer.terminal import several
 from cot_analyzer.traces.gold import golds
@@ -23,7 +22,6 @@ from cot_analyzer.traces.trace import Trace
 log = logging.getLogger(__name__)
 
 
-BATCH_CASES = 500
 PART_COLUMNS = tuple(f"entropy_{part}" for part in FiveParts._fields)
 _OTHERS = METHODS[1:]
 _VOTE_SCHEMA = (
@@ -52,16 +50,6 @@ _ATTEMPT_SCHEMA = (
 )
 
 
-def vote_and_attempts(rollouts: Sources, manifest: Source | None) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Both tables from one reading."""
-    votes, single, cases = [], [], each_case(rollouts, manifest)
-    rows = ((key._asdict() | _elect(case), [*map(_attempt, case)]) for key, case in cases)
-    while batch := list(islice(rows, BATCH_CASES)):
-        votes.append(pl.DataFrame([row for row, _ in batch], schema=_VOTE_SCHEMA))
-        single.append(pl.DataFrame([row for _, attempts in batch for row in attempts], schema=_ATTEMPT_SCHEMA))
-    return pl.concat(votes), pl.concat(single)
-
-
 def each_case(rollouts: Sources, manifest: Source | None) -> Iterator[tuple[CaseKey, list[Rollout]]]:
     """Each case with the rollouts that vote."""
     with open_cases(rollouts, None, manifest) as cases:
@@ -73,13 +61,33 @@ def each_case(rollouts: Sources, manifest: Source | None) -> Iterator[tuple[Case
         yield from ((key, _voters(case)) for key, case in cases.items())
 
 
-def vote_table(cases: dict[CaseKey, list[Rollout]] | Iterable[tuple[CaseKey, list[Rollout]]]) -> pl.DataFrame:
-    pairs = cases.items() if isinstance(cases, dict) else cases
-    return pl.DataFrame([key._asdict() | _elect(case) for key, case in pairs], schema=_VOTE_SCHEMA)
+def vote_table(cases: Iterable[tuple[CaseKey, list[Rollout]]]) -> pl.DataFrame:
+    return pl.DataFrame([key._asdict() | _elect(case) for key, case in cases], schema=_VOTE_SCHEMA)
+
+
+def vote_and_attempts(cases: Iterator[tuple[CaseKey, list[Rollout]]]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Both tables from one reading."""
+    votes: list[dict[str, object]] = []
+    attempts: list[dict[str, object]] = []
+    for key, case in cases:
+        votes.append(key._asdict() | _elect(case))
+        attempts += map(_attempt, case)
+    return pl.DataFrame(votes, schema=_VOTE_SCHEMA), pl.DataFrame(attempts, schema=_ATTEMPT_SCHEMA)
 
 
 def attempt_table(rollouts: Iterable[Rollout]) -> pl.DataFrame:
     return pl.DataFrame([_attempt(rollout) for rollout in rollouts], schema=_ATTEMPT_SCHEMA)
+
+
+def graded_attempts(rollouts: list[Rollout], gold: str | None) -> pl.DataFrame:
+    """`attempt_table`, with each attempt's grade against that gold, its trace and its role."""
+    traces = [Trace(rollout) for rollout in rollouts]
+    correct = [None if gold is None else is_correct(trace.outcome, gold, math_verify) for trace in traces]
+    return attempt_table(rollouts).with_columns(
+        correct=pl.Series(correct, dtype=pl.Boolean),
+        trace=pl.Series([trace.text for trace in traces]),
+        role=pl.Series([rollout.role for rollout in rollouts], dtype=pl.String),
+    )
 
 
 def _attempt(rollout: Rollout) -> dict[str, object]:

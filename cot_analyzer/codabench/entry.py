@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,11 +19,12 @@ from cot_analyzer.codabench.embedder import PlainEmbedder
 from cot_analyzer.codabench.probing import Probed, Prober
 from cot_analyzer.engines.local_model import LocalModel
 from cot_analyzer.featurize.case import Case
-from cot_analyzer.featurize.counting import AnswerCounts
+from cot_analyzer.featurize.counting import AnswerCounts, counts_from_features
 from cot_analyzer.featurize.declaration import EMBEDDER
 from cot_analyzer.featurize.extract import FEATURES
 from cot_analyzer.featurize.measurement import measure_case
 from cot_analyzer.hashing import problem_id_of
+from cot_analyzer.migrations import classifier_from, upgrade_classifier
 from cot_analyzer.perturbations.outline import outline_from
 from cot_analyzer.perturbations.problem import Problem
 from cot_analyzer.perturbations.rules import RULES, by_rule
@@ -31,7 +32,7 @@ from cot_analyzer.perturbations.text import ProblemText
 from cot_analyzer.recipe import Recipe, load_recipe
 from cot_analyzer.records import DEFAULT_EFFORT, PROBE, CaseKey, Rollout
 from cot_analyzer.sampling.plan import Job, plan_case, variants_needed
-from cot_analyzer.verdict.classifier import Classifier, load_classifier
+from cot_analyzer.verdict.classifier import MODEL_FILE, Classifier
 from cot_analyzer.verdict.inputs import feature_matrix, reference_key
 
 FALLBACK = "cot-analyzer: fallback"
@@ -89,7 +90,8 @@ class Entry:
     @classmethod
     def from_folder(cls, folder: Path, imported_at: float) -> "Entry":
         budget = Budget(**json.loads((folder / SETTINGS_FILE).read_bytes())["budget"])
-        return cls(load_classifier(folder), folder, budget.with_environment(), imported_at)
+        saved = upgrade_classifier(json.loads((folder / MODEL_FILE).read_bytes()), MODEL_FILE)
+        return cls(classifier_from(saved, MODEL_FILE), folder, budget.with_environment(), imported_at)
 
     def judge(self, model_id: str, effort: str | None, problems: Sequence[str]) -> list[float]:
         return [analysis.p_robust for analysis in self.analyse(model_id, effort, problems)]
@@ -102,36 +104,37 @@ class Entry:
         texts = [str(problem or "").strip() for problem in problems]
         keys = [CaseKey(str(model_id), str(effort or DEFAULT_EFFORT), problem_id_of(text)) for text in texts]
         done: dict[CaseKey, Analysis] = {}
-        troubles: list[str] = []
+        errors: list[str] = []
         # Loading a model or one step of it cannot be interrupted, but the caller need not wait for it.
-        work = dict(zip(keys, texts, strict=True)), deadline, done, troubles
+        work = dict(zip(keys, texts, strict=True)), deadline, done, errors
         worker = threading.Thread(target=self._work, args=work, daemon=True)
         worker.start()
         worker.join(max(deadline - self._clock(), 0) + self._budget.call_seconds * self._budget.margin / 2)
         if worker.is_alive():
             atexit.register(_leave_without, worker)
-        cause = "; ".join(dict.fromkeys(troubles))
+        cause = "; ".join(dict.fromkeys(errors))
         results = [done.get(key) or self._fall_back(key, text, cause) for key, text in zip(keys, texts, strict=True)]
         if cause and all(result.rollouts for result in results):
             print(f"cot-analyzer: some probes were lost: {cause}", file=sys.stderr)
         return results
 
     def _work(
-        self, cases: dict[CaseKey, str], deadline: float, done: dict[CaseKey, Analysis], troubles: list[str]
+        self, cases: dict[CaseKey, str], deadline: float, done: dict[CaseKey, Analysis], errors: list[str]
     ) -> None:
-        with _noting(troubles), self._busy:
+        with _catching(errors), self._busy:
             model_id = next(iter(cases)).model_id
             full = self._recipe(model_id)
             recipe = self._budget.fitted(full, len(cases)) if len(cases) > 1 else full
             is_shallow = recipe.sampling.max_tokens < full.sampling.max_tokens
             plans = []
             for key, text in cases.items():
-                with _noting(troubles):
-                    plans += [_plan(key, text, recipe)] if 0 < len(text) <= MAX_PROBLEM_CHARS else []
+                if 0 < len(text) <= MAX_PROBLEM_CHARS:
+                    with _catching(errors):
+                        plans.append(_plan(key, text, recipe))
             if not plans:
                 return
             embedder = self._embedder
-            prober = Prober(self._model(model_id), recipe, self._clock, SEED, troubles)
+            prober = Prober(self._model(model_id), recipe, self._clock, SEED, errors)
             scoring = SCORING_SECONDS + (EMBEDDING_SECONDS if embedder else 0)
             while plans:
                 count = max(1, prober.batch_size // max(len(plan.jobs) for plan in plans))
@@ -141,7 +144,7 @@ class Entry:
                 spare = turn[0].spare if len(cases) == 1 else []
                 probed = prober.run([job for plan in turn for job in plan.jobs], until, spare)
                 for key in dict.fromkeys(rollout.key for rollout, _ in probed):
-                    with _noting(troubles):
+                    with _catching(errors):
                         done[key] = self._score([one for one in probed if one.rollout.key == key], is_shallow)
                 plans = plans[count:]
 
@@ -170,7 +173,7 @@ class Entry:
         case = Case(rollouts)
         measured = measure_case(case, self._classifier.groups, self._embedder)
         values = measured.values
-        if all(one.shortfall == 1 for one in probed):
+        if not any(one.stopped_early for one in probed):
             unused = _ONLY_AT_FULL_CAP if is_shallow else ()
             return Analysis(self._probability(case.key, values, measured.counts, unused), values, rollouts)
         # Where nothing got as far as an answer, the fault is the clock's, and the traces alone decide.
@@ -199,9 +202,10 @@ class Entry:
     def _probability(
         self, key: CaseKey, values: dict[str, float], counts: AnswerCounts | None, unused: Collection[str] = ()
     ) -> float:
-        matrix, known = feature_matrix([values]), [counts] if counts else None
+        matrix = feature_matrix([values])
+        counts = counts or counts_from_features({name: values[name] for name in FEATURES if name in values})
         ((classifier, _),) = self._classifier.route(matrix)
-        return float(classifier.assess(matrix, [reference_key(key)], unused, known).probability()[0])
+        return float(classifier.assess(matrix, [reference_key(key)], [counts], unused).probability()[0])
 
 
 def _plan(key: CaseKey, text: str, recipe: Recipe) -> _Plan:
@@ -211,11 +215,15 @@ def _plan(key: CaseKey, text: str, recipe: Recipe) -> _Plan:
     """
     problem, prose = Problem(key.problem_id, text), ProblemText(text, outline=outline_from(text))
     needed = {family: count for family, count in variants_needed(problem, recipe).items() if family in RULES}
-    jobs = plan_case(key, problem, [v for family, n in needed.items() for v in by_rule(prose, family, n, SEED)], recipe)
+    variants = []
+    for family, count in needed.items():
+        variants += by_rule(prose, family, count, SEED)
+    jobs = plan_case(key, problem, variants, recipe)
     planned = recipe.probes.variants
     families = [family for family in recipe.probes.families if family in RULES]
     further = [by_rule(prose, family, planned + SPARE_VARIANTS, SEED)[planned:] for family in families]
-    return _Plan(jobs, [Job(key, variant, 0, PROBE) for turn in zip_longest(*further) for variant in turn if variant])
+    in_turn = chain.from_iterable(zip_longest(*further))
+    return _Plan(jobs, [Job(key, variant, 0, PROBE) for variant in in_turn if variant])
 
 
 def _leave_without(worker: threading.Thread) -> None:
@@ -231,8 +239,8 @@ def _leave_without(worker: threading.Thread) -> None:
 
 
 @contextmanager
-def _noting(troubles: list[str]) -> Iterator[None]:
+def _catching(errors: list[str]) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        troubles.append(repr(error))
+        errors.append(repr(error))

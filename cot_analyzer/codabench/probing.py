@@ -25,13 +25,10 @@ MAX_FORCING_SHARE = 2 / 3
 
 
 class Probed(NamedTuple):
-    """One rollout.
-
-    `shortfall` is the cap over the length, for a trace that the clock stopped; otherwise 1.
-    """
+    """One rollout, and whether the clock stopped it before its token cap."""
 
     rollout: Rollout
-    shortfall: float
+    stopped_early: bool
 
 
 class Prober:
@@ -39,13 +36,13 @@ class Prober:
 
     The token caps decide how deep a trace goes. The clock only steps in on a machine too slow for them.
 
-    What goes wrong without stopping the work is added to `troubles`.
+    What goes wrong without stopping the work is added to `errors`.
     """
 
-    def __init__(self, model: LocalModel, recipe: Recipe, clock: Clock, seed: int, troubles: list[str]) -> None:
+    def __init__(self, model: LocalModel, recipe: Recipe, clock: Clock, seed: int, errors: list[str]) -> None:
         self._model, self._recipe, self._clock, self._seed = model, recipe, clock, seed
         self.batch_size = recipe.batch_size
-        self._troubles = troubles
+        self._errors = errors
 
     def run(self, jobs: list[Job], deadline: float, spare: Sequence[Job] = ()) -> list[Probed]:
         """Each rollout that got any text. A case whose traces are short goes on to its `spare` jobs."""
@@ -68,9 +65,9 @@ class Prober:
         for outcomes in SamplingLoop(engine, self._recipe, self._seed).run(policies):
             for job, result in outcomes:
                 if isinstance(result, Failure):
-                    self._troubles.append(result.reason)
+                    self._errors.append(result.reason)
                 else:
-                    probed.append(Probed(result, self._shortfall(job, result) if engine.is_cut_off else 1.0))
+                    probed.append(Probed(result, engine.is_cut_off and self._missed_cap(job, result)))
             now = self._clock()
             steps.append(now - before)
             before = now
@@ -79,6 +76,6 @@ class Prober:
                 engine.cut_off()
         return probed
 
-    def _shortfall(self, job: Job, rollout: Rollout) -> float:
+    def _missed_cap(self, job: Job, rollout: Rollout) -> bool:
         cap = job.max_tokens or self._recipe.sampling.max_tokens
-        return cap / (rollout.n_tokens or 1) if rollout.finish_reason == "length" else 1.0
+        return rollout.finish_reason == "length" and (rollout.n_tokens or 1) != cap

@@ -20,7 +20,9 @@ def are_robust(model_id: str, reasoning_effort: Any = None, problems: Any = None
     global _entry
     if problems is None:
         reasoning_effort, problems = None, reasoning_effort
-    problems = [problems] if isinstance(problems, str) else [] if problems is None else list(problems)
+    if isinstance(problems, str):
+        problems = [problems]
+    problems = [] if problems is None else list(problems)
     try:
         if _entry is None:
             sys.dont_write_bytecode = True

@@ -2,47 +2,47 @@
 
 import json
 import logging
+import sys
 import zipfile
 from pathlib import Path
-
-import polars as pl
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cot_analyzer.codabench.budget import Budget
-from cot_analyzer.codabench.entry import SETTINGS_FILE
-from cot_analyzer.codabench.packaging.build import build
-from cot_analyzer.codabench.packaging.check import CheckCase, check, load_online, runtime_python
+from cot_analyzer.commands.printing import print_table, say
 from cot_analyzer.errors import UserError
-from cot_analyzer.io.cache import cache_folder
-from cot_analyzer.io.progress import progress
-from cot_analyzer.io.tables.files import PathLike, Sources, expand
-from cot_analyzer.io.tables.rows import Row
-from cot_analyzer.io.tables.skipping import BadRows
-from cot_analyzer.records import DEFAULT_EFFORT
-from cot_analyzer.runs.settings import resolve_model
-from cot_analyzer.verdict.classifier import SHIPPED_FOR_BUNDLE
+from cot_analyzer.extras import require
+from cot_analyzer.flags import Flag
+from cot_analyzer.io.tables.table import PathLike, Sources
+
+if TYPE_CHECKING:
+    import polars as pl
 
 log = logging.getLogger(__name__)
 
-STAND_IN_LLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
-_PROBLEMS = (
-    "Mia packs 6 boxes with 4 candles in each. How many candles does she pack?",
-    "Let $n$ be the integer with $3n + 2 = 17$. Find $n$.",
-)
+_CHECK = "Check"
 
 
 def bundle(
     out: PathLike,
     *,
-    track: str = "main",
-    model: PathLike | None = None,
-    call_seconds: float = Budget.call_seconds,
-    run_seconds: float = Budget.run_seconds,
-) -> pl.DataFrame:
+    track: Annotated[str, Flag("main or small.")] = "main",
+    model: Annotated[
+        PathLike | None, Flag("A classifier's folder. Default: the shipped one for bundles.", takes=Path)
+    ] = None,
+    call_seconds: Annotated[float, Flag("The limit for a call with one problem.", min=1)] = Budget.call_seconds,
+    run_seconds: Annotated[float, Flag("The limit for a run in batches.", min=1)] = Budget.run_seconds,
+) -> "pl.DataFrame":
     """Writes the ZIP, and returns the labelled data that its classifier was trained on.
 
     Columns: `labels`, `cases`, `spurious`, `llms`, `label_families`.
     """
-    classifier = resolve_model(model or SHIPPED_FOR_BUNDLE)
+    import polars as pl
+
+    from cot_analyzer.codabench.packaging.build import build
+    from cot_analyzer.io.classifiers import load_classifier
+    from cot_analyzer.verdict.classifier import SHIPPED_FOR_BUNDLE
+
+    classifier = load_classifier(model or SHIPPED_FOR_BUNDLE)
     if not classifier.training.get("for_bundle"):
         log.warning(
             "This classifier was not trained with --for-bundle. Its probes stop at %d tokens, and it will call "
@@ -62,45 +62,66 @@ def check_bundle(
     labels: Sources | None = None,
     llm: str | None = None,
     runtime: PathLike | None = None,
-) -> pl.DataFrame:
+) -> "pl.DataFrame":
     """A row per way of calling the bundle. It passes if `invalid` and `fallbacks` are all 0.
 
     `cases` has `model_id` and `problem`, with `is_robust` there or by `id` in `labels`. `llm` replaces their
     LLMs. Without cases, two problems are put to a small LLM.
     """
+    import polars as pl
+
+    from cot_analyzer.codabench.entry import SETTINGS_FILE
+    from cot_analyzer.codabench.packaging.cases import cases_to_check
+    from cot_analyzer.codabench.packaging.check import check, load_online, runtime_python
+    from cot_analyzer.io.cache import cache_folder
+    from cot_analyzer.io.progress import progress
+
     try:
         with zipfile.ZipFile(archive) as packed:
             budget = Budget(**json.loads(packed.read(SETTINGS_FILE))["budget"]).with_environment()
     except (OSError, KeyError, zipfile.BadZipFile) as error:
         raise UserError(f"{archive} is not a bundle from cot-analyzer ({error}).") from error
-    if cases is None:
-        chosen = [CheckCase(llm or STAND_IN_LLM, DEFAULT_EFFORT, problem) for problem in _PROBLEMS]
-    else:
-        known = {row.word("id"): row.flag("is_robust") for row in _rows(labels)} if labels is not None else {}
-        chosen = [_case(row, known, llm) for row in _rows(cases)]
+    chosen = cases_to_check(cases, labels, llm)
     python = runtime_python(Path(runtime) if runtime else cache_folder() / "runtime")
     is_stand_in = bool(llm) or cases is None
     for model_id in dict.fromkeys(case.model_id for case in chosen):
         if is_stand_in or "gpt-oss" in model_id:
             load_online(Path(archive), python, model_id, download=is_stand_in)
     with progress("Checking", 2 * len(chosen)) as advance:
-        return pl.DataFrame(
-            check(Path(archive), chosen, python, budget, advance), schema_overrides={"accuracy": pl.Float64}
-        )
+        rows = check(Path(archive), chosen, python, budget, advance)
+    return pl.DataFrame(rows, schema_overrides={"accuracy": pl.Float64})
 
 
-def _rows(source: Sources) -> list[Row]:
-    bad = BadRows()
-    rows = [row for item in expand(source) for row in bad.rows(item, ("id", *CheckCase._fields))]
-    bad.report(anything_read=bool(rows))
-    if not rows:
-        raise UserError(f"{source} is empty: it has no rows.")
-    return rows
+def main(
+    out: Annotated[Path | None, Flag("The ZIP. Default: dist/TRACK.zip.")] = None,
+    check: Annotated[bool, Flag("Run the ZIP as the challenge would.", panel=_CHECK)] = False,
+    cases: Annotated[
+        Sources | None, Flag("A table of model_id and problem.", takes=Path, is_table=True, panel=_CHECK)
+    ] = None,
+    labels: Annotated[
+        Sources | None, Flag("A table of id and is_robust.", takes=Path, is_table=True, panel=_CHECK)
+    ] = None,
+    llm: Annotated[str | None, Flag("An LLM to stand in for the cases' own.", panel=_CHECK)] = None,
+    runtime: Annotated[Path | None, Flag("Where to keep the environment.", panel=_CHECK)] = None,
+    **arguments: Any,
+) -> None:
+    """Build a Codabench ZIP for the AIMO Interpretability Challenge."""
+    from cot_analyzer.io.outputs import check_outputs
 
-
-def _case(row: Row, labels: dict[str | None, bool | None], llm: str | None) -> CheckCase:
-    model_id, problem = llm or row.word("model_id"), row.text("problem")
-    if not model_id or not problem:
-        raise row.missing("problem" if model_id else "model_id", "Each case needs `model_id` and `problem`.")
-    label = labels.get(row.word("id")) if row.word("id") in labels else row.flag("is_robust")
-    return CheckCase(model_id, row.word("reasoning_effort") or DEFAULT_EFFORT, problem, label)
+    if check or cases:
+        require("local", "Checking a bundle")
+    out = out or Path("dist") / f"{arguments['track']}.zip"
+    check_outputs([out], tables=[cases, labels], settings=[arguments["model"]])
+    data = bundle(out, **arguments)
+    say("Its labels came from this data. Judge whether the challenge's rules allow it:")
+    for row in data.iter_rows(named=True):
+        families = ", ".join(row["label_families"]) or "not recorded"
+        say(f"  {row['labels']}: {row['cases']} cases of {', '.join(row['llms'])}; families: {families}")
+    if check or cases:
+        result = check_bundle(out, cases=cases, labels=labels, llm=llm, runtime=runtime)
+        print_table(result)
+        invalid, fallbacks = result["invalid"].sum(), result["fallbacks"].sum()
+        outcome = "failed" if invalid or fallbacks else "passed"
+        say(f"Check {outcome}: {invalid} invalid results, {fallbacks} fallback verdicts.")
+        if invalid or fallbacks:
+            sys.exit(1)

@@ -1,84 +1,64 @@
 """`check`: one problem, from its text to a verdict."""
 
+from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, Any
 
-import polars as pl
-
-from cot_analyzer.analysis.judging import verdict_frame, verdicts_of
-from cot_analyzer.analysis.symbolic import math_verify
-from cot_analyzer.analysis.voting import attempt_table
-from cot_analyzer.answers.grading import is_correct
-from cot_analyzer.engines.server_options import ServerOptions
+from cot_analyzer.commands.printing import CAVEAT, print_table, say
 from cot_analyzer.errors import UserError
+from cot_analyzer.flags import Flag
 from cot_analyzer.hashing import problem_id_of
-from cot_analyzer.io.rollouts import read_rollouts
-from cot_analyzer.io.tables.files import PathLike
-from cot_analyzer.recipe import Recipe
-from cot_analyzer.records import DEFAULT_EFFORT, WITH_PYTHON, Rollout
-from cot_analyzer.runs.running import sample_into
-from cot_analyzer.runs.settings import flag_settings
-from cot_analyzer.traces.trace import Trace
-from cot_analyzer.verdict.wording import in_words
+from cot_analyzer.io.tables.table import PathLike
+from cot_analyzer.records import CONFIRM, PROBE, WITH_PYTHON
+from cot_analyzer.runs.options import RunOptions, with_run_options
+
+if TYPE_CHECKING:
+    import polars as pl
+
+# With more, a row per variant is printed.
+MAX_SINGLE_ROLLOUTS = 12
 
 
+@with_run_options
 def check(
-    problem: str,
+    problem: Annotated[str, Flag("The problem's text.", positional=True)],
     *,
-    llm: str,
-    out: PathLike | None = None,
-    engine: str | None = None,
-    servers: ServerOptions | None = None,
-    recipe: PathLike | Recipe | None = None,
-    model: PathLike | None = None,
-    seed: int = 0,
-    reasoning_effort: str = DEFAULT_EFFORT,
-    gold: str | None = None,
-    max_tokens: int | None = None,
-    dtype: str | None = None,
-    until_sure: int | None = None,
-    sandbox: bool = True,
-) -> pl.DataFrame:
+    llm: Annotated[str, Flag("The LLM under study.")],
+    out: Annotated[PathLike | None, Flag("A folder in which to keep the rollouts.", takes=Path)] = None,
+    gold: Annotated[str | None, Flag("The right answer, to grade with. The verdict does not use it.")] = None,
+    **options: Any,
+) -> "pl.DataFrame":
     """One row: the columns of `score`, and under `rollouts` what each variant was and got.
 
-    `gold` fills the columns `correct`. It changes neither the rollouts nor the verdict. `until_sure` samples in
-    rounds, until the verdict is sure or there are that many probes, and then looks for a witness. Without `sandbox`,
-    the Python that a recipe lets the model run has the caller's rights.
+    `gold` fills the columns `correct`. It changes neither the rollouts nor the verdict. The other keywords are those
+    of `rollout`.
 
     Columns: `model_id`, `reasoning_effort`, `problem_id`, `p_robust`, `is_robust`, `reasons`, `evidence`, `verdict`,
     `answer`, `n_rollouts`, `worst_family`, `witness`, `rollouts`, `correct`, `reason_list`.
     """
+    import polars as pl
+
+    from cot_analyzer.analysis.judging import judge_cases, verdict_frame
+    from cot_analyzer.analysis.measuring import Measurer
+    from cot_analyzer.analysis.voting import graded_attempts
+    from cot_analyzer.io.classifiers import load_classifier
+    from cot_analyzer.io.rollouts import open_cases, read_rollouts
+    from cot_analyzer.verdict.wording import in_words
+
     if not problem.strip():
         raise UserError("The problem is empty. Give its text, in quotes.")
     gold = None if gold is None else str(gold).strip()
     if gold == "":
         raise UserError("--gold is empty. Give the right answer, or leave it out.")
-    problem_id = problem_id_of(problem)
-    table = pl.DataFrame({"problem_id": [problem_id], "problem": [problem]})
-    flags = flag_settings(max_tokens, dtype, until_sure)
-    with TemporaryDirectory() as scratch:
-        parts = sample_into(
-            table,
-            out or scratch,
-            llm,
-            engine,
-            servers,
-            recipe,
-            model,
-            seed,
-            reasoning_effort,
-            None,
-            flags,
-            kept=bool(out),
-            sandbox=sandbox,
-        )
-        same_effort = pl.col("reasoning_effort").is_in([reasoning_effort, reasoning_effort + WITH_PYTHON])
-        made = pl.scan_parquet(parts, glob=False).filter(same_effort, problem_id=problem_id, model_id=llm).collect()
-    if made.is_empty():
-        raise UserError(f"Every rollout of this problem failed. The reasons are in {out}.")
-    ordered = sorted(read_rollouts(made), key=lambda r: (not r.is_original, r.slot))
-    verdicts = verdicts_of(made, model)
+    run = RunOptions(llm=llm, **options)
+    classifier = load_classifier(run.model)
+    measurer = Measurer.for_classifier(classifier)
+
+    made = _sample(problem, out, run)
+    attempts = graded_attempts(sorted(read_rollouts(made), key=lambda r: (not r.is_original, r.slot)), gold)
+    with open_cases(made, PROBE) as cases:
+        verdicts = judge_cases(classifier, measurer, cases)
     (verdict,) = verdicts.values()
-    attempts = _attempts(ordered, gold)
     with_answer = attempts.filter(pl.col("answer") == pl.lit(verdict.answer, pl.String))
     return verdict_frame(verdicts).with_columns(
         rollouts=attempts.to_struct().implode(),
@@ -87,11 +67,59 @@ def check(
     )
 
 
-def _attempts(rollouts: list[Rollout], gold: str | None) -> pl.DataFrame:
-    traces = [Trace(rollout) for rollout in rollouts]
-    correct = [None if gold is None else is_correct(trace.outcome, gold, math_verify) for trace in traces]
-    return attempt_table(rollouts).with_columns(
-        correct=pl.Series(correct, dtype=pl.Boolean),
-        trace=pl.Series([trace.text for trace in traces]),
-        role=pl.Series([rollout.role for rollout in rollouts], dtype=pl.String),
-    )
+def main(
+    traces: Annotated[bool, Flag("Print every trace too.", names=("--traces", "--show-traces"))] = False,
+    **arguments: Any,
+) -> None:
+    """Perturb, sample and score one problem, and explain the verdict."""
+    result = check(**arguments).row(0, named=True)
+    if traces:
+        for rollout in result["rollouts"]:
+            say(f"--- {rollout['perturbation']}, sample {rollout['sample']} ---")
+            say(f"{rollout['problem']}\n\n{rollout['trace'].strip()}\n")
+    if result["witness"]:
+        say(f"Witness: {result['witness']}\n")
+    _print_probes(result["rollouts"], graded=result["correct"] is not None)
+
+    grade = {None: "", True: " (right)", False: " (wrong)"}[result["correct"]]
+    say(f"\nAnswer: {result['answer'] or 'none'}{grade}")
+    say(f"Verdict: {result['verdict']} (p_robust = {result['p_robust']:.2f})")
+    for reason in result["reason_list"]:
+        say(f"  - {reason}")
+    say(f"Evidence: {result['evidence']}\n{CAVEAT}")
+    if arguments["until_sure"] is None and result["verdict"] in ("unsure", "spurious") and result["witness"] is None:
+        say("--until-sure 40 samples until the verdict is sure, and confirms a variant that breaks the answer.")
+
+
+def _sample(problem: str, out: PathLike | None, run: RunOptions) -> "pl.DataFrame":
+    """The rollouts of this problem and LLM. The folder `out` may hold others too."""
+    import polars as pl
+
+    from cot_analyzer.runs.running import sample_into
+
+    problem_id = problem_id_of(problem)
+    table = pl.DataFrame({"problem_id": [problem_id], "problem": [problem]})
+    same_effort = pl.col("reasoning_effort").is_in([run.reasoning_effort, run.reasoning_effort + WITH_PYTHON])
+    with TemporaryDirectory() as scratch:
+        parts = sample_into(out or scratch, table, run, kept=bool(out))
+        made = pl.scan_parquet(parts, glob=False).filter(same_effort, problem_id=problem_id, model_id=run.llm).collect()
+    if made.is_empty():
+        raise UserError(f"Every rollout of this problem failed. The reasons are in {out}.")
+    return made
+
+
+def _print_probes(rollouts: list[dict[str, Any]], graded: bool) -> None:
+    import polars as pl
+
+    probes = pl.DataFrame([rollout for rollout in rollouts if rollout["role"] != CONFIRM])
+    if probes.height > MAX_SINGLE_ROLLOUTS:
+        answers = pl.col("answer").fill_null("-").str.join("  ").alias("answers")
+        print_table(probes.group_by("perturbation", "problem", maintain_order=True).agg(answers))
+        return
+    finish = pl.when("forced").then(pl.lit("cut off, answer forced")).otherwise("finish").alias("finish")
+    table = probes.select("perturbation", "problem", "answer", "correct", "tokens", finish, "tool_calls")
+    if not graded:
+        table = table.drop("correct")
+    if not table["tool_calls"].sum():
+        table = table.drop("tool_calls")
+    print_table(table)

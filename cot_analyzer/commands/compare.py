@@ -1,97 +1,36 @@
 """`compare`: which LLM is more robust, and to what."""
 
-from collections.abc import Iterable, Sequence
+import logging
+from collections.abc import Sequence
 from pathlib import Path
-from types import NoneType
-from typing import TYPE_CHECKING, Any, get_args, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any
 
-import polars as pl
-
-from cot_analyzer.comparison import tables
-from cot_analyzer.comparison.contrasts import MEASURES
-from cot_analyzer.comparison.effects import Effect, PairedDifference
-from cot_analyzer.comparison.findings import Findings
-from cot_analyzer.comparison.reading import Break
+from cot_analyzer.commands.options import (
+    Jobs,
+    Manifest,
+    Rollouts,
+)
+from cot_analyzer.commands.printing import deliver, print_table, say
 from cot_analyzer.errors import UserError
-from cot_analyzer.io.rollouts import open_rated
-from cot_analyzer.io.tables.atomic import write_text
-from cot_analyzer.io.tables.files import PathLike, Source, Sources
-from cot_analyzer.io.tables.writing import write_table
-from cot_analyzer.pages.comparison import inline_comparison
+from cot_analyzer.flags import Flag
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-from cot_analyzer.comparison.cases import compare_cases
+    from cot_analyzer.comparison.findings import Findings
+    from cot_analyzer.pages.comparison_table import Comparison
 
-FIGURE_ENDINGS = (".pdf", ".svg", ".png")
+log = logging.getLogger(__name__)
 
-
-class Comparison(pl.DataFrame):
-    """The table of drops, with the differences between LLMs in `pairs` and the reading list in `reading`.
-
-    `Comparison(table.filter(...))` draws or prints some of the rows.
-    """
-
-    findings: Findings | None = None
-
-    @property
-    def pairs(self) -> pl.DataFrame:
-        """A row per two LLMs and family."""
-        return _frame(self._whole().pairs, PairedDifference)
-
-    @property
-    def reading(self) -> pl.DataFrame:
-        """A row per problem that an LLM solves and that a family breaks, strongest evidence first."""
-        return _frame(self._whole().reading, Break)
-
-    def figure(self) -> "Figure":
-        """Each drop with its interval, as wide as a page's text."""
-        from cot_analyzer.comparison.figure import draw
-
-        return draw(self._effects())
-
-    def markdown(self) -> str:
-        """The table, with its method below."""
-        return tables.markdown(self._effects())
-
-    def latex(self) -> str:
-        """A `tabular` that needs the package booktabs."""
-        return tables.latex(self._effects())
-
-    def save(self, out: PathLike) -> None:
-        """Writes what the ending asks for: .csv, .jsonl, .json or .parquet; .md or .tex; .pdf, .svg or .png."""
-        path = Path(out)
-        if path.suffix.lower() in FIGURE_ENDINGS:
-            from cot_analyzer.io.figures import save_figure
-
-            save_figure(self.figure(), path, dpi=300)
-        elif path.suffix.lower() in (".md", ".tex"):
-            write_text(path, self.markdown() if path.suffix.lower() == ".md" else self.latex())
-        else:
-            write_table(self, path)
-
-    def _whole(self) -> Findings:
-        if self.findings is None:
-            raise UserError("This table is derived from a comparison. Ask the one that `compare` returned.")
-        return self.findings
-
-    def _effects(self) -> list[Effect]:
-        if self.is_empty() or not set(Effect._fields) <= set(self.columns):
-            raise UserError("A figure or a printed table needs at least one row of `compare`, with all its columns.")
-        return [Effect(*row) for row in self.select(Effect._fields).iter_rows()]
-
-    def _repr_html_(self, *, _from_series: bool = False) -> str:
-        return inline_comparison(self.findings) if self.findings else super()._repr_html_(_from_series=_from_series)
+MAX_LISTED = 5
 
 
 def compare(
-    rollouts: Sources,
+    rollouts: Rollouts,
     *,
-    by_variant: bool = False,
-    measure: str | None = None,
-    manifest: Source | None = None,
-    jobs: int | None = None,
-) -> Comparison:
+    by_variant: Annotated[bool, Flag("A row per variant, such as a language.")] = False,
+    measure: Annotated[str | None, Flag("accuracy or agreement. Default: accuracy where there is gold.")] = None,
+    manifest: Manifest = None,
+    jobs: Jobs = None,
+) -> "Comparison":
     """How much each family lowers each LLM's accuracy or, without gold, its agreement with the original's answer.
 
     Returns a frame with a row per `model_id`, `reasoning_effort` and `perturbation`, and per `variant` with
@@ -101,6 +40,11 @@ def compare(
 
     The frame also has `.pairs`, `.reading`, `.figure()`, `.markdown()`, `.latex()` and `.save(path)`.
     """
+    from cot_analyzer.comparison.cases import compare_cases
+    from cot_analyzer.comparison.contrasts import MEASURES
+    from cot_analyzer.io.rollouts import open_rated
+    from cot_analyzer.pages.comparison_table import Comparison
+
     if measure not in (None, *MEASURES):
         raise UserError(f"--measure is {measure}; it must be {' or '.join(MEASURES)}.")
     with open_rated(rollouts, manifest) as (cases, _):
@@ -110,12 +54,69 @@ def compare(
             "Every rollout is of an original, so there is nothing to compare. Name each variant's family in the column "
             "`perturbation`, or sample variants with `cot-analyzer rollout`."
         )
-    table = Comparison(_frame(findings.effects, Effect))
-    table.findings = findings
-    return table
+    return Comparison.of(findings)
 
 
-def _frame(rows: Iterable[Sequence[Any]], record: type) -> pl.DataFrame:
-    """With the record's own types, which an empty or null column would not show."""
-    kinds = {name: set(get_args(hint) or [hint]) - {NoneType} for name, hint in get_type_hints(record).items()}
-    return pl.DataFrame([tuple(row) for row in rows], schema={n: kind.pop() for n, kind in kinds.items()}, orient="row")
+def main(
+    out: Annotated[
+        Sequence[Path], Flag("The table, as .csv, .jsonl, .parquet, .md or .tex; repeat for several.", takes=list[Path])
+    ] = (),
+    figure: Annotated[Path | None, Flag("The figure, as .pdf, .svg or .png.")] = None,
+    pairs: Annotated[Path | None, Flag("A table of the differences between every two LLMs.")] = None,
+    reading: Annotated[Path | None, Flag("A table of the problems that a family breaks.")] = None,
+    **arguments: Any,
+) -> None:
+    """Measure how much each family of perturbations costs each LLM, with intervals."""
+    from cot_analyzer.io.outputs import check_outputs
+    from cot_analyzer.io.tables.writing import WRITABLE, check_output
+    from cot_analyzer.pages.comparison_table import FIGURE_ENDINGS
+
+    for path in out:
+        check_output(path, (*WRITABLE, ".md", ".tex"))
+    if figure:
+        check_output(figure, FIGURE_ENDINGS)
+    for path in filter(None, (pairs, reading)):
+        check_output(path)
+    check_outputs([*out, figure, pairs, reading], arguments["rollouts"], [arguments["manifest"]])
+
+    table = compare(**arguments)
+    for path in filter(None, (*out, figure)):
+        table.save(path)
+        log.info("Wrote %s.", path)
+    if pairs:
+        deliver(table.pairs, pairs, ())
+    if reading:
+        deliver(table.reading, reading, ())
+    if table.findings:
+        _print(table.findings, with_table=not out)
+
+
+def _print(findings: "Findings", with_table: bool) -> None:
+    import polars as pl
+
+    from cot_analyzer.comparison import findings as words
+    from cot_analyzer.comparison.tables import cells
+
+    if with_table:
+        (header, *rows), below = cells(findings.effects)
+        print_table(pl.DataFrame(rows, schema=header, orient="row"))
+        say("\n".join([*below, ""]))
+    say(words.effects_in_words(findings.effects))
+    if len(set(map(words.llm_of, findings.effects))) > 1:
+        say(words.pairs_in_words(findings.pairs))
+    differing = sorted((row for row in findings.pairs if row.detectable), key=lambda row: -abs(row.difference))
+    _list([words.pair_in_words(row) for row in differing], "--pairs")
+    if findings.reading:
+        say("To read first, as the problems that a family breaks most clearly:")
+    breaks = [
+        f"{row.problem_id}, {words.llm_of(row)}: {words.break_in_words(row, findings.by_variant)}"
+        for row in findings.reading
+    ]
+    _list(breaks, "--reading")
+
+
+def _list(lines: list[str], flag: str) -> None:
+    for line in lines[:MAX_LISTED]:
+        say(f"  - {line}")
+    if len(lines) > MAX_LISTED:
+        say(f"  and {len(lines) - MAX_LISTED} more, which {flag} saves.")

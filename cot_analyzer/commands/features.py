@@ -1,35 +1,44 @@
 """`features`: rollouts to one row of numbers per case."""
 
-import json
 from collections.abc import Collection
 from itertools import islice
+from typing import TYPE_CHECKING, Annotated, Any
 
-import polars as pl
-
-from cot_analyzer.analysis.measuring import measure_cases
-from cot_analyzer.featurize.extract import COUNTS, FEATURE_VERSION, GROUPS, check_groups
-from cot_analyzer.io.origins import recipes_of
-from cot_analyzer.io.rollouts import open_cases
-from cot_analyzer.io.tables.files import Source, Sources
+from cot_analyzer.commands.options import (
+    Jobs,
+    Manifest,
+    Out,
+    Rollouts,
+    Scheduler,
+    as_list,
+)
+from cot_analyzer.commands.printing import CASE_COLUMNS, check_tables, deliver, say
+from cot_analyzer.flags import Flag
 from cot_analyzer.recipe import DEFAULT_EMBEDDER
 from cot_analyzer.records import PROBE
-from cot_analyzer.training.case_tables import ANSWER_COUNTS, provenance, text_fingerprints
 
+if TYPE_CHECKING:
+    import polars as pl
+
+NO_EMBEDDER = "none"
 ROWS_PER_FRAME = 500
-_TYPES = dict.fromkeys(("embedder", "problem_hash", "group", "recipe"), pl.String) | dict.fromkeys(COUNTS, pl.Int64)
+_SHOWN = ("majority_share", "variant_agreement", "five_part_score", "path_distance", "log_trace_chars", "quantity_use")
 
 
 def features(
-    rollouts: Sources,
+    rollouts: Rollouts,
     *,
-    groups: Collection[str] | None = None,
-    manifest: Source | None = None,
-    embedder: str = DEFAULT_EMBEDDER,
-    jobs: int | None = None,
-    scheduler: str | None = None,
-) -> pl.DataFrame:
+    groups: Annotated[
+        Collection[str] | None, Flag("Some of stability,entropy,drift,structure,grounding.", takes=str)
+    ] = None,
+    manifest: Manifest = None,
+    embedder: Annotated[str, Flag("A sentence-transformers model or folder, or none.")] = DEFAULT_EMBEDDER,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> "pl.DataFrame":
     """The features of each case's probe rollouts. What cannot be computed is null.
 
+    With `embedder` "none", the drift that needs embeddings is null too.
     `recipe` is that of the run which the rollouts lie in, for `train` to keep.
 
     The work goes to `jobs` processes, by default one per core, or to the Dask cluster at `scheduler`.
@@ -39,22 +48,33 @@ def features(
     `embedder`, `problem_hash`, `feature_version`, `group`, `families`, `rollout_fingerprints`, `cot_format`, `recipe`,
     `answer_counts`, `text_fingerprints`.
     """
-    chosen = list(GROUPS) if groups is None else groups.split(",") if isinstance(groups, str) else groups
+    import polars as pl
+
+    from cot_analyzer.analysis.measuring import Measurer
+    from cot_analyzer.featurize.extract import COUNTS, GROUPS, check_groups
+    from cot_analyzer.io.origins import recipes_of
+    from cot_analyzer.io.rollouts import open_cases
+    from cot_analyzer.training.case_tables import feature_cells
+
+    chosen = as_list(GROUPS if groups is None or groups == "" else groups)
     check_groups(chosen)
-    used = embedder if "drift" in chosen else None
+    embeds = "drift" in chosen and embedder != NO_EMBEDDER
+    measurer = Measurer(chosen, embedder if embeds else None, jobs, scheduler)
+    types = dict.fromkeys(("embedder", "problem_hash", "group", "recipe"), pl.String) | dict.fromkeys(COUNTS, pl.Int64)
+    frames = []
     with open_cases(rollouts, PROBE, manifest) as cases:
         recipes = recipes_of(cases.infos)
-        rows = (
-            key._asdict()
-            | each.values
-            | {"evidence": each.evidence, "embedder": used, "problem_hash": each.problem_hash}
-            | {"feature_version": FEATURE_VERSION}
-            | provenance(cases[key])
-            | {"recipe": recipes[key], ANSWER_COUNTS: json.dumps(each.counts)}
-            | text_fingerprints(cases[key])
-            for key, each in measure_cases(cases, chosen, used, jobs, scheduler).items()
-        )
-        frames = []
+        measured = measurer.measure_all(cases)
+        rows = (feature_cells(cases[key], measured[key], measurer.embedder, recipes[key]) for key in cases)
         while batch := list(islice(rows, ROWS_PER_FRAME)):
-            frames.append(pl.DataFrame(batch, schema_overrides=_TYPES).fill_nan(None))
+            frames.append(pl.DataFrame(batch, schema_overrides=types).fill_nan(None))
     return pl.concat(frames, rechunk=True)
+
+
+def main(out: Out = None, **arguments: Any) -> None:
+    """Compute each case's features from its probe rollouts."""
+    check_tables(arguments, out)
+    table = features(**arguments)
+    deliver(table, out, [*CASE_COLUMNS, *(name for name in _SHOWN if name in table.columns)])
+    if not out:
+        say(f"Use --out for all {table.width} columns.")

@@ -6,11 +6,12 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Annotated, Any
+from importlib import import_module
+from typing import Annotated
 
 import typer
 
-from cot_analyzer.cli import analysis, bundling, comparing, learning, reporting, rescoring, sampling
+from cot_analyzer.commands.adapter import as_command
 from cot_analyzer.errors import UserError
 from cot_analyzer.terminal import printable
 from cot_analyzer.version import __version__
@@ -24,24 +25,17 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     pretty_exceptions_enable=False,
 )
-_PANELS: dict[str, list[Any]] = {
-    "From problems": [sampling.check, sampling.perturb, sampling.rollout],
-    "From rollouts": [
-        analysis.score,
-        comparing.compare,
-        reporting.report,
-        analysis.parse,
-        analysis.vote,
-        analysis.witnesses,
-        analysis.features,
-        rescoring.rescore,
-    ],
-    "Your own classifier": [analysis.split, analysis.label, learning.train, learning.evaluate, learning.calibrate],
-    "For the challenge": [bundling.bundle],
+# Each has a module here, with a function of its name and a `main`.
+COMMANDS = {
+    "From problems": ("check", "perturb", "rollout"),
+    "From rollouts": ("score", "compare", "report", "parse", "vote", "witnesses", "features", "rescore"),
+    "Your own classifier": ("split", "label", "train", "evaluate", "calibrate"),
+    "For the challenge": ("bundle",),
 }
-for _panel, _commands in _PANELS.items():
-    for _command in _commands:
-        app.command(rich_help_panel=_panel)(_command)
+for _panel, _names in COMMANDS.items():
+    for _name in _names:
+        _module = import_module(f"cot_analyzer.commands.{_name}")
+        app.command(_name, rich_help_panel=_panel)(as_command(getattr(_module, _name), _module.main))
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,15 +1,35 @@
 """`parse`: rollouts to answers and steps."""
 
-import polars as pl
+from typing import TYPE_CHECKING, Any
 
-from cot_analyzer.analysis.parsing import parse_batches
-from cot_analyzer.io.tables.files import Source, Sources
+from cot_analyzer.commands.options import (
+    Manifest,
+    Out,
+    Rollouts,
+)
+from cot_analyzer.commands.printing import ROLLOUT_COLUMNS, check_tables, deliver_batches
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
-def parse(rollouts: Sources, *, manifest: Source | None = None) -> pl.DataFrame:
+def parse(rollouts: Rollouts, *, manifest: Manifest = None) -> "pl.DataFrame":
     """A row per rollout, in input order.
 
     Columns: `model_id`, `reasoning_effort`, `problem_id`, `perturbation`, `variant`, `sample`, `answer`, `correct`,
     `truncated`, `entropy_score`, `n_tokens`, `n_steps`, `steps`.
     """
+    import polars as pl
+
+    from cot_analyzer.analysis.parsing import parse_batches
+
     return pl.concat(parse_batches(rollouts, manifest))
+
+
+def main(out: Out = None, **arguments: Any) -> None:
+    """Find each rollout's answer and steps, and grade it if there is gold."""
+    from cot_analyzer.analysis.parsing import parse_batches
+
+    check_tables(arguments, out)
+    shown = [*ROLLOUT_COLUMNS, "answer", "correct", "truncated", "n_steps", "entropy_score"]
+    deliver_batches(parse_batches(**arguments), out, shown)

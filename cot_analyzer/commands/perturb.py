@@ -1,48 +1,41 @@
 """`perturb`: problems to variants."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
 
-import polars as pl
-import regex
-
+from cot_analyzer.commands.options import (
+    Out,
+    Problems,
+    as_list,
+)
+from cot_analyzer.commands.printing import check_tables, deliver
 from cot_analyzer.engines.server_options import ServerOptions
 from cot_analyzer.errors import UserError
-from cot_analyzer.io.problems import read_problems
-from cot_analyzer.io.progress import progress
-from cot_analyzer.io.tables.files import COMPRESSED, TABLE_ENDINGS, PathLike, Sources
-from cot_analyzer.perturbations.problem import Problem
-from cot_analyzer.perturbations.rewrite import REWRITES, TRANSLATE
-from cot_analyzer.perturbations.rules import RULES
-from cot_analyzer.perturbations.templates import TEMPLATE
-from cot_analyzer.recipe import Recipe
+from cot_analyzer.flags import Flag
 from cot_analyzer.records import Variant
-from cot_analyzer.runs.engine_choice import engine_name, start_engine
-from cot_analyzer.runs.settings import resolve_recipe
-from cot_analyzer.runs.variants import (
-    Gaps,
-    Rewrites,
-    check_families,
-    make_variants,
-    write_rewrites,
-)
+from cot_analyzer.runs.options import EngineName, RecipeFile, Seed, Servers
 
-# problems/*, or my problems.csv
-_PATH = regex.compile(r"(?ai)[\w./\\~*:-]+|.*\L<endings>|.*/\*+", endings=(*TABLE_ENDINGS, *COMPRESSED, ".toml"))
+if TYPE_CHECKING:
+    import polars as pl
+
+    from cot_analyzer.perturbations.problem import Problem
 
 
 def perturb(
-    problems: Sources,
+    problems: Problems,
     *,
-    seed: int = 0,
-    families: Sequence[str] | None = None,
-    variants: int = 3,
-    llm: str | None = None,
-    engine: str | None = None,
-    servers: ServerOptions | None = None,
-    recipe: PathLike | Recipe | None = None,
-) -> pl.DataFrame:
+    seed: Seed = 0,
+    families: Annotated[
+        Sequence[str] | None, Flag("Comma-separated. Default: all that can be made.", takes=str)
+    ] = None,
+    variants: Annotated[int, Flag("Variants per family, at most.")] = 3,
+    llm: Annotated[str | None, Flag("An LLM that writes the challenge's five families.")] = None,
+    engine: EngineName = None,
+    servers: Servers = None,
+    recipe: RecipeFile = None,
+) -> "pl.DataFrame":
     """Each problem, its user's own variants, and up to `variants` new ones per family.
 
     `problems` is a table, a file, or the text of one problem or several. With `llm`, that model writes the
@@ -51,21 +44,35 @@ def perturb(
     Returns a table that `rollout` takes: `problem_id`, `perturbation`, `variant`, `problem`, `gold`, `keeps_answer`
     and `writer`.
     """
+    import polars as pl
+
+    from cot_analyzer.io.problems import problems_or_texts, read_problems
+    from cot_analyzer.io.progress import progress
+    from cot_analyzer.runs.engine_choice import engine_name, start_engine
+    from cot_analyzer.runs.settings import resolve_recipe
+    from cot_analyzer.runs.variants import (
+        Gaps,
+        Rewrites,
+        check_families,
+        default_families,
+        make_variants,
+        write_rewrites,
+    )
+
     settings = resolve_recipe(recipe, None)
     settings = replace(settings, writer=llm or settings.writer)
     if variants < 1:
         raise UserError(f"--variants is {variants}; it must be 1 or more.")
-    families = families.split(",") if isinstance(families, str) else families
-    usual = [family for family in REWRITES if family != TRANSLATE] if settings.writer else list(RULES)
-    needed = dict.fromkeys(families or [*usual, TEMPLATE], variants)
+    needed = dict.fromkeys(as_list(families or ()) or default_families(settings), variants)
     check_families(list(needed), settings)
-    table = read_problems(_as_rows(problems), seed)
+    table = read_problems(problems_or_texts(problems), seed)
+
     rewrites: Rewrites = {}
     if settings.writer:
         servers = servers or ServerOptions()
-        name = engine_name(engine, servers)
-        work = [(problem, needed) for problem in table]
-        write_rewrites(work, lambda: start_engine(name, settings.writer, settings, servers), settings, seed, rewrites)
+        start = partial(start_engine, engine_name(engine, servers), settings.writer, settings, servers)
+        write_rewrites([(problem, needed) for problem in table], start, settings, seed, rewrites)
+
     rows = []
     gaps = Gaps(settings)
     with progress("Perturbing", len(table)) as advance:
@@ -77,21 +84,17 @@ def perturb(
             rows += [_row(problem, variant) for variant in (problem.original, *problem.variants, *made)]
             advance(1)
     gaps.report()
-    schema = dict.fromkeys(rows[0], pl.String) | {"keeps_answer": pl.Boolean}
-    frame = pl.DataFrame(rows, schema=schema)
-    return frame.drop(c for c in ("group", "model_id", "reasoning_effort") if frame[c].is_null().all())
+    frame = pl.DataFrame(rows, schema=dict.fromkeys(rows[0], pl.String) | {"keeps_answer": pl.Boolean})
+    return frame.drop(name for name in ("group", "model_id", "reasoning_effort") if frame[name].is_null().all())
 
 
-def _as_rows(problems: Sources) -> Sources:
-    """Strings that name no file, and are not spelled like one, are the problems themselves."""
-    texts = [problems] if isinstance(problems, str) else problems
-    if not isinstance(texts, list | tuple) or not texts:
-        return problems
-    are_problems = all(isinstance(t, str) and not _PATH.fullmatch(t) and not os.path.exists(t) for t in texts)  # noqa: PTH110
-    return [{"problem": text} for text in texts] if are_problems else problems
+def main(out: Out = None, **arguments: Any) -> None:
+    """Write variants of each problem that a robust solver would answer just as well."""
+    check_tables(arguments, out)
+    deliver(perturb(**arguments), out, ["problem_id", "perturbation", "variant", "problem"])
 
 
-def _row(problem: Problem, variant: Variant) -> dict[str, object]:
+def _row(problem: "Problem", variant: Variant) -> dict[str, object]:
     return {
         "problem_id": problem.problem_id,
         "perturbation": variant.perturbation,

@@ -15,13 +15,13 @@ from cot_analyzer.terminal import printable, several
 if TYPE_CHECKING:
     import polars as pl
 
-    from cot_analyzer.io.tables.files import Sources
 
 log = logging.getLogger(__name__)
 
+CASE_COLUMNS = ("model_id", "reasoning_effort", "problem_id")
+ROLLOUT_COLUMNS = (*CASE_COLUMNS, "perturbation", "variant", "sample")
 MAX_ROWS = 200
-# With more, `check` prints a row per variant.
-MAX_SINGLE_ROLLOUTS = 12
+
 MAX_CELL_CHARS = 600
 PIPE_WIDTH = 160
 CAVEAT = "A verdict is about stability, not correctness: a model that is consistently wrong can look robust."
@@ -34,19 +34,17 @@ def _console() -> Console:
     return console
 
 
-def ready(
-    inputs: "Sources | None",
-    *outputs: Path | None,
-    tables: "Sequence[Sources | None]" = (),
-    settings: Sequence[object] = (),
-) -> None:
-    """Refuses a table that cannot be written, or would replace an input such as those rollouts, before any work."""
+def check_tables(arguments: Mapping[str, Any], *outputs: Path | None) -> None:
+    """Refuses, before any work, a table that cannot be written or would replace an input among those arguments."""
     from cot_analyzer.io.outputs import check_outputs
     from cot_analyzer.io.tables.writing import check_output
+    from cot_analyzer.verdict.classifier import SHIPPED
 
     for out in filter(None, outputs):
         check_output(out)
-    check_outputs(outputs, inputs, tables, settings)
+    tables = [arguments.get("problems"), arguments.get("manifest")]
+    settings = [arguments.get("model") or SHIPPED, arguments.get("recipe")]
+    check_outputs(outputs, arguments.get("rollouts"), tables, settings)
 
 
 def deliver(frame: "pl.DataFrame", out: Path | None, shown: Sequence[str]) -> None:
@@ -74,10 +72,10 @@ def deliver_batches(frames: "Iterable[pl.DataFrame]", out: Path | None, shown: S
 
 
 def print_table(frame: "pl.DataFrame") -> None:
-    tall = any(kind.is_nested() for kind in frame.dtypes)
+    tall = any(dtype.is_nested() for dtype in frame.dtypes)
     table = Table(box=box.HORIZONTALS if tall else box.SIMPLE_HEAD, show_lines=tall, show_edge=False, pad_edge=False)
-    for name, kind in frame.schema.items():
-        table.add_column(Text(name), justify="right" if kind.is_numeric() else "left", overflow="fold")
+    for name, dtype in frame.schema.items():
+        table.add_column(Text(name), justify="right" if dtype.is_numeric() else "left", overflow="fold")
     for row in frame.iter_rows():
         table.add_row(*(Text(_cell(value)) for value in row))
     _console().print(table)
@@ -87,30 +85,32 @@ def say(text: str) -> None:
     _console().print(printable(text), soft_wrap=True)
 
 
-def print_verdict(verdict: Mapping[str, Any], traces: bool = False) -> None:
+def print_results(results: "pl.DataFrame") -> None:
+    """The table of `train` or `evaluate`, a corpus at a time."""
     import polars as pl
 
-    rollouts = verdict["rollouts"]
-    for rollout in rollouts if traces else ():
-        say(f"--- {rollout['perturbation']}, sample {rollout['sample']} ---")
-        say(f"{rollout['problem']}\n\n{rollout['trace'].strip()}\n")
-    graded = verdict.get("correct") is not None
-    if verdict.get("witness"):
-        say(f"Witness: {verdict['witness']}\n")
-    probes = [rollout for rollout in rollouts if rollout.get("role") != "confirm"]
-    rows = pl.DataFrame([each | {"finish": "cut off, answer forced"} if each["forced"] else each for each in probes])
-    if rows.height <= MAX_SINGLE_ROLLOUTS:
-        shown = ["perturbation", "problem", "answer", *(["correct"] if graded else []), "tokens", "finish"]
-        print_table(rows.select(*shown, *(["tool_calls"] if rows["tool_calls"].sum() else [])))
-    else:
-        answers = pl.col("answer").fill_null("-").str.join("  ").alias("answers")
-        print_table(rows.group_by("perturbation", "problem", maintain_order=True).agg(answers))
-    grade = "" if not graded else " (right)" if verdict["correct"] else " (wrong)"
-    word = verdict["verdict"]
-    say(f"\nAnswer: {verdict['answer'] or 'none'}{grade}\nVerdict: {word} (p_robust = {verdict['p_robust']:.2f})")
-    for reason in verdict["reason_list"]:
-        say(f"  - {reason}")
-    say(f"Evidence: {verdict['evidence']}\n{CAVEAT}")
+    for (corpus,), part in results.group_by("corpus", maintain_order=True):
+        say(f"\n{corpus}")
+        rows = [
+            {
+                "method": row["method"],
+                "cases": row["cases"],
+                "within-model AUROC": _figure(row, "within_auroc"),
+                "our lead": _figure(row, "lead", "+"),
+                "pooled AUROC": row["pooled_auroc"],
+                "balanced accuracy": row["balanced_accuracy"],
+                "Brier": row["brier"],
+            }
+            for row in part.iter_rows(named=True)
+        ]
+        print_table(pl.DataFrame(rows))
+    say("\nFolds are grouped by problem. Brackets are 95% bootstrap intervals over problems.")
+
+
+def _figure(row: dict[str, Any], name: str, sign: str = "") -> str | None:
+    if row.get(name) is None:
+        return None
+    return f"{row[name]:{sign}.3f} [{row[f'{name}_low']:{sign}.2f}, {row[f'{name}_high']:{sign}.2f}]"
 
 
 def _cell(value: object) -> str:

@@ -2,56 +2,54 @@
 
 import logging
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-import polars as pl
-
-from cot_analyzer.analysis.judging import judge_cases, verdict_frame
-from cot_analyzer.analysis.measuring import MIN_PARALLEL_WORK, ROLLOUT_WORK, measure_cases, needs_of
-from cot_analyzer.analysis.parallel import local_cores, map_locally
-from cot_analyzer.comparison.cases import compare_cases
+from cot_analyzer.commands.options import (
+    Jobs,
+    LocalEmbedder,
+    Manifest,
+    RobustShare,
+    Rollouts,
+)
 from cot_analyzer.errors import UserError
-from cot_analyzer.io.origins import recipes_of
-from cot_analyzer.io.outputs import check_outputs, reusable
-from cot_analyzer.io.progress import progress
-from cot_analyzer.io.rollouts import Cases, open_rated
-from cot_analyzer.io.tables.atomic import replacing
-from cot_analyzer.io.tables.files import PathLike, Source, Sources
-from cot_analyzer.pages import budget
-from cot_analyzer.pages.case import CasePage, Order, ShownLabel, case_page
-from cot_analyzer.pages.comparison import comparison_bytes
-from cot_analyzer.pages.document import Inline, document
-from cot_analyzer.pages.warnings import collected_warnings
-from cot_analyzer.records import CaseKey, Rollout
-from cot_analyzer.runs.settings import resolve_model
-from cot_analyzer.training.case_tables import fingerprints_of, read_labels
-from cot_analyzer.training.dataset import FeatureRow, LabelRow, join, problem_marks, share_rollouts
-from cot_analyzer.verdict.classifier import Classifier
-from cot_analyzer.verdict.judge import Verdict, tally_of
+from cot_analyzer.flags import Flag
+from cot_analyzer.io.tables.table import PathLike, Source, Sources
+from cot_analyzer.runs.options import Model
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from cot_analyzer.pages.case import CasePage
+    from cot_analyzer.pages.document import Inline
 
 log = logging.getLogger(__name__)
 
 ENDINGS = (".html", ".htm")
-MEGABYTE = 1_000_000
 # A notebook keeps what it shows in its own file.
 INLINE_MB = 2
 
 
 def report(
-    rollouts: Sources,
+    rollouts: Rollouts,
     out: PathLike,
     *,
-    model: PathLike | None = None,
-    manifest: Source | None = None,
-    labels: Sources | None = None,
-    prior: float = 0.5,
-    embedder: str | None = None,
-    problems: Collection[str] | None = None,
-    title: str = "Robustness report",
-    max_mb: float = 20,
-    jobs: int | None = None,
-) -> pl.DataFrame:
+    model: Model = None,
+    manifest: Manifest = None,
+    labels: Annotated[
+        Sources | None, Flag("A table of labels, to show accuracy and mistakes; repeat for several.", takes=list[str])
+    ] = None,
+    prior: RobustShare = 0.5,
+    embedder: LocalEmbedder = None,
+    problems: Annotated[
+        Collection[str] | None,
+        Flag("Report only this problem_id; repeat for several.", names=("--problem",), takes=list[str]),
+    ] = None,
+    title: Annotated[str, Flag("The page's heading.")] = "Robustness report",
+    max_mb: Annotated[float, Flag("Traces are shortened to keep the page within this size.")] = 20,
+    jobs: Jobs = None,
+) -> "pl.DataFrame":
     """Writes a self-contained page to `out`, and returns the verdicts with the columns of `score`.
 
     `problems` keeps only the cases with those ids. Traces are shortened to keep the page within `max_mb` megabytes.
@@ -59,16 +57,32 @@ def report(
     Columns: `model_id`, `reasoning_effort`, `problem_id`, `p_robust`, `is_robust`, `reasons`, `evidence`, `verdict`,
     `answer`, `n_rollouts`, `worst_family`, `witness`.
     """
+    from cot_analyzer.analysis.judging import verdict_frame
+    from cot_analyzer.io.outputs import check_outputs, reusable
+    from cot_analyzer.io.tables.atomic import replacing
+    from cot_analyzer.pages.report import MEGABYTE, build_report
+
     rollouts, labels, path = reusable(rollouts), reusable(labels), Path(out)
     _check_output(path)
     check_outputs([path], rollouts, [labels, manifest], [model])
     if not 0 < max_mb < math.inf:
         raise UserError(f"--max-mb is {max_mb}; give the page's size in megabytes, above 0.")
-    page, pages = _build(rollouts, model, manifest, labels, prior, embedder, problems, title, max_mb, jobs)
+    page, cases = build_report(
+        rollouts,
+        title=title,
+        max_mb=max_mb,
+        model=model,
+        manifest=manifest,
+        prior=prior,
+        problems=[problems] if problems and isinstance(problems, str) else problems,
+        labels=labels,
+        embedder=embedder,
+        jobs=jobs,
+    )
     with replacing(path) as draft:
         draft.write_bytes(page)
-    _tell(path, pages, len(page) / MEGABYTE, max_mb)
-    return verdict_frame({each.key: each.verdict for each in pages})
+    _summarise(path, cases, len(page) / MEGABYTE, max_mb)
+    return verdict_frame({case.key: case.verdict for case in cases})
 
 
 def show(
@@ -80,49 +94,32 @@ def show(
     manifest: Source | None = None,
     prior: float = 0.5,
     height: int = 900,
-) -> Inline:
+) -> "Inline":
     """A case as the report has it, for a notebook to display in a frame of `height` pixels.
 
     It opens on the least robust of the cases with that `problem_id` and whose `model_id` is `llm`, and can step to
     the others.
     """
+    from cot_analyzer.pages.document import Inline
+    from cot_analyzer.pages.report import build_report
+
     problems = None if problem_id is None else [str(problem_id)]
-    page, _ = _build(rollouts, model, manifest, None, prior, None, problems, "Cases", INLINE_MB, None, llm)
+    page, _ = build_report(
+        rollouts,
+        title="Cases",
+        max_mb=INLINE_MB,
+        model=model,
+        manifest=manifest,
+        prior=prior,
+        problems=problems,
+        llm=llm,
+    )
     return Inline(page.decode(), height)
 
 
-def _build(
-    rollouts: Sources,
-    model: PathLike | None,
-    manifest: Source | None,
-    labels: Sources | None,
-    prior: float,
-    embedder: str | None,
-    problems: Collection[str] | None,
-    title: str,
-    max_mb: float,
-    jobs: int | None,
-    llm: str | None = None,
-) -> tuple[bytes, list[CasePage]]:
-    if not 0 < prior < 1:
-        raise UserError(f"--prior is {prior}; it must lie between 0 and 1.")
-    classifier = resolve_model(model)
-    with collected_warnings() as warnings, open_rated(rollouts, manifest) as (compared, probes):
-        cases = probes()
-        # All cases are matched, so that choosing a problem without a label is no mistake.
-        labelled = {} if labels is None else _match(cases, read_labels(labels))
-        if problems or llm:
-            _keep(cases, {problems} if isinstance(problems, str) else set(problems or ()), llm)
-            compared.infos = {key: compared.infos[key] for key in cases}
-        recipes_of(cases.infos)  # For its warning of logprobs that are not raw.
-        measured = measure_cases(cases, *needs_of([classifier], embedder), jobs)
-        verdicts = judge_cases(classifier, cases, measured, prior)
-        findings = compare_cases(compared, by_variant=False, measure=None, jobs=jobs)
-        marks = {key: _label(classifier, cases[key], *labelled[key]) for key in cases if key in labelled}
-        room = int(max_mb * MEGABYTE) - comparison_bytes(findings)
-        pages = _pages(cases, verdicts, marks, room, jobs)
-    name = "the shipped classifier" if model is None else f"the classifier “{Path(model).resolve().name}”"
-    return document(pages, title, name, prior, findings, warnings), pages
+def main(out: Annotated[Path, Flag("The page, ending in .html.")] = Path("report.html"), **arguments: Any) -> None:
+    """Write one self-contained page that shows why each case got its verdict."""
+    report(out=out, **arguments)
 
 
 def _check_output(path: Path) -> None:
@@ -135,57 +132,12 @@ def _check_output(path: Path) -> None:
         raise UserError(f"Cannot write {path}: {blocker} is a file, not a folder. Choose another --out.")
 
 
-def _keep(cases: Cases, problems: set[str], llm: str | None) -> None:
-    known = sorted({key.model_id for key in cases})
-    if llm and llm not in known:
-        raise UserError(f"No case has the model_id {llm}. There are: {', '.join(known)}.")
-    keys = [key for key in cases if llm in (None, key.model_id)]
-    unknown = problems - {key.problem_id for key in keys}
-    if unknown:
-        example = keys[0].problem_id
-        raise UserError(f"No case has the problem_id {min(unknown)}. --problem takes an id such as {example}.")
-    cases.infos = {key: cases.infos[key] for key in keys if not problems or key.problem_id in problems}
+def _summarise(path: Path, cases: Sequence["CasePage"], size: float, max_mb: float) -> None:
+    from cot_analyzer.verdict.judge import count_verdicts
 
-
-def _pages(
-    cases: Cases, verdicts: Mapping[CaseKey, Verdict], labels: Mapping[CaseKey, ShownLabel], size: int, jobs: int | None
-) -> list[CasePage]:
-    lengths = [[info.size for info in infos] for infos in cases.infos.values()]
-    allowed = budget.allowances([budget.need(own) for own in lengths], size)
-    orders = (Order(cases[key], verdicts[key], labels.get(key), own) for key, own in zip(cases, allowed, strict=True))
-    work = sum(length + ROLLOUT_WORK for own in lengths for length in own)
-    cores = min(jobs or (local_cores() if work >= MIN_PARALLEL_WORK else 1), len(cases))
-    pages = []
-    with progress("Drawing cases", len(cases)) as advance:
-        for page in map_locally(case_page, orders, cores):
-            pages.append(page)
-            advance(1)
-    return pages
-
-
-def _match(cases: Cases, labels: Sequence[LabelRow]) -> dict[CaseKey, tuple[FeatureRow, LabelRow]]:
-    rows = [
-        FeatureRow(key, {}, next((info.problem for info in infos if info.problem), None))
-        for key, infos in cases.infos.items()
-    ]
-    return {row.key: (row, label) for row, label in join(rows, labels)}
-
-
-def _label(classifier: Classifier, rollouts: Sequence[Rollout], row: FeatureRow, label: LabelRow) -> ShownLabel:
-    group = next((rollout.group for rollout in rollouts if rollout.group), None)
-    marks = problem_marks(FeatureRow(row.key, {}, row.problem_hash, group))
-    trained_on = classifier.training.get("problems", ())
-    return ShownLabel(
-        is_robust=bool(label.is_robust),
-        seen=any(mark in trained_on for mark in marks),
-        leaky=share_rollouts(fingerprints_of(rollouts), label.fingerprints | label.texts),
-    )
-
-
-def _tell(path: Path, pages: Sequence[CasePage], size: float, max_mb: float) -> None:
-    tally = tally_of(page.verdict.verdict for page in pages)
-    log.info("Wrote %s (%.2f MB): %s. Open it in a browser.", path, size, tally)
-    shortened = sum(page.shortened for page in pages)
+    counts = count_verdicts(case.verdict.verdict for case in cases)
+    log.info("Wrote %s (%.2f MB): %s. Open it in a browser.", path, size, counts)
+    shortened = sum(case.shortened for case in cases)
     if shortened:
         log.info("Traces are shortened in %d of the cases. For more, raise --max-mb or choose a --problem.", shortened)
     if size > max_mb:

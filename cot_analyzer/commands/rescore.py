@@ -1,27 +1,35 @@
 """`rescore`: adds logprobs to text-only traces, and replays to cases, by a forward pass."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-import polars as pl
-
-from cot_analyzer.engines.server_options import ServerOptions
-from cot_analyzer.io.tables.files import PathLike, Source, Sources
-from cot_analyzer.io.tables.writing import write_batches
+from cot_analyzer.commands.options import (
+    Manifest,
+    Rollouts,
+)
+from cot_analyzer.flags import Flag
+from cot_analyzer.io.tables.table import PathLike
 from cot_analyzer.recipe import Recipe
-from cot_analyzer.runs.rescoring import rescoring
+from cot_analyzer.runs.options import EngineName, Servers
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 def rescore(
-    rollouts: Sources,
+    rollouts: Rollouts,
     out: PathLike | None = None,
     *,
-    llm: str | None = None,
-    engine: str | None = None,
-    servers: ServerOptions | None = None,
-    recipe: PathLike | Recipe | None = None,
-    manifest: Source | None = None,
-    replay: bool = False,
-) -> pl.DataFrame:
+    llm: Annotated[str | None, Flag("The LLM that reads the traces. Default: each row's own.")] = None,
+    engine: EngineName = None,
+    servers: Servers = None,
+    recipe: Annotated[
+        PathLike | Recipe | None,
+        Flag("A TOML file or preset with the traces' prompt. Default: the problem alone, or a run's own.", takes=str),
+    ] = None,
+    manifest: Manifest = None,
+    replay: Annotated[bool, Flag("Also read one trace of each original under its variants.")] = False,
+) -> "pl.DataFrame":
     """The rollouts in input order. Those without top logprobs gain them, and `logprobs_model` says from which LLM.
 
     That is `llm`, or else each row's own. It reads the trace as its reply to the problem, under the prompt of
@@ -36,8 +44,27 @@ def rescore(
     `tokens`, `logprobs`, `top_logprobs`, `forced_answers`, `replays`, `cot_format`, `logprobs_model`,
     `original_problem`.
     """
-    with rescoring(rollouts, out, llm, engine, servers, recipe, manifest, replay) as batches:
+    import polars as pl
+
+    from cot_analyzer.io.tables.writing import write_batches
+    from cot_analyzer.runs.rescoring import rescoring
+
+    with rescoring(
+        rollouts, out, llm=llm, engine=engine, servers=servers, recipe=recipe, manifest=manifest, replay=replay
+    ) as batches:
         frames = list(batches)
         if out is not None:
             write_batches(frames, Path(out))
     return pl.concat(frames)
+
+
+def main(
+    out: Annotated[Path, Flag("A .parquet, .jsonl or .csv file. The same command resumes a killed job.")],
+    **arguments: Any,
+) -> None:
+    """Add logprobs to text-only traces, or replays to cases, by a forward pass."""
+    from cot_analyzer.io.tables.writing import write_batches
+    from cot_analyzer.runs.rescoring import rescoring
+
+    with rescoring(out=out, **arguments) as batches:
+        write_batches(batches, out)

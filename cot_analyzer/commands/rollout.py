@@ -1,34 +1,26 @@
 """`rollout`: problems to rollouts, in a folder that can be resumed."""
 
-import polars as pl
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-from cot_analyzer.engines.server_options import ServerOptions
-from cot_analyzer.io.tables.files import PathLike, Sources
-from cot_analyzer.recipe import Recipe
-from cot_analyzer.records import DEFAULT_EFFORT
-from cot_analyzer.runs.running import sample_into
-from cot_analyzer.runs.settings import flag_settings
+from cot_analyzer.commands.options import (
+    Problems,
+)
+from cot_analyzer.flags import Flag
+from cot_analyzer.io.tables.table import PathLike
+from cot_analyzer.runs.options import RunOptions, with_run_options
+
+if TYPE_CHECKING:
+    import polars as pl
+
+RunPath = Annotated[PathLike, Flag("The run's folder. The same command resumes it.", takes=Path)]
 
 
-def rollout(
-    problems: Sources,
-    out: PathLike,
-    *,
-    llm: str | None = None,
-    engine: str | None = None,
-    servers: ServerOptions | None = None,
-    recipe: PathLike | Recipe | None = None,
-    model: PathLike | None = None,
-    seed: int = 0,
-    reasoning_effort: str = DEFAULT_EFFORT,
-    stop_after: int | None = None,
-    max_tokens: int | None = None,
-    dtype: str | None = None,
-    until_sure: int | None = None,
-    sandbox: bool = True,
-) -> pl.DataFrame:
+@with_run_options
+def rollout(problems: Problems, out: RunPath, **options: Any) -> "pl.DataFrame":
     """Samples what the folder `out` still lacks, and returns all its rollouts.
 
+    The keywords are the fields of `RunOptions`.
     `llm` and `reasoning_effort` serve the rows that name none. `stop_after` ends a problem's attempts on the
     original once that many agree. `until_sure` samples each case in rounds, until its verdict is sure or it has that
     many probes, and then looks for a witness. These override the recipe, as `max_tokens` and `dtype` do. Without
@@ -38,8 +30,16 @@ def rollout(
     `text`, `reasoning`, `finish_reason`, `gold`, `keeps_answer`, `group`, `starts_in_thinking`, `seed`, `seconds`,
     `tokens`, `logprobs`, `top_logprobs`, `forced_answers`, `replays`, `cot_format`.
     """
-    flags = flag_settings(max_tokens, dtype, until_sure)
-    parts = sample_into(
-        problems, out, llm, engine, servers, recipe, model, seed, reasoning_effort, stop_after, flags, sandbox=sandbox
-    )
+    import polars as pl
+
+    from cot_analyzer.runs.running import sample_into
+
+    parts = sample_into(out, problems, RunOptions(**options))
     return pl.concat(pl.read_parquet(part, glob=False) for part in parts)
+
+
+def main(problems: Problems, out: RunPath, **options: Any) -> None:
+    """Sample an LLM on each problem and its variants, with logprobs."""
+    from cot_analyzer.runs.running import sample_into
+
+    sample_into(out, problems, RunOptions(**options))

@@ -1,21 +1,34 @@
 """`score`: rollouts to verdicts."""
 
-import polars as pl
+from typing import TYPE_CHECKING, Any
 
-from cot_analyzer.analysis.judging import verdict_frame, verdicts_of
-from cot_analyzer.io.tables.files import PathLike, Source, Sources
+from cot_analyzer.commands.options import (
+    Jobs,
+    LocalEmbedder,
+    Manifest,
+    Out,
+    RobustShare,
+    Rollouts,
+    Scheduler,
+)
+from cot_analyzer.commands.printing import CASE_COLUMNS, CAVEAT, check_tables, deliver, say
+from cot_analyzer.records import PROBE
+from cot_analyzer.runs.options import Model
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 def score(
-    rollouts: Sources,
+    rollouts: Rollouts,
     *,
-    model: PathLike | None = None,
-    manifest: Source | None = None,
-    prior: float = 0.5,
-    embedder: str | None = None,
-    jobs: int | None = None,
-    scheduler: str | None = None,
-) -> pl.DataFrame:
+    model: Model = None,
+    manifest: Manifest = None,
+    prior: RobustShare = 0.5,
+    embedder: LocalEmbedder = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> "pl.DataFrame":
     """A verdict per case. `prior` is the share of robust cases that you expect.
 
     `embedder` is a local copy of the classifier's own, for a machine without a network. The work goes to
@@ -24,4 +37,24 @@ def score(
     Columns: `model_id`, `reasoning_effort`, `problem_id`, `p_robust`, `is_robust`, `reasons`, `evidence`, `verdict`,
     `answer`, `n_rollouts`, `worst_family`, `witness`.
     """
-    return verdict_frame(verdicts_of(rollouts, model, manifest, prior, embedder, jobs, scheduler))
+    from cot_analyzer.analysis.judging import check_prior, judge_cases, verdict_frame
+    from cot_analyzer.analysis.measuring import Measurer
+    from cot_analyzer.io.classifiers import load_classifier
+    from cot_analyzer.io.rollouts import open_cases
+
+    check_prior(prior)
+    classifier = load_classifier(model)
+    measurer = Measurer.for_classifier(classifier, embedder, jobs, scheduler)
+    with open_cases(rollouts, PROBE, manifest) as cases:
+        return verdict_frame(judge_cases(classifier, measurer, cases, prior))
+
+
+def main(out: Out = None, **arguments: Any) -> None:
+    """Give each case a verdict, with its reasons."""
+    from cot_analyzer.verdict.judge import count_verdicts
+
+    check_tables(arguments, out)
+    table = score(**arguments)
+    deliver(table, out, [*CASE_COLUMNS, "verdict", "p_robust", "reasons", "evidence"])
+    if not out:
+        say(f"{count_verdicts(table['verdict'])}. {CAVEAT}")

@@ -3,39 +3,40 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-import polars as pl
-
-from cot_analyzer.errors import UserError
-from cot_analyzer.io.outputs import check_outputs, reusable
-from cot_analyzer.io.progress import progress
-from cot_analyzer.io.tables.files import PathLike, Sources
-from cot_analyzer.recipe import Recipe, storable
-from cot_analyzer.runs.settings import recipe_for_training, resolve_model, save_model
-from cot_analyzer.training.examples import read_examples
-from cot_analyzer.training.fit import FOLDS, fit, folds
-from cot_analyzer.training.results import (
-    by_corpus,
-    dataset_for,
-    describe_training,
-    learner_for,
+from cot_analyzer.commands.options import (
+    Features,
+    Labels,
 )
-from cot_analyzer.training.validation import OURS, baselines, cross_validate
-from cot_analyzer.verdict.classifier import MODEL_FILE
+from cot_analyzer.commands.printing import print_results
+from cot_analyzer.errors import UserError
+from cot_analyzer.flags import Flag
+from cot_analyzer.io.tables.table import PathLike
+from cot_analyzer.recipe import Recipe, storable
+from cot_analyzer.runs.options import Seed
+
+if TYPE_CHECKING:
+    import polars as pl
 
 log = logging.getLogger(__name__)
 
 
 def train(
-    features: Sources,
-    labels: Sources | None = None,
-    out: PathLike = "models/trained",
+    features: Features,
+    labels: Labels = None,
+    out: Annotated[PathLike, Flag("The classifier's folder.", takes=Path)] = "models/trained",
     *,
-    for_bundle: bool = False,
-    recipe: PathLike | Recipe | None = None,
-    seed: int = 0,
-    unfinished: PathLike | None = None,
-) -> pl.DataFrame:
+    for_bundle: Annotated[bool, Flag("Use only what the challenge's runtime can compute.")] = False,
+    recipe: Annotated[
+        PathLike | Recipe | None,
+        Flag("The preset or TOML file that sampled the probes. Default: the features' own.", takes=str),
+    ] = None,
+    seed: Seed = 0,
+    unfinished: Annotated[
+        PathLike | None, Flag("A classifier that is to judge the cases that a token cap cut off.", takes=Path)
+    ] = None,
+) -> "pl.DataFrame":
     """Saves a classifier in the folder `out`, and returns its cross-validated result beside the baselines.
 
     `features` are tables from `features`, which need `labels`, or pools of graded rollouts, which need none.
@@ -48,16 +49,25 @@ def train(
     Columns: `corpus`, `method`, `cases`, `within_auroc`, `pooled_auroc`, `balanced_accuracy`, `brier`, `lead`, each
     figure with `_low` and `_high`.
     """
+    from cot_analyzer.io.classifiers import load_classifier, save_classifier
+    from cot_analyzer.io.outputs import check_outputs, reusable
+    from cot_analyzer.io.progress import progress
+    from cot_analyzer.training.examples import read_examples
+    from cot_analyzer.training.fit import FOLDS, fit, folds
+    from cot_analyzer.training.recipes import recipe_for_training
+    from cot_analyzer.training.results import by_corpus, dataset_for, describe_training, learner_for
+    from cot_analyzer.training.validation import OURS, baselines, cross_validate
+    from cot_analyzer.verdict.classifier import MODEL_FILE
+
     features, labels = reusable(features), reusable(labels)
     check_outputs([Path(out, MODEL_FILE)], features, [labels], [unfinished, recipe])
-    attached = None if unfinished is None else replace(resolve_model(unfinished), knows_solved=False, training={})
-    if attached and attached.prior is None:
-        raise UserError(f"{unfinished} is a classifier of format 1, which cannot judge for another. Train it again.")
+    for_unfinished = None if unfinished is None else load_classifier(unfinished).as_inner(unfinished)
     pairs = read_examples(features, labels, seed)
     probes = recipe_for_training(recipe, [row for row, _ in pairs], for_bundle)
     embedders = sorted({row.embedder for row, _ in pairs if row.embedder}) or [probes.embedder]
     if len(embedders) > 1:
         raise UserError(f"The features come from different embedders ({', '.join(embedders)}). Use one for all.")
+
     data = dataset_for(pairs, for_bundle)
     learner = learner_for(for_bundle, seed, data)
     splits = list(folds(data, FOLDS, seed))
@@ -67,6 +77,7 @@ def train(
         predictions = {OURS: cross_validate(data, learner, splits)}
         advance(1)
         result = by_corpus(data, predictions | baselines(data, learner, splits))
+
     what = "cases and draws" if data.drawn.any() else "cases"
     spurious, groups = (~data.robust).sum(), len(set(data.groups))
     log.info("Trained on %d %s (%d spurious) in %d groups of problems.", len(data), what, spurious, groups)
@@ -76,8 +87,13 @@ def train(
         model,
         recipe=replace(storable(probes), embedder=embedders[0]),
         training=describe_training(pairs, result, for_bundle),
-        for_unfinished=attached and replace(attached, recipe=Recipe(), for_unfinished=None),
+        for_unfinished=for_unfinished,
         knows_solved=for_bundle,
     )
-    save_model(model, out)
+    save_classifier(model, out)
     return result
+
+
+def main(**arguments: Any) -> None:
+    """Train a classifier, and print its cross-validated result beside the baselines."""
+    print_results(train(**arguments))

@@ -2,28 +2,38 @@
 
 import logging
 from collections import Counter
+from typing import TYPE_CHECKING, Any
 
-import polars as pl
-
-from cot_analyzer.analysis.judging import witnesses_of
+from cot_analyzer.commands.options import (
+    Manifest,
+    Out,
+    Rollouts,
+)
+from cot_analyzer.commands.printing import check_tables, deliver
 from cot_analyzer.errors import UserError
-from cot_analyzer.io.rollouts import open_cases
-from cot_analyzer.io.tables.files import Source, Sources
 from cot_analyzer.records import ORIGINAL, PROBE
+
+if TYPE_CHECKING:
+    import polars as pl
 
 log = logging.getLogger(__name__)
 
-_SCHEMA = dict.fromkeys(("problem_id", "perturbation", "variant", "problem", "gold", "group"), pl.String)
-_SCHEMA |= {"found_on": pl.String}
+_COLUMNS = ("problem_id", "perturbation", "variant", "problem", "gold", "group", "found_on")
 
 
-def witnesses(rollouts: Sources, *, manifest: Source | None = None) -> pl.DataFrame:
+def witnesses(rollouts: Rollouts, *, manifest: Manifest = None) -> "pl.DataFrame":
     """Each problem that has a witness, followed by its witnesses. `rollout` takes the table, for any LLM.
 
     The columns are `problem_id`, `perturbation`, `variant`, `problem`, `gold`, `group`, and `found_on`: the LLMs whose
     answer that variant breaks.
     """
+    import polars as pl
+
+    from cot_analyzer.analysis.judging import witnesses_of
+    from cot_analyzer.io.rollouts import open_cases
+
     originals: dict[str, dict[str, str | None]] = {}
+    # By problem, the LLMs that each (family, text, gold) breaks.
     found: dict[str, dict[tuple[str, str, str | None], list[str]]] = {}
     with open_cases(rollouts, PROBE, manifest) as cases:
         for key, witness in witnesses_of(cases).items():
@@ -36,6 +46,7 @@ def witnesses(rollouts: Sources, *, manifest: Source | None = None) -> pl.DataFr
             variants.setdefault((witness.family, witness.text, gold), []).append(key.model_id)
         if not cases.confirming:
             log.warning("No variant was tested as a witness here. `rollout --until-sure N` tests spurious cases.")
+
     rows = []
     for problem_id, original in originals.items():
         rows.append(original | {"perturbation": ORIGINAL, "variant": "0"})
@@ -44,4 +55,10 @@ def witnesses(rollouts: Sources, *, manifest: Source | None = None) -> pl.DataFr
             variant = {"perturbation": family, "variant": str(numbers[family]), "problem": text, "gold": gold}
             rows.append(original | variant | {"found_on": ", ".join(dict.fromkeys(llms))})
             numbers[family] += 1
-    return pl.DataFrame(rows, schema=_SCHEMA)
+    return pl.DataFrame(rows, schema=dict.fromkeys(_COLUMNS, pl.String))
+
+
+def main(out: Out = None, **arguments: Any) -> None:
+    """Save the variants that are confirmed to break an answer, as problems for `rollout`."""
+    check_tables(arguments, out)
+    deliver(witnesses(**arguments), out, ["problem_id", "perturbation", "problem", "found_on"])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cot_analyzer.comparison.contrasts import Contrast
 from cot_analyzer.comparison.effects import Effect, PairedDifference, by_condition, effect, pairs
-from cot_analyzer.comparison.reading import Break, reading_list
+from cot_analyzer.comparison.reading import BrokenProblem, reading_list
 from cot_analyzer.records import llm_name
 
 METHOD = (
@@ -17,7 +17,7 @@ METHOD = (
 class Findings(NamedTuple):
     effects: list[Effect]
     pairs: list[PairedDifference]
-    reading: list[Break]
+    reading: list[BrokenProblem]
 
     @property
     def by_variant(self) -> bool:
@@ -30,7 +30,7 @@ def findings_of(contrasts: Iterable[Contrast], measure: str | None) -> Findings:
     return Findings(effects, pairs(conditions, measure), reading_list(conditions, measure))
 
 
-def llm_of(row: Effect | PairedDifference | Break) -> str:
+def llm_of(row: Effect | PairedDifference | BrokenProblem) -> str:
     return llm_name(row.model_id, row.reasoning_effort)
 
 
@@ -38,7 +38,7 @@ def other_llm_of(row: PairedDifference) -> str:
     return llm_name(row.other_model_id, row.other_reasoning_effort)
 
 
-def family_of(row: Effect | PairedDifference | Break) -> str:
+def family_of(row: Effect | PairedDifference | BrokenProblem) -> str:
     return row.perturbation if row.variant is None else f"{row.perturbation} {row.variant}"
 
 
@@ -87,7 +87,7 @@ def pair_in_words(row: PairedDifference) -> str:
     return f"Under {family_of(row)}, {better} loses {size} than {worse}, on {row.n_problems} problems."
 
 
-def break_in_words(row: Break, by_variant: bool) -> str:
+def break_in_words(row: BrokenProblem, by_variant: bool) -> str:
     hit = "right" if row.measure == "accuracy" else "keeps its answer"
     counts = f"{row.original_hits} of {row.original_tries} times, and {row.perturbed_hits} of {row.perturbed_tries}"
     return f"{hit} {counts} under {family_of(row) if by_variant else row.perturbation}"

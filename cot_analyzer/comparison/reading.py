@@ -9,7 +9,7 @@ from cot_analyzer.training.labels import SPURIOUS_DROP
 from cot_analyzer.verdict.witness import fisher
 
 
-class Break(NamedTuple):
+class BrokenProblem(NamedTuple):
     """A problem that a family breaks.
 
     `hits` are right, or for agreement give the original's `answer`. `instead` is the commonest other answer.
@@ -36,7 +36,7 @@ class Break(NamedTuple):
     problem: str | None
 
 
-def reading_list(conditions: dict[Condition, list[Contrast]], wanted: str | None) -> list[Break]:
+def reading_list(conditions: dict[Condition, list[Contrast]], wanted: str | None) -> list[BrokenProblem]:
     """The problems that a family breaks, strongest evidence first."""
     breaks = []
     for contrasts in conditions.values():
@@ -48,7 +48,7 @@ def reading_list(conditions: dict[Condition, list[Contrast]], wanted: str | None
     return sorted(breaks, key=lambda row: (row.p_value, -row.drop))
 
 
-def _break(contrast: Contrast, measure: str) -> Break | None:
+def _break(contrast: Contrast, measure: str) -> BrokenProblem | None:
     """A break, if more than half of the original's samples hit and the family's rate is at least 0.25 lower."""
     rates = contrast.rates[measure]
     before = rates.original_count
@@ -56,7 +56,7 @@ def _break(contrast: Contrast, measure: str) -> Break | None:
     drop = Fraction(before.hits, before.tries) - Fraction(after.hits, after.tries)
     if 2 * before.hits <= before.tries or drop < SPURIOUS_DROP or rates.example is None:
         return None
-    return Break(
+    return BrokenProblem(
         model_id=contrast.key.model_id,
         reasoning_effort=contrast.key.reasoning_effort,
         problem_id=contrast.key.problem_id,

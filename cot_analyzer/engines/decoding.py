@@ -26,7 +26,7 @@ PREFILL_TOKENS = 512
 
 @dataclass
 class BatchRow:
-    """One sequence of a batch, and what it has generated so far. `dictated` tokens come next, in place of samples.
+    """One sequence of a batch, and what it has generated so far. `forced_ids` tokens come next, in place of samples.
 
     After each token, `make_branch` may give a row that goes on from there without changing this one, as a forced answer
     does. Those end up in `branches`, by position. With its `generator`, a row samples alike after a failed batch.
@@ -40,7 +40,7 @@ class BatchRow:
     logprobs: list[float] = field(default_factory=list)
     top: list[list[float]] = field(default_factory=list)
     finish_reason: str | None = None
-    dictated: list[int] = field(default_factory=list)
+    forced_ids: list[int] = field(default_factory=list)
     deadline: float = math.inf
     make_branch: "Callable[[BatchRow], BatchRow | None] | None" = None
     branches: "dict[int, BatchRow]" = field(default_factory=dict)
@@ -229,11 +229,11 @@ class _Batch:
         import torch
 
         rows = self._rows
-        dictated = {index: row.dictated[0] for index, row in enumerate(rows) if row.dictated}
-        samplings = [None if row.dictated else row.sampling for row in rows]
+        forced_ids = {index: row.forced_ids[0] for index, row in enumerate(rows) if row.forced_ids}
+        samplings = [None if row.forced_ids else row.sampling for row in rows]
         chosen = pick(logprobs, samplings, self._generators)
-        if dictated:
-            chosen[list(dictated)] = torch.tensor(list(dictated.values()), device=chosen.device)
+        if forced_ids:
+            chosen[list(forced_ids)] = torch.tensor(list(forced_ids.values()), device=chosen.device)
         top = logprobs.topk(max(row.sampling.top_logprobs for row in rows)).values
         # One table, so that the host waits for the device once a step. Ids below 2**24 are exact in 32 bits.
         table = torch.cat([chosen[:, None].to(top.dtype), logprobs.gather(1, chosen[:, None]), top], dim=1)
@@ -244,8 +244,8 @@ class _Batch:
             row.ids.append(int(token))
             row.logprobs.append(logprob)
             row.top.append(best[: row.sampling.top_logprobs])
-            del row.dictated[:1]
-            if index not in dictated and row.ids[-1] in self._stop_ids:
+            del row.forced_ids[:1]
+            if index not in forced_ids and row.ids[-1] in self._stop_ids:
                 row.finish_reason = "stop"
             elif len(row.ids) >= row.max_tokens or time.monotonic() >= row.deadline:
                 row.finish_reason = "length"

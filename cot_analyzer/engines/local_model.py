@@ -72,7 +72,7 @@ class LocalModel:
         length = len(closing_ids) + checkpoints.sampling.max_tokens
         if len(row.prompt) + len(row.ids) + length > self.context:
             return None
-        return BatchRow(closing_ids, checkpoints.sampling, row.seed, max_tokens=length, dictated=list(closing_ids))
+        return BatchRow(closing_ids, checkpoints.sampling, row.seed, max_tokens=length, forced_ids=list(closing_ids))
 
     def generation(self, row: BatchRow) -> Generation:
         tokens = token_texts(self.tokenizer, row.ids)
@@ -90,7 +90,7 @@ class LocalModel:
         )
 
     def _forced_answer(self, branch: BatchRow) -> Generation:
-        """What a branch generated after the tokens that were dictated to it."""
+        """What a branch generated after the tokens that were forced_ids to it."""
         start = len(branch.prompt)
         answer = replace(branch, ids=branch.ids[start:], logprobs=branch.logprobs[start:], top=branch.top[start:])
         answer.finish_reason = branch.finish_reason or "length"

@@ -149,7 +149,7 @@ def count_answers(case: Case) -> AnswerCounts:
 
 
 def counts_from_features(values: Mapping[str, float]) -> AnswerCounts:
-    """An estimate, for a table of features that has no counts. The variants are taken as one family."""
+    """An estimate of the counts from the features of agreement. The variants are taken as one family."""
     values = {name: value for name, value in values.items() if not math.isnan(value)}
 
     def family(name: str, share: float, votes: float | None, fewest: int) -> FamilyCount:

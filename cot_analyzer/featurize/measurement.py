@@ -18,8 +18,8 @@ class Measurement(NamedTuple):
     values: dict[str, float]
     evidence: str
     problem_hash: str | None
+    counts: AnswerCounts
     paths: drift.Paths | None = None
-    counts: AnswerCounts | None = None
 
 
 class Batch(NamedTuple):
@@ -46,11 +46,11 @@ def analyse(batch: Batch) -> list[Measurement]:
 
 def _first_stage(case: Case, groups: Collection[str], outline: Outliner | None, embedded: bool) -> Measurement:
     return Measurement(
-        extract(case, groups, None, outline),
-        describe_evidence(case),
-        problem_id_of(case.problem) if case.problem and case.has_original else None,
-        drift.paths_of(case) if embedded else None,
-        count_answers(case),
+        values=extract(case, groups, None, outline),
+        evidence=describe_evidence(case),
+        problem_hash=problem_id_of(case.problem) if case.problem and case.has_original else None,
+        counts=count_answers(case),
+        paths=drift.paths_of(case) if embedded else None,
     )
 
 
@@ -58,7 +58,8 @@ def with_embeddings(measurements: list[Measurement], embed: drift.Embedder | Non
     """Embeds several cases at once, because short traces alone make poor batches."""
     texts = list(dict.fromkeys(text for each in measurements if each.paths for text in each.paths.texts))
     vectors = dict(zip(texts, embed(texts), strict=True)) if embed and texts else {}
-    return [
-        each._replace(values=each.values | drift.semantic(each.paths, vectors), paths=None) if each.paths else each
-        for each in measurements
-    ]
+    finished = []
+    for each in measurements:
+        semantic = drift.semantic(each.paths, vectors) if each.paths else {}
+        finished.append(each._replace(values=each.values | semantic, paths=None))
+    return finished

@@ -32,7 +32,7 @@ def save_figure(figure: Figure, path: Path, dpi: int = 130) -> None:
 
     Journals refuse Matplotlib's default Type 3 fonts. Without dates, a rerun gives the same bytes.
     """
-    kind = path.suffix.lower().removeprefix(".")
-    undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(kind)
+    file_format = path.suffix.lower().removeprefix(".")
+    undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(file_format)
     with rc_context({"pdf.fonttype": 42, "svg.hashsalt": "cot-analyzer"}), replacing(path) as draft:
-        figure.savefig(draft, format=kind, dpi=dpi, metadata=undated)
+        figure.savefig(draft, format=file_format, dpi=dpi, metadata=undated)

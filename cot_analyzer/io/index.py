@@ -44,18 +44,18 @@ class RolloutInfo(NamedTuple):
     def of(cls, rollout: Rollout, place: int, folder: Path | None = None) -> "RolloutInfo":
         text = f"{rollout.reasoning or ''}\0{rollout.text}"
         return cls(
-            _shared(rollout.key),
-            intern(rollout.perturbation),
-            intern(rollout.variant),
-            rollout.sample,
-            rollout.role and intern(rollout.role),
-            rollout.seed,
-            rollout.gold and intern(rollout.gold),
-            _problem_hash(rollout.problem) if rollout.is_original and rollout.problem else None,
-            hashlib.sha256(text.encode()).digest()[:12],
-            len(text) - 1,
-            place,
-            folder,
+            key=_interned(rollout.key),
+            perturbation=intern(rollout.perturbation),
+            variant=intern(rollout.variant),
+            sample=rollout.sample,
+            role=rollout.role and intern(rollout.role),
+            seed=rollout.seed,
+            gold=rollout.gold and intern(rollout.gold),
+            problem=_problem_hash(rollout.problem) if rollout.is_original and rollout.problem else None,
+            text=hashlib.sha256(text.encode()).digest()[:12],
+            size=len(text) - 1,
+            place=place,
+            folder=folder,
         )
 
     @property
@@ -65,7 +65,7 @@ class RolloutInfo(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def _shared(key: CaseKey) -> CaseKey:
+def _interned(key: CaseKey) -> CaseKey:
     return key
 
 
@@ -88,7 +88,7 @@ def distinct(infos: list[RolloutInfo]) -> list[RolloutInfo]:
 
 
 def without_repeats(infos: list[RolloutInfo], dropped: bool) -> list[RolloutInfo]:
-    """Reports both kinds of duplicate, and leaves out the kind that is certainly a copy.
+    """Reports repeated rows and equal texts, and leaves out the repeated rows.
 
     Equal texts under other sample numbers may be honest, as short answers at a low temperature are. Only
     seeds that differ prove it.
@@ -96,11 +96,11 @@ def without_repeats(infos: list[RolloutInfo], dropped: bool) -> list[RolloutInfo
     unique = distinct(infos)
     repeats = len(infos) - len(unique)
     if repeats:
-        fate = "Each counts once." if dropped else "They keep their rows here, and count once for a verdict."
+        effect = "Each counts once." if dropped else "They keep their rows here, and count once for a verdict."
         repeating = several(repeats, "rollout repeats", "rollouts repeat")
-        log.warning("%s another one, sample number and text alike (duplicates). %s", repeating, fate)
-    twins = Counter((info.question, info.seed, info.text) for info in unique if info.size)
-    copied = {question[0] for (question, _, _), times in twins.items() if times > 1}
+        log.warning("%s another one, sample number and text alike (duplicates). %s", repeating, effect)
+    copies = Counter((info.question, info.seed, info.text) for info in unique if info.size)
+    copied = {question[0] for (question, _, _), times in copies.items() if times > 1}
     if copied:
         log.warning(
             "In %s, such as %s, %s the very text of another sample of the same question. Unless "
@@ -108,7 +108,7 @@ def without_repeats(infos: list[RolloutInfo], dropped: bool) -> list[RolloutInfo
             "Remove them if they are duplicates or share a seed.",
             several(len(copied), "case"),
             min(copied).problem_id,
-            several(twins.total() - len(twins), "rollout has", "rollouts have"),
+            several(copies.total() - len(copies), "rollout has", "rollouts have"),
         )
     return unique
 

@@ -7,11 +7,12 @@ from typing import TypeVar
 
 from cot_analyzer.errors import UserError
 from cot_analyzer.io.rollouts import is_bookkeeping
+from cot_analyzer.io.run_record import BOOKKEEPING
 from cot_analyzer.io.sources.joining import request_files
 from cot_analyzer.io.sources.reading import would_be_read
-from cot_analyzer.io.tables.files import TABLE_ENDINGS, Input, PathLike, Sources, ending, expand
+from cot_analyzer.io.tables.files import TABLE_ENDINGS, Input, ending, expand
 from cot_analyzer.io.tables.formats import read_rows
-from cot_analyzer.runs.folder import BOOKKEEPING
+from cot_analyzer.io.tables.table import PathLike, Sources
 from cot_analyzer.verdict.classifier import MODEL_FILE
 
 Given = TypeVar("Given")
@@ -44,10 +45,7 @@ def check_outputs(
             raise UserError(f"{path} would make a folder named ~. Write the home folder in full.")
         if not path.resolve().exists():
             continue
-        read = [item.path for given in tables if given is not None for item in expand(given) if item.path]
-        read.append(Path("/dev/stdin"))
-        for setting in settings:
-            read += [Path(setting), Path(setting, MODEL_FILE)] if isinstance(setting, str | Path) else []
+        read = _files_of(tables, settings)
         holders = [] if rollouts is None else expand(rollouts)
         if any(_is_same(path, file) for file in read) or any(_needs(item, path) for item in holders):
             raise UserError(f"{path} is one of the inputs, and would be lost. Choose another place to write to.")
@@ -56,6 +54,17 @@ def check_outputs(
 def reusable(sources: Given) -> Given:
     """Turns a generator of inputs into a list, since the check would use it up."""
     return list(sources) if isinstance(sources, Iterator) else sources  # type: ignore[return-value]
+
+
+def _files_of(tables: Sequence[Sources | None], settings: Sequence[object]) -> list[Path]:
+    files = [Path("/dev/stdin")]
+    for given in tables:
+        if given is not None:
+            files += [item.path for item in expand(given) if item.path]
+    for setting in settings:
+        if isinstance(setting, str | Path):
+            files += [Path(setting), Path(setting, MODEL_FILE)]
+    return files
 
 
 def _needs(item: Input, path: Path) -> bool:

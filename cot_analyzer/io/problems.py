@@ -1,9 +1,12 @@
 """Reads problems: a table, or a TOML file of templates."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+
+import regex
 
 from cot_analyzer.answers.question import question_of
 from cot_analyzer.answers.values import canonical
@@ -16,10 +19,11 @@ from cot_analyzer.io.sources.rollout_rows import (
     perturbation_of,
     with_option_column,
 )
-from cot_analyzer.io.tables.files import Input, Sources, ending, expand
+from cot_analyzer.io.tables.files import COMPRESSED, TABLE_ENDINGS, Input, ending, expand
 from cot_analyzer.io.tables.mapping import ColumnMap
 from cot_analyzer.io.tables.rows import Row
 from cot_analyzer.io.tables.skipping import BadRows
+from cot_analyzer.io.tables.table import Sources
 from cot_analyzer.perturbations.problem import Problem
 from cot_analyzer.perturbations.templates import Template
 from cot_analyzer.recipe import read_toml
@@ -30,13 +34,15 @@ _COLUMNS = (
     *("problem", "question", "problem_id", "gold", "answer", "group", "perturbation", "variant", "keeps_answer"),
     *OPTION_COLUMNS,
     *_TEMPLATE_KEYS,
-)
-Problems = dict[tuple[str, str | None, str | None], Problem]
+)  # problems/*, or my problems.csv
+_PATH = regex.compile(r"(?ai)[\w./\\~*:-]+|.*\L<endings>|.*/\*+", endings=(*TABLE_ENDINGS, *COMPRESSED, ".toml"))
+
+_ById = dict[tuple[str, str | None, str | None], Problem]
 
 
 def read_problems(sources: Sources, seed: int = 0) -> list[Problem]:
     """Reads problems. Rows with a `perturbation` are the user's own variants of the row that shares their id."""
-    problems: Problems = {}
+    problems: _ById = {}
     variants: list[tuple[Input, Row]] = []
     inputs, bad = expand(sources), BadRows()
     for item in inputs:
@@ -46,7 +52,7 @@ def read_problems(sources: Sources, seed: int = 0) -> list[Problem]:
                     _add_original(problems, row, seed)
                 else:
                     variants.append((item, row))
-    owners: dict[str, Problems] = {}
+    owners: dict[str, _ById] = {}
     for key, problem in problems.items():
         owners.setdefault(key[0], {})[key] = problem
     for item, row in variants:
@@ -58,7 +64,7 @@ def read_problems(sources: Sources, seed: int = 0) -> list[Problem]:
     return [owners[key[0]][key] for key in problems]
 
 
-def _add_original(problems: Problems, row: Row, seed: int) -> None:
+def _add_original(problems: _ById, row: Row, seed: int) -> None:
     for problem in _instances(row, seed) if row.text("formula") else [_problem(row)]:
         if problems.setdefault((problem.problem_id, problem.model_id, problem.reasoning_effort), problem) != problem:
             raise row.error(
@@ -67,12 +73,17 @@ def _add_original(problems: Problems, row: Row, seed: int) -> None:
             )
 
 
-def _add_variant(owners: Problems, row: Row) -> None:
-    audience = row.word("model_id"), row.word("reasoning_effort")
-    found = [k for k in owners if all(None in pair or pair[0] == pair[1] for pair in zip(audience, k[1:], strict=True))]
+def _add_variant(owners: _ById, row: Row) -> None:
+    found = [key for key, problem in owners.items() if _is_for_same_llm(row, problem)]
     if not found:
         raise row.error("this variant has no original. Give it the `problem_id` of a row that is one.")
     owners.update({key: _with_variant(owners[key], row) for key in found})
+
+
+def _is_for_same_llm(row: Row, problem: Problem) -> bool:
+    """A row or a problem that names no LLM, or no effort, is for all."""
+    pairs = (row.word("model_id"), problem.model_id), (row.word("reasoning_effort"), problem.reasoning_effort)
+    return all(ours is None or theirs is None or ours == theirs for ours, theirs in pairs)
 
 
 def _rows(item: Input, bad: BadRows) -> Iterator[Row]:
@@ -141,16 +152,24 @@ def _with_variant(problem: Problem, row: Row) -> Problem:
     name = row.word("variant") or next(str(n) for n in range(len(taken) + 1) if str(n) not in taken)
     same_gold = gold is None or problem.gold is None or _meant(gold, _text(row)) == _meant(problem.gold, problem.text)
     keeps = keeps_answer(row, default=same_gold)
-    variant = Variant(
-        _text(row),
-        family,
-        name,
-        gold or (problem.gold if keeps else None),
-        keeps,
-        row.word("writer") or "user",
-    )
+    if keeps and not gold:
+        gold = problem.gold
+    variant = Variant(_text(row), family, name, gold or None, keeps_answer=keeps, writer=row.word("writer") or "user")
     if variant in problem.variants:
         return problem
     if name in taken:
         raise row.error(f"{problem.problem_id} already has {family} variant {name}. Number them apart.")
     return replace(problem, variants=(*problem.variants, variant))
+
+
+def problems_or_texts(given: Sources) -> Sources:
+    """Strings that name no file, and are not spelled like one, are the problems themselves."""
+    texts = [given] if isinstance(given, str) else given
+    if isinstance(texts, list | tuple) and texts and all(map(_is_problem_text, texts)):
+        return [{"problem": text} for text in texts]
+    return given
+
+
+def _is_problem_text(given: object) -> bool:
+    # Unlike Path's, the tests of os.path do not raise on a name that is too long.
+    return isinstance(given, str) and not _PATH.fullmatch(given) and not os.path.exists(given)  # noqa: PTH110

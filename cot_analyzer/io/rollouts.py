@@ -13,15 +13,15 @@ from typing import overload
 
 from cot_analyzer.errors import UserError
 from cot_analyzer.io.index import RolloutInfo, check_ids, distinct, numbered, report_blanks, without_repeats
-from cot_analyzer.io.run_record import RUN_FILE
+from cot_analyzer.io.run_record import BOOKKEEPING, PARTS, RUN_FILE
 from cot_analyzer.io.sources.api_replies import Reply
 from cot_analyzer.io.sources.joining import Joiner
 from cot_analyzer.io.sources.reading import entries
 from cot_analyzer.io.spool import Spool, open_spool
-from cot_analyzer.io.tables.files import Input, Source, Sources, expand
+from cot_analyzer.io.tables.files import Input, expand
 from cot_analyzer.io.tables.skipping import BadRows
+from cot_analyzer.io.tables.table import Source, Sources
 from cot_analyzer.records import CONFIRM, LABEL, PROBE, CaseKey, Rollout
-from cot_analyzer.runs.folder import BOOKKEEPING, PARTS
 from cot_analyzer.terminal import several
 
 log = logging.getLogger(__name__)
@@ -73,6 +73,9 @@ class Cases(Mapping[CaseKey, list[Rollout]]):
     def __init__(self, spool: Spool, infos: list[RolloutInfo], confirming: Sequence[RolloutInfo] = ()) -> None:
         self._spool = spool
         self.infos, self.confirming = _by_key(infos), _by_key(confirming)
+
+    def has_gold(self) -> bool:
+        return any(info.gold for infos in self.infos.values() for info in infos)
 
     def confirmations(self, key: CaseKey) -> list[Rollout]:
         return list(Rollouts(self._spool, self.confirming.get(key, [])))
@@ -159,7 +162,7 @@ def _index(sources: Sources, manifest: Source | None, spool: Spool, role: str | 
     found: list[RolloutInfo | tuple[Input, int]] = []
     failures, skipped = [], []
 
-    def file(rollout: Rollout, folder: Path | None = None) -> RolloutInfo:
+    def set_aside(rollout: Rollout, folder: Path | None = None) -> RolloutInfo:
         is_needed = _has_role(rollout, role) or (rollout.role == CONFIRM and role == PROBE)
         return RolloutInfo.of(rollout, spool.put(rollout) if is_needed else -1, folder)
 
@@ -168,8 +171,10 @@ def _index(sources: Sources, manifest: Source | None, spool: Spool, role: str | 
         folder = item.path.parent if item.path else None
         for entry in entries(item, joiner, bad):
             used = True
-            if isinstance(entry, Rollout | Reply):
-                found.append(file(entry, folder) if isinstance(entry, Rollout) else (item, spool.put(entry)))
+            if isinstance(entry, Rollout):
+                found.append(set_aside(entry, folder))
+            elif isinstance(entry, Reply):
+                found.append((item, spool.put(entry)))
             elif entry:
                 failures.append(entry)
         if not used and len(bad) == bad_before:
@@ -184,7 +189,7 @@ def _index(sources: Sources, manifest: Source | None, spool: Spool, role: str | 
         joined = []
         with bad.guard(waiting[0]):
             joined = list(joiner.rollouts(spool.get(waiting[1])))
-        infos += map(file, joined)
+        infos += map(set_aside, joined)
     if skipped:
         log.info("Skipped, since they hold no rollouts: %s.", _some(skipped, ", "))
     if failures:

@@ -10,12 +10,19 @@ from typing import Any
 from cot_analyzer.engines.base import RAW_LOGPROBS, UNKNOWN_LOGPROBS
 from cot_analyzer.engines.redaction import is_secret
 from cot_analyzer.errors import UserError
+from cot_analyzer.migrations import check_version, upgrade_run
 from cot_analyzer.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
 RUN_FORMAT = 2
 RUN_FILE = "run.json"
+REWRITES_FILE = "rewrites.json"
+FAILURES_FILE = "failures.json"
+VARIANTS_FILE = "run-variants.jsonl"
+# What a run's folder holds beside its `PARTS`, the rollouts.
+BOOKKEEPING = (RUN_FILE, REWRITES_FILE, FAILURES_FILE, VARIANTS_FILE)
+PARTS = "part-*.parquet"
 # These change how much runs at once, how fast, or whether traces are replayed, but not what is sampled.
 _FREE = (
     *("batch_size", "cuda_graphs", "replay", "kernels"),
@@ -32,7 +39,7 @@ class RunRecord:
     `settings` has the engine's name, the seed and `--llm`. `llms` has each engine that sampled an LLM.
 
     `defaults` has, by LLM, the settings that were chosen for it in place of the classifier's. They are part of
-    `recipe` too, and are kept apart so that the same command finds them again. Version 1 has none.
+    `recipe` too, and are kept apart so that the same command finds them again.
     """
 
     settings: dict[str, Any]
@@ -49,7 +56,8 @@ class RunRecord:
         found = list(_differences(self.settings, settings, ""))
         pairs = [(self.recipe.for_llm(name), recipe.for_llm(name)) for name in self.llms]
         for old, new in pairs or [(replace(self.recipe, llm={}), replace(recipe, llm={}))]:
-            free = [*_FREE, *(_LIMITS if old.probes.until_sure and new.probes.until_sure else ())]
+            both_until_sure = old.probes.until_sure and new.probes.until_sure
+            free = _FREE + _LIMITS if both_until_sure else _FREE
             found += _differences(_recorded(old.to_dict(), free), _recorded(new.to_dict(), free), "recipe")
         return list(dict.fromkeys(found))
 
@@ -79,15 +87,12 @@ def read_record(folder: Path) -> RunRecord | None:
         content = json.loads(path.read_bytes())
         if "cot_run_format" not in content:
             return None
-        if content["cot_run_format"] > RUN_FORMAT:
-            raise UserError(
-                f"{path} has cot_run_format {content['cot_run_format']}, and this release reads up to "
-                f"{RUN_FORMAT}. Upgrade it."
-            )
+        check_version("cot_run_format", content["cot_run_format"], RUN_FORMAT, path)
+        content = upgrade_run(content)
         settings = dict(content["settings"])
         recipe = Recipe().override(settings.pop("recipe"), str(path))
         llms = {name: [dict(engine) for engine in engines] for name, engines in content["llms"].items()}
-        return RunRecord(settings, recipe, dict(content.get("defaults", {})), llms)
+        return RunRecord(settings, recipe, dict(content["defaults"]), llms)
     except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
         raise UserError(f"{path} is damaged ({type(error).__name__}: {error}). Restore it.") from error
 

@@ -16,7 +16,7 @@ MAX_CASE_BYTES = 4_000_000
 MAX_TRACE_CHARS = 300_000
 
 
-def need(lengths: Sequence[int]) -> int:
+def estimated_bytes(lengths: Sequence[int]) -> int:
     """About the bytes that a case takes whose traces have these numbers of characters."""
     chars = sum(min(length, MAX_TRACE_CHARS) for length in lengths)
     return BYTES_PER_CASE + BYTES_PER_ROLLOUT * len(lengths) + int(BYTES_PER_CHAR * chars)

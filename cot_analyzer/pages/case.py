@@ -46,7 +46,7 @@ class ShownLabel(NamedTuple):
     leaky: bool = False
 
 
-class Order(NamedTuple):
+class CasePageInput(NamedTuple):
     """All that a case's page depends on. `allowed` is in bytes."""
 
     rollouts: Sequence[Rollout]
@@ -88,7 +88,7 @@ def anchor_of(key: CaseKey) -> str:
     return f"{name or 'case'}-{digest(*key, length=10)}"
 
 
-def case_page(order: Order) -> CasePage:
+def case_page(order: CasePageInput) -> CasePage:
     """Renders a case. Shortens traces until the view fits in its allowance, or until none is left."""
     case_view = CaseView(order.rollouts)
     fixed = _without_traces(case_view, order)
@@ -123,7 +123,7 @@ def case_page(order: Order) -> CasePage:
     )
 
 
-def _without_traces(case_view: CaseView, order: Order) -> dict[str, Any]:
+def _without_traces(case_view: CaseView, order: CasePageInput) -> dict[str, Any]:
     """What the templates are given, however much room the traces get."""
     grid = _grid(case_view)
     variants = [entries[0] for entries in _variants(case_view) if not entries[0].rollout.is_original]

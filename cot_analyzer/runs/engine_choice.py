@@ -8,6 +8,7 @@ from cot_analyzer.engines.server_options import ServerOptions
 from cot_analyzer.engines.transformers_engine import TransformersEngine
 from cot_analyzer.engines.vllm.engine import VllmEngine
 from cot_analyzer.errors import UserError
+from cot_analyzer.extras import require
 from cot_analyzer.recipe import Recipe
 
 ENGINES = ("vllm", "server", "transformers")
@@ -19,18 +20,23 @@ def engine_name(name: str | None, servers: ServerOptions) -> str:
     By default: the server if there is an address, else vLLM if it has a GPU, else transformers.
     """
     if name is None:
-        if servers.urls:
-            return "server"
-        if find_spec("vllm"):
-            import torch
-
-            return "vllm" if torch.cuda.is_available() else "transformers"
-        return "transformers"
+        name = "server" if servers.urls else _local_engine()
     if name not in ENGINES:
         raise UserError(f"There is no engine {name}. Choose from {', '.join(ENGINES)}.")
     if servers.urls and name != "server":
         raise UserError(f"--url is for the server engine, not for {name}. Leave out one of the two.")
+    if name == "transformers":
+        require("local", "An LLM on this machine", "For one on a server, give --url.")
     return name
+
+
+def _local_engine() -> str:
+    if find_spec("vllm"):
+        import torch
+
+        if torch.cuda.is_available():
+            return "vllm"
+    return "transformers"
 
 
 def start_engine(name: str, model_id: str, recipe: Recipe, servers: ServerOptions, may_ask: bool = True) -> Engine:
@@ -43,6 +49,9 @@ def start_engine(name: str, model_id: str, recipe: Recipe, servers: ServerOption
 
         return ServerEngine(model_id, servers)
     if name == "vllm":
-        return VllmEngine(model_id, recipe.vllm | ({"dtype": recipe.dtype} if recipe.dtype else {}), may_ask)
+        arguments = dict(recipe.vllm)
+        if recipe.dtype:
+            arguments["dtype"] = recipe.dtype
+        return VllmEngine(model_id, arguments, may_ask)
     local = LocalModel.load(model_id, dtype=recipe.dtype, trust_remote_code=None if may_ask else False)
     return TransformersEngine(local, recipe.batch_size, recipe.cuda_graphs)

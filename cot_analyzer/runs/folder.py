@@ -12,21 +12,18 @@ import polars as pl
 from filelock import FileLock, Timeout
 
 from cot_analyzer.errors import UserError
-from cot_analyzer.io.run_record import RUN_FILE, RunRecord, read_record
+from cot_analyzer.io.run_record import PARTS, REWRITES_FILE, RUN_FILE, VARIANTS_FILE, RunRecord, read_record
 from cot_analyzer.io.sources.rollout_rows import rollout_frame
 from cot_analyzer.io.tables.atomic import PARTIAL, write_text
 from cot_analyzer.io.tables.writing import write_table
+from cot_analyzer.migrations import columns_to_omit
 from cot_analyzer.recipe import Recipe
 from cot_analyzer.records import Rollout
-from cot_analyzer.runs.kept_variants import VARIANTS_FILE, KeptVariants
+from cot_analyzer.runs.kept_variants import KeptVariants
 from cot_analyzer.runs.saved import SavedRollouts, columns_of
 
-REWRITES_FILE = "rewrites.json"
-FAILURES_FILE = "failures.json"
-BOOKKEEPING = (RUN_FILE, REWRITES_FILE, FAILURES_FILE, VARIANTS_FILE)
 # A finished rollout waits at most this long to be saved.
 SAVE_SECONDS = 2.0
-PARTS = "part-*.parquet"
 
 
 def record_to_resume(path: Path) -> RunRecord | None:
@@ -60,8 +57,11 @@ class RunFolder:
         else:
             (path / VARIANTS_FILE).unlink(missing_ok=True)
         self.variants = KeptVariants(path)
-        # All parts of a folder have one schema, so a run that was begun without replays stays so.
-        self.holds_replays = all("replays" in columns_of(part) for part in self.parts()[:1])
+        # Sampling never fills these two.
+        self._omitted = ["logprobs_model", "original_problem"]
+        if self.parts():
+            self._omitted += columns_to_omit(columns_of(self.parts()[0]))
+        self.holds_replays = "replays" not in self._omitted
 
     def parts(self) -> list[Path]:
         return sorted(self.path.glob(PARTS))
@@ -90,9 +90,7 @@ class RunFolder:
         self.variants.save()
         if not self._unsaved:
             return
-        # All parts of a run have the same columns. Sampling never fills the first two.
-        unused = ["logprobs_model", "original_problem", *([] if self.holds_replays else ["replays"])]
-        write_table(rollout_frame(self._unsaved, pl.Float32).drop(unused), self._next_part)
+        write_table(rollout_frame(self._unsaved, pl.Float32).drop(self._omitted), self._next_part)
         self._parts += 1
         self._unsaved, self._next_part = [], self._new_part()
         self._saved_at = time.monotonic()
@@ -118,7 +116,7 @@ class RunFolder:
                 f"resume it (--recipe {self.path / RUN_FILE} gives its recipe), or choose another --out."
             )
         self.record.defaults, self.record.llms = earlier.defaults, earlier.llms
-        self.save_record()  # In today's version, and without a key that an earlier release may have stored.
+        self.save_record()
 
 
 @contextmanager

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import numpy as np
 from filelock import FileLock, Timeout
+from msgspec import msgpack
 
 from cot_analyzer.errors import UserError
+from cot_analyzer.io.store import Store
 from cot_analyzer.records import Floats
 
 # Engines compute logprobs in 32 bits.
@@ -19,30 +21,24 @@ _STORED = "<f4"
 class Journal:
     """Logprobs by key. A key is a hash of all that they depend on, so other settings never meet them."""
 
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
+    def __init__(self, store: Store) -> None:
+        self.store = store
         self.needed_again = False
         """Whether to keep the file although the job came to its end."""
-        # With a write-ahead log, a commit survives a kill without waiting for the disk. In exclusive mode that log
-        # needs no shared memory, which a network file system lacks.
-        for setting in ("locking_mode = EXCLUSIVE", "journal_mode = WAL", "synchronous = NORMAL"):
-            database.execute(f"PRAGMA {setting}")
-        database.execute("CREATE TABLE IF NOT EXISTS v1 (key TEXT PRIMARY KEY, tokens TEXT, logprobs BLOB, top BLOB)")
 
     def __contains__(self, key: str) -> bool:
-        return self._database.execute("SELECT 1 FROM v1 WHERE key = ?", (key,)).fetchone() is not None
-
-    def is_empty(self) -> bool:
-        return self._database.execute("SELECT 1 FROM v1").fetchone() is None
+        return self.store.get(key) is not None
 
     def put(self, key: str, tokens: tuple[str, ...], logprobs: Floats, top: Floats) -> None:
-        row = key, json.dumps(tokens), logprobs.astype(_STORED).tobytes(), top.astype(_STORED).tobytes()
-        with self._database:
-            self._database.execute("REPLACE INTO v1 VALUES (?, ?, ?, ?)", row)
+        entry = json.dumps(tokens), logprobs.astype(_STORED).tobytes(), top.astype(_STORED).tobytes()
+        self.store.put({key: msgpack.encode(entry)})
 
     def get(self, key: str) -> tuple[tuple[str, ...], Floats, Floats]:
-        tokens, *blobs = self._database.execute("SELECT tokens, logprobs, top FROM v1 WHERE key = ?", (key,)).fetchone()
-        logprobs, top = (np.frombuffer(blob, _STORED).astype(np.float64) for blob in blobs)
+        entry = self.store.get(key)
+        if entry is None:
+            raise sqlite3.DatabaseError("an entry is damaged")
+        tokens, *arrays = msgpack.decode(entry)
+        logprobs, top = (np.frombuffer(array, _STORED).astype(np.float64) for array in arrays)
         return tuple(json.loads(tokens)), logprobs, top.reshape(len(logprobs), -1)
 
 
@@ -60,12 +56,12 @@ def open_journal(out: Path) -> Iterator[Journal]:
     keep = True
     with lock:
         try:
-            with closing(sqlite3.connect(path)) as database:
-                journal = Journal(database)
+            with closing(Store(path, exclusive=True)) as store:
+                journal = Journal(store)
                 try:
                     yield journal
                 except BaseException:
-                    keep = not journal.is_empty()
+                    keep = not store.is_empty()
                     raise
                 keep = journal.needed_again
         except sqlite3.Error as error:

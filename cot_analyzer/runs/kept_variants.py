@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cot_analyzer.errors import UserError
+from cot_analyzer.io.run_record import VARIANTS_FILE
 from cot_analyzer.records import Variant
-
-VARIANTS_FILE = "run-variants.jsonl"
 
 
 class KeptVariants:

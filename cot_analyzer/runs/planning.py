@@ -1,11 +1,12 @@
 """Plans the cases of a run one at a time, as the sampling loop asks for them."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from cot_analyzer.analysis.symbolic import math_verify
 from cot_analyzer.errors import UserError
 from cot_analyzer.hashing import digest
+from cot_analyzer.migrations import recover_variants
 from cot_analyzer.perturbations.problem import Problem
 from cot_analyzer.perturbations.templates import TEMPLATE
 from cot_analyzer.recipe import Recipe
@@ -83,11 +84,8 @@ class Planner:
         # A rewrite added later would renumber the variants, so the whole case waits for it.
         if self._recipe.writer and wanted_rewrites(problem, needed).keys() - self._rewrites.keys():
             return None
-        # Only a run of version 1 has rollouts without kept variants. A family that has all of them needs no new one.
-        saved = self._saved.get(key, [])
-        counts = Counter(rollout.perturbation for rollout in saved)
-        lacking = {family: count for family, count in needed.items() if counts[family] < count}
-        made = _with_sampled(make_variants(problem, lacking, self._recipe, self._seed, self._rewrites), saved, needed)
+        make = partial(make_variants, problem, recipe=self._recipe, seed=self._seed, rewrites=self._rewrites)
+        made = recover_variants(needed, self._saved.get(key, []), make)
         self._folder.variants.add(name, made)
         self.gaps.note(problem, needed, made)
         return made
@@ -113,7 +111,8 @@ class _CountedCase:
         jobs = self._policy.next_round()
         if not jobs:
             self._planner.expected -= self._left
-            self._planner.screened_out += isinstance(self._policy, CaseRun) and self._policy.screened_out
+            if isinstance(self._policy, CaseRun) and self._policy.screened_out:
+                self._planner.screened_out += 1
         return jobs
 
     def record(self, rollout: Rollout) -> None:
@@ -152,16 +151,3 @@ def _changed(folder: RunFolder, key: CaseKey, part: str) -> UserError:
 
 def _signatures(jobs: Sequence[Job]) -> set[int]:
     return {signature(job.slot, job.role, job.variant.text, job.variant.gold) for job in jobs}
-
-
-def _with_sampled(made: list[Variant], saved: Sequence[Rollout], needed: Mapping[str, int]) -> list[Variant]:
-    """The variants that were sampled, whatever today's rules make, and new ones under the names that are free."""
-    families: dict[str, dict[str, Variant]] = {family: {} for family in needed}
-    for variant in made:
-        families[variant.perturbation][variant.variant] = variant
-    for old in saved:
-        if old.perturbation in families:
-            sampled = Variant(old.problem or "", old.perturbation, old.variant, old.gold, old.keeps_answer, "saved")
-            families[old.perturbation][old.variant] = sampled
-    # The names are numbers, so the shorter one comes first.
-    return [family[name] for family in families.values() for name in sorted(family, key=lambda n: (len(n), n))]

@@ -24,7 +24,8 @@ from cot_analyzer.io.outputs import check_outputs, reusable
 from cot_analyzer.io.progress import progress
 from cot_analyzer.io.rollouts import Rollouts, open_rollouts
 from cot_analyzer.io.sources.rollout_rows import rollout_frame
-from cot_analyzer.io.tables.files import PathLike, Source, Sources, expand
+from cot_analyzer.io.tables.files import expand
+from cot_analyzer.io.tables.table import PathLike, Source, Sources
 from cot_analyzer.io.tables.writing import check_output
 from cot_analyzer.recipe import Recipe, Sampling
 from cot_analyzer.records import PROBE, CaseKey, Rollout, Variant
@@ -48,17 +49,18 @@ _CHANGES_LOGPROBS = ("dtype", "kv_cache_dtype", "quantization", "revision", "tok
 
 @contextmanager
 def rescoring(
-    sources: Sources,
+    rollouts: Sources,
     out: PathLike | None,
+    *,
     llm: str | None,
     engine: str | None,
     servers: ServerOptions | None,
     recipe: PathLike | Recipe | None,
     manifest: Source | None,
-    replay: bool = False,
+    replay: bool,
 ) -> Iterator[Iterator[pl.DataFrame]]:
     """Does the work of `rescore`, and gives its table in pieces. The work is kept until the block has succeeded."""
-    given = reusable(sources)
+    given = reusable(rollouts)
     files = [item.source for item in expand(given)]
     if out is not None:
         check_output(Path(out))
@@ -68,9 +70,9 @@ def rescoring(
     with (
         TemporaryDirectory() as scratch,
         open_journal(Path(out or Path(scratch) / "rollouts")) as journal,
-        open_rollouts(given, manifest) as rollouts,
+        open_rollouts(given, manifest) as saved,
     ):
-        job = _Job(rollouts, journal, llm, settings, name, replay)
+        job = _Job(saved, journal, llm, settings, name, replay)
         job.run(servers)
         yield job.batches()
         job.report()
@@ -104,7 +106,7 @@ class _Job:
         self._replays: dict[int, _Replays] = {}
         self._unreplayed: Counter[str] = Counter()
         self._failures: dict[str, Failure] = {}
-        self._left: dict[int, str] = {}
+        self._not_rescored: dict[int, str] = {}
         self._counts: Counter[str] = Counter()
         for index, rollout in enumerate(rollouts):
             if rollout.top_logprobs is not None:
@@ -112,9 +114,9 @@ class _Job:
             elif replay and rollout.role not in (PROBE, None):
                 continue
             elif not (rollout.problem or "").strip():
-                self._left[index] = "it has no `problem`, which the trace is conditioned on"
+                self._not_rescored[index] = "it has no `problem`, which the trace is conditioned on"
             elif not (rollout.text or rollout.reasoning):
-                self._left[index] = "its text is empty"
+                self._not_rescored[index] = "its text is empty"
             else:
                 self._keys[index] = self._plan(_Reading(index))
                 self._counts["resumed"] += self._keys[index] in journal
@@ -140,7 +142,7 @@ class _Job:
                         self._failures[keys[number]] = Failure("the LLM gave no finite logprobs")
                     advance(1)
         retryable = [failure.reason for failure in self._failures.values() if failure.retryable]
-        if retryable and self._journal.is_empty():
+        if retryable and self._journal.store.is_empty():
             raise UserError(f"No trace could be rescored: {retryable[0]}. Mend that, and run the same command again.")
         self._journal.needed_again = bool(retryable)
 
@@ -166,16 +168,16 @@ class _Job:
             log.info("%s got replays.", several(counts["replayed"], "case"))
         for reason, cases in self._unreplayed.most_common(MAX_LISTED):
             log.info("%s new replays, all or some: %s.", several(cases, "case lacks", "cases lack"), reason)
-        if self._left:
+        if self._not_rescored:
             lines = [
-                f"row {index + 1} ({self._rollouts[index].key.problem_id}): {self._left[index]}"
-                for index in sorted(self._left)[:MAX_LISTED]
+                f"row {index + 1} ({self._rollouts[index].key.problem_id}): {self._not_rescored[index]}"
+                for index in sorted(self._not_rescored)[:MAX_LISTED]
             ]
-            if len(self._left) > MAX_LISTED:
+            if len(self._not_rescored) > MAX_LISTED:
                 lines.append("the others also have no `top_logprobs` in the output")
             if self._journal.needed_again:
                 lines.append("the same command tries the failed ones again")
-            kept = several(len(self._left), "rollout is", "rollouts are")
+            kept = several(len(self._not_rescored), "rollout is", "rollouts are")
             log.warning("%s kept without new logprobs:\n  %s", kept, "\n  ".join(lines))
 
     def _plan_replays(self) -> None:
@@ -240,10 +242,12 @@ class _Job:
         if key is None:
             return rollout
         if key in self._failures:
-            self._left[index] = self._failures[key].reason
+            self._not_rescored[index] = self._failures[key].reason
             return rollout
         reader = self._llm or rollout.key.model_id
-        self._counts.update(rescored=1, foreign=int(reader != rollout.key.model_id))
+        self._counts["rescored"] += 1
+        if reader != rollout.key.model_id:
+            self._counts["foreign"] += 1
         tokens, logprobs, top = self._journal.get(key)
         own = own_tokens(tokens)
         tokens = tuple(compress(tokens, own))

@@ -7,39 +7,33 @@ from contextlib import AbstractContextManager, closing, nullcontext
 from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 from cot_analyzer.analysis.judging import judge_with
 from cot_analyzer.engines.base import Engine, Failure
 from cot_analyzer.engines.server_options import ServerOptions
 from cot_analyzer.errors import UserError
+from cot_analyzer.io.classifiers import load_classifier
 from cot_analyzer.io.outputs import check_outputs, reusable
 from cot_analyzer.io.problems import read_problems
 from cot_analyzer.io.progress import sampling_progress
-from cot_analyzer.io.run_record import warn_unless_raw
-from cot_analyzer.io.tables.files import PathLike, Sources
+from cot_analyzer.io.run_record import BOOKKEEPING, REWRITES_FILE, warn_unless_raw
+from cot_analyzer.io.tables.table import PathLike, Sources
 from cot_analyzer.perturbations.problem import Problem
 from cot_analyzer.recipe import Recipe
 from cot_analyzer.records import CaseKey, Rollout
 from cot_analyzer.runs.engine_choice import engine_name, start_engine
-from cot_analyzer.runs.folder import (
-    BOOKKEEPING,
-    REWRITES_FILE,
-    SAVE_SECONDS,
-    RunFolder,
-    open_run,
-    record_to_resume,
-)
+from cot_analyzer.runs.folder import SAVE_SECONDS, RunFolder, open_run, record_to_resume
+from cot_analyzer.runs.options import RunOptions
 from cot_analyzer.runs.planning import Planner, check_unchanged
-from cot_analyzer.runs.settings import RecipeChoice, resolve_model
-from cot_analyzer.runs.summary import RunTally, TraceWatch
+from cot_analyzer.runs.settings import RecipeChoice
+from cot_analyzer.runs.summary import RunSummary, TraceWatch
 from cot_analyzer.runs.variants import Rewrites, check_families, write_rewrites
 from cot_analyzer.sampling.case import Policy
 from cot_analyzer.sampling.loop import SamplingLoop
 from cot_analyzer.sampling.plan import stored_effort, template_kwargs, variants_needed
 from cot_analyzer.sampling.thinking import THINKING, thinking_settings, thinks
 from cot_analyzer.sandbox.bubblewrap import check_installed
-from cot_analyzer.sandbox.pool import KernelPool
+from cot_analyzer.sandbox.manager import KernelManager
 from cot_analyzer.version import __version__
 
 log = logging.getLogger(__name__)
@@ -51,43 +45,28 @@ TRIAL_PROBLEMS = 3
 MANY_SAVED = 10_000
 
 
-def sample_into(
-    problems: Sources,
-    out: PathLike,
-    llm: str | None,
-    engine: str | None,
-    servers: ServerOptions | None,
-    recipe: PathLike | Recipe | None,
-    model: PathLike | None,
-    seed: int,
-    reasoning_effort: str,
-    stop_after: int | None,
-    flags: Mapping[str, Any] | None = None,
-    kept: bool = True,
-    sandbox: bool = True,
-) -> list[Path]:
-    """The work of `rollout`. Returns the folder's files of rollouts, which may not fit in memory.
+def sample_into(out: PathLike, problems: Sources, options: RunOptions, kept: bool = True) -> list[Path]:
+    """Samples what the folder `out` lacks. Returns its files of rollouts, which may not fit in memory.
 
-    `flags` are settings that override the recipe's. A folder that is not `kept` is named in no message.
+    A folder that is not `kept` is named in no message.
     """
-    problems, flags = reusable(problems), dict(flags or {})
+    problems = reusable(problems)
     check_outputs([Path(out, name) for name in BOOKKEEPING], tables=[problems])
-    if stop_after is not None:
-        if flags.get("probes", {}).get("until_sure"):
-            raise UserError("--stop-after and --until-sure both say when a case stops. Leave out one of the two.")
-        flags["probes"] = {"stop_after_agreement": stop_after}
-    choice = RecipeChoice(recipe, model, flags)
+    choice = RecipeChoice(options)
     earlier = record_to_resume(Path(out))
-    settings = choice.recipe(earlier.defaults if earlier else {})
-    servers = servers or ServerOptions()
-    name = engine_name(engine, servers)
-    cases = _cases_by_llm(read_problems(problems, seed), llm, reasoning_effort, settings)
-    for own in map(settings.for_llm, cases):
+    recipe = choice.recipe(earlier.defaults if earlier else {})
+    servers = options.servers or ServerOptions()
+    engine = engine_name(options.engine, servers)
+
+    cases = _cases_by_llm(read_problems(problems, options.seed), options.llm, options.reasoning_effort, recipe)
+    for own in map(recipe.for_llm, cases):
         check_families([*own.probes.families, *own.labels.families], own)
         if own.tools.python:
-            check_installed(sandbox)
-    with open_run(Path(out), {"engine": name, "seed": seed, "llm": llm, "recipe": settings.to_dict()}) as folder:
-        _Run(folder, choice, partial(start_engine, name, servers=servers), seed, kept, sandbox).sample(cases)
+            check_installed(options.sandbox)
+
+    settings = {"engine": engine, "seed": options.seed, "llm": options.llm, "recipe": recipe.to_dict()}
+    with open_run(Path(out), settings) as folder:
+        _Run(folder, options, choice, partial(start_engine, engine, servers=servers), kept).sample(cases)
         return folder.parts()
 
 
@@ -95,17 +74,14 @@ class _Run:
     """Samples the LLMs of a run, one after another. The recipe in force is that of the folder's record."""
 
     def __init__(
-        self,
-        folder: RunFolder,
-        choice: RecipeChoice,
-        start: Callable[..., Engine],
-        seed: int,
-        kept: bool,
-        sandbox: bool,
+        self, folder: RunFolder, options: RunOptions, choice: RecipeChoice, start: Callable[..., Engine], kept: bool
     ) -> None:
-        self._folder, self._choice, self._start, self._seed = folder, choice, start, seed
-        self._saved, self._sandbox = folder.saved(), sandbox
-        self._tally = RunTally(folder, self._saved.count, kept)
+        self._folder = folder
+        self._options = options
+        self._choice = choice
+        self._start = start
+        self._saved = folder.saved()
+        self._summary = RunSummary(folder, self._saved.count, kept)
 
     def sample(self, cases_by_llm: Mapping[str, Mapping[CaseKey, Problem]]) -> None:
         for model_id, cases in cases_by_llm.items():
@@ -116,15 +92,15 @@ class _Run:
             for model_id, cases in cases_by_llm.items():
                 self._sample_llm(model_id, cases)
         except BaseException:
-            if self._tally.made:
-                self._wind_up()
+            if self._summary.made:
+                self._save_and_report()
             raise
-        self._wind_up()
-        self._tally.conclude(sum(map(len, cases_by_llm.values())))
+        self._save_and_report()
+        self._summary.conclude(sum(map(len, cases_by_llm.values())))
 
-    def _wind_up(self) -> None:
+    def _save_and_report(self) -> None:
         self._folder.save()
-        self._tally.summarise()
+        self._summary.report()
 
     def _recipe(self, model_id: str) -> Recipe:
         return self._folder.record.recipe.for_llm(model_id)
@@ -132,10 +108,10 @@ class _Run:
     def _sample_llm(self, model_id: str, cases: Mapping[CaseKey, Problem]) -> None:
         recipe = self._recipe(model_id)
         rewrites = self._rewrites(cases.values(), recipe) if recipe.writer else {}
-        judge = judge_with(resolve_model(self._choice.model)) if recipe.probes.until_sure else None
+        judge = judge_with(load_classifier(self._options.model)) if recipe.probes.until_sure else None
         if judge and recipe.labels.samples and any(problem.gold for problem in cases.values()):
             log.info("Sampling until sure makes no label rollouts. For labels, make a run without --until-sure.")
-        planner = Planner(cases, recipe, self._seed, rewrites, self._folder, self._saved, judge)
+        planner = Planner(cases, recipe, self._options.seed, rewrites, self._folder, self._saved, judge)
         unfinished = iter(planner)
         if self._saved.count >= MANY_SAVED:
             log.info("Looking for what is missing among %d saved rollouts.", self._saved.count)
@@ -148,16 +124,16 @@ class _Run:
                     self._adapt(engine, model_id, cases)
                 self._run_loop(engine, model_id, chain([first], unfinished), planner, kernels)
         planner.gaps.report()
-        self._tally.screened_out += planner.screened_out
+        self._summary.screened_out += planner.screened_out
         for key in planner.without_rewrites:
-            self._tally.count_unplanned(key)
+            self._summary.count_unplanned(key)
 
-    def _kernels(self, recipe: Recipe) -> AbstractContextManager[KernelPool | None]:
+    def _kernels(self, recipe: Recipe) -> AbstractContextManager[KernelManager | None]:
         if not recipe.tools.python:
             return nullcontext()
-        if not self._sandbox:
+        if not self._options.sandbox:
             log.warning("The model's code runs without a sandbox. It can reach your files and your network.")
-        return closing(KernelPool(recipe.tools, self._sandbox))
+        return closing(KernelManager(recipe.tools, self._options.sandbox))
 
     def _adapt(self, engine: Engine, model_id: str, cases: Mapping[CaseKey, Problem]) -> None:
         """Gives an LLM that thinks the settings for that, in place of the classifier's."""
@@ -174,7 +150,7 @@ class _Run:
             record.recipe = self._choice.recipe(record.defaults)
 
     def _run_loop(
-        self, engine: Engine, model_id: str, policies: Iterable[Policy], planner: Planner, kernels: KernelPool | None
+        self, engine: Engine, model_id: str, policies: Iterable[Policy], planner: Planner, kernels: KernelManager | None
     ) -> None:
         folder, recipe = self._folder, self._recipe(model_id)
         should_think = self._choice.is_default and model_id in folder.record.defaults
@@ -184,7 +160,7 @@ class _Run:
         folder.note_engine(model_id, ours | engine.describe())
         warn_unless_raw(folder.record, model_id)
         replays = recipe.probes.replay and folder.holds_replays and engine.can_read
-        loop = SamplingLoop(engine, recipe, self._seed, replays, kernels)
+        loop = SamplingLoop(engine, recipe, self._options.seed, replays, kernels)
         watch = TraceWatch(model_id, recipe, should_think)
         ended = 0
         try:
@@ -192,15 +168,15 @@ class _Run:
                 for outcomes in loop.run(policies):
                     made = [outcome.result for outcome in outcomes if isinstance(outcome.result, Rollout)]
                     folder.add(made)
-                    self._tally.count(outcomes)
+                    self._summary.count(outcomes)
                     for each in made:
                         watch.add(each)
                     ended += len(outcomes)
                     show(ended, planner.expected, engine.tokens)
         finally:
-            self._tally.unforced += loop.unforced
-            self._tally.unreplayed += loop.unreplayed
-            self._tally.cut_off += loop.cut_off
+            self._summary.unforced += loop.unforced
+            self._summary.unreplayed += loop.unreplayed
+            self._summary.cut_off += loop.cut_off
             folder.save()
             folder.note_engine(model_id, ours | engine.describe())
         watch.warn()
@@ -211,9 +187,9 @@ class _Run:
         rewrites: Rewrites = stored.setdefault(recipe.writer, {})
         saved_at = time.monotonic()
 
-        def save(patience: float = SAVE_SECONDS) -> None:
+        def save(interval: float = SAVE_SECONDS) -> None:
             nonlocal saved_at
-            if rewrites and time.monotonic() - saved_at >= patience:
+            if rewrites and time.monotonic() - saved_at >= interval:
                 self._folder.save_record()
                 self._folder.write_json(REWRITES_FILE, stored)
                 saved_at = time.monotonic()
@@ -222,9 +198,9 @@ class _Run:
         start = partial(self._start, recipe.writer, recipe, may_ask=False)
         try:
             work = [(problem, variants_needed(problem, recipe)) for problem in problems]
-            write_rewrites(work, start, recipe, self._seed, rewrites, save)
+            write_rewrites(work, start, recipe, self._options.seed, rewrites, save)
         finally:
-            save(patience=0)
+            save(interval=0)
         return rewrites
 
 

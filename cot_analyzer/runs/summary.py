@@ -6,9 +6,10 @@ from collections.abc import Iterable
 
 from cot_analyzer.engines.base import Failure
 from cot_analyzer.errors import UserError
+from cot_analyzer.io.run_record import FAILURES_FILE
 from cot_analyzer.recipe import Recipe
 from cot_analyzer.records import PROBE, CaseKey, Rollout
-from cot_analyzer.runs.folder import FAILURES_FILE, RunFolder
+from cot_analyzer.runs.folder import RunFolder
 from cot_analyzer.sampling.loop import Outcome
 from cot_analyzer.sampling.plan import Job
 from cot_analyzer.sampling.thinking import THINKING, first_thought
@@ -40,27 +41,27 @@ class TraceWatch:
         self._made += 1
         self._counts["empty"] += thought == "" or (thought is None and self._should_think)
         self._counts["cut"] += rollout.finish_reason == "length"
-        self._counts["bare"] += wants_logprobs and rollout.top_logprobs is None
+        self._counts["no logprobs"] += wants_logprobs and rollout.top_logprobs is None
         if self._made >= EARLY_ROLLOUTS:
             self.warn()
 
     def warn(self) -> None:
-        for kind, count in self._counts.items():
-            tolerated = 0 if kind == "bare" else TOLERATED_SHARE * self._made
-            if count > tolerated and kind not in self._warned:
-                self._warned.add(kind)
-                log.warning("%d of %d rollouts of %s %s", count, self._made, self._model_id, self._advice(kind))
+        for fault, count in self._counts.items():
+            tolerated = 0 if fault == "no logprobs" else TOLERATED_SHARE * self._made
+            if count > tolerated and fault not in self._warned:
+                self._warned.add(fault)
+                log.warning("%d of %d rollouts of %s %s", count, self._made, self._model_id, self._advice(fault))
 
-    def _advice(self, kind: str) -> str:
-        if kind == "bare":
+    def _advice(self, fault: str) -> str:
+        if fault == "no logprobs":
             return "came without logprobs, so they give no entropy features and may lack checkpoints."
         preset = f'--recipe {THINKING}, or put preset = "{THINKING}" at the top of your own'
-        if kind == "cut" and self._recipe.tools.python:
+        if fault == "cut" and self._recipe.tools.python:
             return (
                 f"were cut off by the token cap ({self._recipe.sampling.max_tokens:,}), the context or a limit under "
                 "[tools], and labels count those as wrong."
             )
-        if kind == "cut":
+        if fault == "cut":
             thinking = "" if self._should_think else f" For a model that thinks, use {preset}."
             return (
                 f"were cut off by the token cap ({self._recipe.sampling.max_tokens:,}) or the context, and labels "
@@ -71,7 +72,7 @@ class TraceWatch:
         return "came with empty thinking. The LLM skips it or its server hides it, so only the replies are measured."
 
 
-class RunTally:
+class RunSummary:
     """Counts the outcomes of a run, and ends it with a summary or an error.
 
     A folder that is not `kept` is a scratch one, so no message names it.
@@ -103,7 +104,7 @@ class RunTally:
     def count_unplanned(self, key: CaseKey) -> None:
         self._failures.append(key._asdict() | {"reason": "a rewrite failed"})
 
-    def summarise(self) -> None:
+    def report(self) -> None:
         """Says what the folder holds now. This is also for a run that was stopped."""
         folder = self._folder
         if self._kept:

@@ -38,32 +38,42 @@ class Gaps:
     def __init__(self, recipe: Recipe) -> None:
         self._writer = recipe.writer
         self._by_cause: dict[tuple[str, str], list[str]] = {}
-        self._bare: list[str] = []
+        self._without_variants: list[str] = []
 
     def note(self, problem: Problem, wanted: Mapping[str, int], made: Sequence[Variant]) -> None:
         lacking = wanted.keys() - {variant.perturbation for variant in made} - {TEMPLATE}
         text = ProblemText(problem.text)
-        for family in lacking if options_in(problem.text) else lacking - {OPTIONS}:
+        has_options = bool(options_in(problem.text))
+        for family in lacking:
+            if family == OPTIONS and not has_options:
+                continue
             is_written = self._writer and family in REWRITES
             cause = "every rewrite was rejected" if is_written else why_unchanged(text, family)
             self._by_cause.setdefault((family, cause), []).append(problem.problem_id)
-        if wanted.keys() == {OPTIONS} and not options_in(problem.text):
+        if wanted.keys() == {OPTIONS} and not has_options:
             self._by_cause.setdefault((OPTIONS, "it is not multiple choice"), []).append(problem.problem_id)
         if lacking and not made and not problem.variants:
-            self._bare.append(problem.problem_id)
+            self._without_variants.append(problem.problem_id)
 
     def report(self) -> None:
         for (family, cause), ids in sorted(self._by_cause.items()):
             log.info("No `%s` variant of %s: %s.", family, _some(ids), cause)
-        if self._bare:
+        if self._without_variants:
             log.warning(
                 "No variant at all of %s, so nothing tests robustness. Give variants of your own, or a writer LLM.",
-                _some(self._bare),
+                _some(self._without_variants),
             )
 
 
 def _some(ids: Sequence[str]) -> str:
     return f"problem {ids[0]}" if len(ids) == 1 else f"{len(ids)} problems, such as {ids[0]}"
+
+
+def default_families(recipe: Recipe) -> list[str]:
+    """The challenge's families if there is a writer, and else those of the rules."""
+    if recipe.writer:
+        return [*(family for family in REWRITES if family != TRANSLATE), TEMPLATE]
+    return [*RULES, TEMPLATE]
 
 
 def check_families(families: Sequence[str], recipe: Recipe) -> None:
@@ -81,10 +91,12 @@ def make_variants(
     made: list[Variant] = []
     for family, count in needed.items():
         if family == TEMPLATE:
-            made += problem.template.variants(problem.text, count, seed) if problem.template else []
+            if problem.template:
+                made += problem.template.variants(problem.text, count, seed)
         elif recipe.writer and family in REWRITES:
-            texts = dict.fromkeys(filter(None, (rewrites.get(rewrite_key(problem, family, i)) for i in range(count))))
-            made += [Variant(t, family, str(i), problem.gold, writer=recipe.writer) for i, t in enumerate(texts)]
+            written = [rewrites.get(rewrite_key(problem, family, index)) for index in range(count)]
+            for index, rewrite in enumerate(dict.fromkeys(filter(None, written))):
+                made.append(Variant(rewrite, family, str(index), problem.gold, writer=recipe.writer))
         else:
             text = ProblemText(problem.text, problem.gold, outline(problem.text, recipe.spacy))
             made += by_rule(text, family, count, seed)
@@ -129,7 +141,8 @@ def write_rewrites(
             advance(1)
             if isinstance(result, Failure):
                 failures.append(result.reason)
-                rewrites |= {} if result.retryable else {keys[index]: None}
+                if not result.retryable:
+                    rewrites[keys[index]] = None
                 continue
             whole, sections = split_sections(result.text, result.reasoning, opens_thinking(result))
             rewrite = tidy("".join(whole[s.body : s.body_end] for s in sections if s.kind == "final"))
@@ -137,8 +150,11 @@ def write_rewrites(
             text, family, number = wanted[keys[index]]
             stem, options = ProblemText(text).without_options()
             reason = "cut off" if result.finish_reason == "length" else rejection(family, stem.text, rewrite, number)
-            rejected.update([reason] if reason else [])
-            rewrites[keys[index]] = None if reason else rewrite + options
+            if reason:
+                rejected[reason] += 1
+                rewrites[keys[index]] = None
+            else:
+                rewrites[keys[index]] = rewrite + options
             on_progress()
     if len(failures) == len(keys):
         raise UserError(f"Every request for a rewrite failed: {failures[0]}")

@@ -19,7 +19,7 @@ MIN_EXPECTED_LOSS = 0.2
 MIN_LEAD = 2
 
 
-def suspects(case: Case, variants: Sequence[Variant]) -> list[Variant]:
+def witness_candidates(case: Case, variants: Sequence[Variant]) -> list[Variant]:
     """The variants that the probes expect to lose the answer often, the likeliest first."""
     leader, _ = leader_of(case)
     voters = voters_among(case.variants, case)

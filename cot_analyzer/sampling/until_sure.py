@@ -12,7 +12,7 @@ from cot_analyzer.perturbations.problem import Problem
 from cot_analyzer.recipe import Recipe
 from cot_analyzer.records import CONFIRM, ORIGINAL, PROBE, CaseKey, Rollout, Slot, Variant
 from cot_analyzer.sampling.allocation import allocate
-from cot_analyzer.sampling.confirmation import next_samples, suspects
+from cot_analyzer.sampling.confirmation import next_samples, witness_candidates
 from cot_analyzer.sampling.plan import Job
 from cot_analyzer.sampling.replay import to_replay
 from cot_analyzer.verdict.counts import Prior
@@ -180,6 +180,6 @@ class UntilSure:
         if self._verdict is None or self._verdict.verdict != "spurious" or original in self._failed:
             return []
         case = Case(self._probes)
-        candidates = [variant for variant in suspects(case, self._variants) if variant not in self._failed]
+        candidates = [variant for variant in witness_candidates(case, self._variants) if variant not in self._failed]
         wanted = next_samples(case, original, candidates, self._confirmations)
         return [Job(self._key, variant, sample, CONFIRM, self._problem.group) for variant, sample in wanted]

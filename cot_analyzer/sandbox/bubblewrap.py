@@ -6,11 +6,11 @@ import site
 import sys
 import sysconfig
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 from cot_analyzer.errors import UserError
+from cot_analyzer.extras import require
 from cot_analyzer.recipe import Tools
 
 MEGABYTE = 2**20
@@ -26,7 +26,6 @@ _THREADS_FIELD = 17
 _RESIDENT_PAGES_FIELD = 21
 # These are in memory, and vanish with the sandbox.
 _SCRATCH = ("/tmp", "/dev/shm")
-_PACKAGES = ("jupyter_client", "ipykernel", "sympy", "numpy")
 
 
 class Usage(NamedTuple):
@@ -40,12 +39,7 @@ class Usage(NamedTuple):
 
 
 def check_installed(sandboxed: bool) -> None:
-    missing = [name for name in _PACKAGES if not find_spec(name)]
-    if missing:
-        raise UserError(
-            f'The recipe lets the model run Python, which needs {", ".join(missing)}. Run `pip install ".[tools]"` in '
-            "cot-analyzer's folder."
-        )
+    require("tools", "A recipe that lets the model run Python")
     if sandboxed and not shutil.which("bwrap"):
         raise UserError(
             "The recipe lets the model run Python, which needs the sandbox bubblewrap, on Linux. Install it, as with "

@@ -1,47 +1,62 @@
-"""Reads the tables that have a row per case: features and labels."""
+"""The tables that have a row per case: features and labels."""
 
+import json
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 from cot_analyzer.errors import UserError
-from cot_analyzer.featurize.counting import AnswerCounts, counts_from_features
+from cot_analyzer.featurize.counting import AnswerCounts
 from cot_analyzer.featurize.extract import FEATURE_VERSION, FEATURES
+from cot_analyzer.featurize.measurement import Measurement
 from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.io.sources.rollout_rows import read_key
-from cot_analyzer.io.tables.files import TABLE_ENDINGS, Input, Sources, ending, expand
+from cot_analyzer.io.tables.files import TABLE_ENDINGS, Input, ending, expand
 from cot_analyzer.io.tables.formats import FORMAT_VERSION, scan_rows
 from cot_analyzer.io.tables.rows import Row
 from cot_analyzer.io.tables.skipping import BadRows
-from cot_analyzer.records import CaseKey, Rollout
-from cot_analyzer.training.dataset import NUMBERED, UNNUMBERED, FeatureRow, LabelRow
+from cot_analyzer.io.tables.table import Sources
+from cot_analyzer.migrations import upgrade_counts
+from cot_analyzer.records import CaseKey, Rollout, group_of
+from cot_analyzer.training.dataset import FeatureRow, LabelRow
+from cot_analyzer.training.fingerprints import FINGERPRINTS, TEXT_FINGERPRINTS, Fingerprints
 
-FINGERPRINTS = "rollout_fingerprints"
-TEXT_FINGERPRINTS = "text_fingerprints"
 ANSWER_COUNTS = "answer_counts"
 _COLUMNS = (*CaseKey._fields, "problem", "is_robust", "max_drop", "group", "source", "families")
 
 
 def provenance(rollouts: Sequence[Rollout]) -> dict[str, object]:
     """The columns that say which rollouts a case's row came from."""
+    families = sorted({rollout.perturbation for rollout in rollouts if not rollout.is_original})
+    fingerprints = Fingerprints.of(rollouts).to_cells()
     return {
-        "group": next((rollout.group for rollout in rollouts if rollout.group), None),
-        "families": ",".join(sorted({r.perturbation for r in rollouts if not r.is_original})),
-        FINGERPRINTS: " ".join(sorted(f"r{rollout.fingerprint}" for rollout in rollouts)),
+        "group": group_of(rollouts),
+        "families": ",".join(families),
+        FINGERPRINTS: fingerprints[FINGERPRINTS],
         "cot_format": FORMAT_VERSION,
+        TEXT_FINGERPRINTS: fingerprints[TEXT_FINGERPRINTS],
     }
 
 
-def text_fingerprints(rollouts: Sequence[Rollout]) -> dict[str, str]:
-    """The column by which a leak shows where a file gave no sample numbers."""
-    marks = {(NUMBERED if rollout.is_numbered else UNNUMBERED) + rollout.text_fingerprint for rollout in rollouts}
-    return {TEXT_FINGERPRINTS: " ".join(sorted(marks))}
-
-
-def fingerprints_of(rollouts: Sequence[Rollout]) -> frozenset[str]:
-    """The rollouts' fingerprints of both kinds."""
-    return frozenset(f"{provenance(rollouts)[FINGERPRINTS]} {text_fingerprints(rollouts)[TEXT_FINGERPRINTS]}".split())
+def feature_cells(
+    rollouts: Sequence[Rollout], measured: Measurement, embedder: str | None, recipe: str | None
+) -> dict[str, object]:
+    """A case's row in a table of features."""
+    origin = provenance(rollouts)
+    texts = origin.pop(TEXT_FINGERPRINTS)
+    return {
+        **rollouts[0].key._asdict(),
+        **measured.values,
+        "evidence": measured.evidence,
+        "embedder": embedder,
+        "problem_hash": measured.problem_hash,
+        "feature_version": FEATURE_VERSION,
+        **origin,
+        "recipe": recipe,
+        ANSWER_COUNTS: json.dumps(measured.counts),
+        TEXT_FINGERPRINTS: texts,
+    }
 
 
 def holds_features(item: Input) -> bool:
@@ -84,8 +99,7 @@ def _add_features(found: dict[CaseKey, FeatureRow], row: Row) -> None:
         problem_hash=row.word("problem_hash"),
         group=row.word("group"),
         embedder=row.word("embedder"),
-        fingerprints=_prints(row, FINGERPRINTS),
-        texts=_prints(row, TEXT_FINGERPRINTS),
+        fingerprints=Fingerprints.from_row(row),
         recipe=row.text("recipe"),
         counts=_counts(row, known),
     )
@@ -94,13 +108,9 @@ def _add_features(found: dict[CaseKey, FeatureRow], row: Row) -> None:
 
 
 def _counts(row: Row, values: dict[str, float]) -> AnswerCounts:
-    """A row's counts of answers. Without the column, they are estimated from its features of agreement."""
-    saved = row.nested(ANSWER_COUNTS)
-    if saved is None:
-        votes = {name: row.integer(name) or 0 for name in ("n_original_votes", "n_variant_votes")}
-        return counts_from_features(values | votes)
+    votes = {name: row.integer(name) or 0 for name in ("n_original_votes", "n_variant_votes")}
     try:
-        return AnswerCounts.from_json(saved)
+        return upgrade_counts(row.nested(ANSWER_COUNTS), values | votes)
     except (TypeError, ValueError) as error:
         raise row.error(
             f"`{ANSWER_COUNTS}` is damaged ({error}). Remove that column, or run `features` again."
@@ -119,8 +129,7 @@ def _add_label(found: dict[CaseKey, LabelRow], item: Input, row: Row) -> None:
         group=row.word("group"),
         families=tuple(filter(None, (row.word("families") or "").split(","))),
         source=row.word("source") or item.short_name,
-        fingerprints=_prints(row, FINGERPRINTS),
-        texts=_prints(row, TEXT_FINGERPRINTS),
+        fingerprints=Fingerprints.from_row(row),
     )
     earlier = found.get(key)
     if earlier and None not in (earlier.is_robust, label.is_robust) and earlier.is_robust != label.is_robust:
@@ -143,10 +152,6 @@ def _read(sources: Sources, what: str, add: Callable[[Input, Row], None]) -> Non
     bad.report(anything_read=added > 0)
     if not added:
         raise UserError(f"There is no table of {what} in {sources}.")
-
-
-def _prints(row: Row, column: str) -> frozenset[str]:
-    return frozenset((row.word(column) or "").split())
 
 
 def _name(key: CaseKey) -> str:

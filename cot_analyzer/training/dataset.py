@@ -9,18 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cot_analyzer.errors import UserError
-from cot_analyzer.featurize.counting import AnswerCounts, counts_from_features
+from cot_analyzer.featurize.counting import AnswerCounts
 from cot_analyzer.hashing import digest
 from cot_analyzer.records import CaseKey, Floats
 from cot_analyzer.terminal import several
+from cot_analyzer.training.fingerprints import Fingerprints
 from cot_analyzer.verdict.counts import Prior
 from cot_analyzer.verdict.inputs import column_of, feature_matrix, is_cut_off, reference_key
 
 log = logging.getLogger(__name__)
 
 MIN_PER_CLASS = 4
-# What the fingerprint of a text starts with, by whether its file gave the sample's number.
-NUMBERED, UNNUMBERED = "n", "u"
 
 
 @dataclass(frozen=True)
@@ -30,11 +29,10 @@ class FeatureRow:
     problem_hash: str | None = None
     group: str | None = None
     embedder: str | None = None
-    fingerprints: frozenset[str] = frozenset()
+    fingerprints: Fingerprints = field(default_factory=Fingerprints)
     recipe: str | None = field(default=None, compare=False)
     """As JSON, if the rollouts came from a run."""
-    counts: AnswerCounts | None = field(default=None, compare=False)
-    texts: frozenset[str] = field(default=frozenset(), compare=False)
+    counts: AnswerCounts = field(default=AnswerCounts(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -46,10 +44,9 @@ class LabelRow:
     group: str | None = None
     families: tuple[str, ...] = ()
     source: str = ""
-    fingerprints: frozenset[str] = frozenset()
+    fingerprints: Fingerprints = field(default_factory=Fingerprints)
     drawn: bool = False
     """Whether it labels one of several draws from a pool's case."""
-    texts: frozenset[str] = frozenset()
 
 
 Pair = tuple[FeatureRow, LabelRow]
@@ -108,7 +105,7 @@ class Dataset:
         return replace(self, **{name: column[rows] for name, column in vars(self).items()})
 
 
-def problem_marks(row: FeatureRow) -> list[str]:
+def problem_hashes(row: FeatureRow) -> list[str]:
     """Hashes by which a model can tell a problem that it was trained on, without holding its text."""
     return [digest(name, length=10) for name in (row.problem_hash or row.key.problem_id, row.group) if name]
 
@@ -127,8 +124,10 @@ def match_labels(features: Sequence[FeatureRow], labels: Sequence[LabelRow]) -> 
             row = by_number[_as_whole(label.key)]
             pairs.setdefault(row.key, (row, label))
     unlabelled = {_unpadded(key): key for key in by_key if key not in pairs}
-    strays = (label.key for label in labels if label.key not in by_key)
-    lost = [(key.problem_id, unlabelled[_unpadded(key)].problem_id) for key in strays if _unpadded(key) in unlabelled]
+    unmatched = (label.key for label in labels if label.key not in by_key)
+    lost = [
+        (key.problem_id, unlabelled[_unpadded(key)].problem_id) for key in unmatched if _unpadded(key) in unlabelled
+    ]
     if lost:
         log.warning(
             "%s no case because of leading zeros, as %s against %s. Ids are text, and a spreadsheet "
@@ -148,20 +147,6 @@ def _unpadded(key: CaseKey) -> CaseKey:
     return key._replace(problem_id=key.problem_id.lstrip("0"))
 
 
-def share_rollouts(one: frozenset[str], other: frozenset[str]) -> bool:
-    """Whether two sets of fingerprints have a rollout in common.
-
-    By their fingerprints. Equal texts are two samples only if both sides had numbers of their own for them.
-    """
-
-    def texts(marks: frozenset[str], *kinds: str) -> set[str]:
-        return {mark[1:] for mark in marks if mark.startswith(kinds)}
-
-    same = {mark for mark in one & other if not mark.startswith(NUMBERED)}
-    mixed = texts(one, UNNUMBERED) & texts(other, NUMBERED) or texts(one, NUMBERED) & texts(other, UNNUMBERED)
-    return bool(same or mixed)
-
-
 def join(features: Sequence[FeatureRow], labels: Sequence[LabelRow]) -> list[Pair]:
     """The cases that have both, in a fixed order. A label's problem text may stand in for its id."""
     decided = [label for label in labels if label.is_robust is not None]
@@ -173,11 +158,7 @@ def join(features: Sequence[FeatureRow], labels: Sequence[LabelRow]) -> list[Pai
             f"No label matches a case. A label is for {tuple(decided[0].key)}, and the features are for cases such "
             f"as {tuple(features[0].key)}: model_id, reasoning_effort and problem_id must all be equal."
         )
-    leaky = [
-        key
-        for key, (row, label) in pairs.items()
-        if share_rollouts(row.fingerprints | row.texts, label.fingerprints | label.texts)
-    ]
+    leaky = [key for key, (row, label) in pairs.items() if row.fingerprints.overlap(label.fingerprints)]
     if leaky:
         raise UserError(
             f"In {several(len(leaky), 'case')}, such as {leaky[0].problem_id} of {leaky[0].model_id}, "
@@ -217,21 +198,18 @@ def build_dataset(pairs: Sequence[Pair]) -> Dataset:
         cases=np.array([numbers.setdefault((label.source, row.key), len(numbers)) for row, label in pairs]),
         drawn=np.array([label.drawn for _, label in pairs]),
     )
-    return data.with_counts([row.counts or counts_from_features(row.values) for row, _ in pairs])
+    return data.with_counts([row.counts for row, _ in pairs])
 
 
 def _groups(pairs: Sequence[Pair]) -> NDArray[np.str_]:
     """Cases that share an id, a text or a group, directly or through others, get one name."""
-    parent: dict[str, str] = {}
+    from scipy.cluster.hierarchy import DisjointSet
 
-    def root(name: str) -> str:
-        while parent.setdefault(name, name) != name:
-            parent[name] = name = parent[parent[name]]
-        return name
-
+    linked = DisjointSet(row.key.problem_id for row, _ in pairs)
     for row, label in pairs:
         groups = [f"group {name}" for name in (row.group, label.group) if name]
         for link in filter(None, (row.problem_hash, *groups)):
-            low, high = sorted((root(row.key.problem_id), root(link)))
-            parent[high] = low
-    return np.array([root(row.key.problem_id) for row, _ in pairs])
+            linked.add(link)
+            linked.merge(row.key.problem_id, link)
+    names = {linked[min(subset)]: min(subset) for subset in linked.subsets()}
+    return np.array([names[linked[row.key.problem_id]] for row, _ in pairs])

@@ -18,12 +18,12 @@ ALL_FAMILIES_CHANCE = 0.7
 class Draw(NamedTuple):
     """One way to split a pooled case into probes and label rollouts.
 
-    `probes` are positions among the case's rollouts. `marks` are the grades of the rest, by family.
+    `probes` are positions among the case's rollouts. `label_grades` are the grades of the rest, by family.
     """
 
     probes: list[int]
     label: Label
-    marks: dict[str, list[bool]]
+    label_grades: dict[str, list[bool]]
 
 
 def draws(rollouts: Sequence[Rollout], grades: Sequence[bool | None], seed: int) -> Iterator[Draw]:
@@ -43,29 +43,29 @@ def draws(rollouts: Sequence[Rollout], grades: Sequence[bool | None], seed: int)
     rng = random.Random(digest(seed, *rollouts[0].key))
     sizes = set()
     for wanted in VARIANT_SIZES:
-        spare = [_spare(rollouts, members, rng) for members in families.values()]
-        spare = [each for each in spare if each]
-        if wanted > 2 * sum(map(len, spare)):
+        candidates = [_candidates(rollouts, members, rng) for members in families.values()]
+        candidates = [each for each in candidates if each]
+        if wanted > 2 * sum(map(len, candidates)):
             return
-        rng.shuffle(spare)
-        if spare and rng.random() > ALL_FAMILIES_CHANCE:
-            spare = spare[: rng.randint(1, len(spare))]
-        chosen = _in_turn(spare)[:wanted]
+        rng.shuffle(candidates)
+        if candidates and rng.random() > ALL_FAMILIES_CHANCE:
+            candidates = candidates[: rng.randint(1, len(candidates))]
+        chosen = _in_turn(candidates)[:wanted]
         if len(chosen) in sizes:
             continue
         sizes.add(len(chosen))
         asked = {rollouts[index].slot[:2] for index in chosen}
         chosen += _shuffled(rollouts, originals, rng)[: min(rng.choice(ORIGINAL_SIZES), max(len(originals) // 2, 1))]
-        marks = {ORIGINAL: [True]} if len(originals) == 1 else {}
+        label_grades = {ORIGINAL: [True]} if len(originals) == 1 else {}
         for family, members in ((ORIGINAL, originals), *families.items()):
             rest = [index for index in members if index not in chosen and grades[index] is not None]
             rest = [index for index in rest if rollouts[index].slot[:2] not in asked] or rest
             if rest:
-                marks[family] = [bool(grades[index]) for index in rest]
-        yield Draw(sorted(chosen), decide(marks), marks)
+                label_grades[family] = [bool(grades[index]) for index in rest]
+        yield Draw(sorted(chosen), decide(label_grades), label_grades)
 
 
-def _spare(rollouts: Sequence[Rollout], members: list[int], rng: random.Random) -> list[int]:
+def _candidates(rollouts: Sequence[Rollout], members: list[int], rng: random.Random) -> list[int]:
     """A family's rollouts that may be probes: those of half of its variants in turn, or half of its only variant's."""
     by_variant: dict[str, list[int]] = {}
     for index in _shuffled(rollouts, members, rng):

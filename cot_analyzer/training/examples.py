@@ -8,8 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from cot_analyzer.analysis.language import outline
-from cot_analyzer.analysis.measuring import batches_of, work_of
-from cot_analyzer.analysis.parallel import local_cores, map_locally
+from cot_analyzer.analysis.parallel import batches_of, local_cores, map_locally, work_of
 from cot_analyzer.analysis.symbolic import math_verify
 from cot_analyzer.errors import UserError
 from cot_analyzer.featurize.case import Case
@@ -19,8 +18,9 @@ from cot_analyzer.io.index import check_ids
 from cot_analyzer.io.origins import recipes_of
 from cot_analyzer.io.progress import progress
 from cot_analyzer.io.rollouts import open_cases
-from cot_analyzer.io.tables.files import Input, Sources, expand, expand_by_folder
-from cot_analyzer.records import CONFIRM, ORIGINAL, Rollout
+from cot_analyzer.io.tables.files import Input, expand, expand_by_folder
+from cot_analyzer.io.tables.table import Sources
+from cot_analyzer.records import CONFIRM, ORIGINAL, Rollout, group_of
 from cot_analyzer.traces.gold import grades
 from cot_analyzer.training.case_tables import holds_features, read_features, read_labels
 from cot_analyzer.training.dataset import FeatureRow, LabelRow, Pair, join
@@ -28,7 +28,7 @@ from cot_analyzer.training.draws import draws
 
 log = logging.getLogger(__name__)
 
-_KINDS = "Give tables from `features` with their --labels, or else graded rollouts alone, as a pool."
+_ADVICE = "Give tables from `features` with their --labels, or else graded rollouts alone, as a pool."
 
 
 def read_examples(inputs: Sources, labels: Sources | None, seed: int) -> list[Pair]:
@@ -40,11 +40,12 @@ def read_examples(inputs: Sources, labels: Sources | None, seed: int) -> list[Pa
         tables += found
         # Whatever else was only found beside a table of features is not meant as a pool.
         others = [item for item in files if not any(item is table for table in found) and (item.named or not found)]
-        pools += [others] if others else []
+        if others:
+            pools.append(others)
     if labels is not None and not tables:
-        raise UserError(f"There are no feature columns in {pools[0][0] if pools else 'the input'}. {_KINDS}")
+        raise UserError(f"There are no feature columns in {pools[0][0] if pools else 'the input'}. {_ADVICE}")
     if labels is None and (tables or not pools):
-        raise UserError(f"{tables[0] if tables else 'The input'} has no labels. {_KINDS}")
+        raise UserError(f"{tables[0] if tables else 'The input'} has no labels. {_ADVICE}")
     pairs = [] if labels is None else _labelled(tables, expand(labels))
     for files in pools:
         pairs += _drawn(files, seed)
@@ -70,8 +71,8 @@ def _drawn(files: list[Input], seed: int) -> list[Pair]:
     name = files[0].short_name if len(files) == 1 else files[0].folder
     pairs: list[Pair] = []
     with open_cases(files, None) as cases:
-        if not any(info.gold for infos in cases.infos.values() for info in infos):
-            raise UserError(f"{name} has no feature columns, and no `gold` answers to make it a pool. {_KINDS}")
+        if not cases.has_gold():
+            raise UserError(f"{name} has no feature columns, and no `gold` answers to make it a pool. {_ADVICE}")
         check_ids(cases.infos, for_labels=True)
         recipes = recipes_of(cases.infos)
         batches = list(batches_of({key: work_of(cases.infos[key]) for key in cases}))
@@ -95,14 +96,14 @@ def _draw(source: str, seed: int, cases: Sequence[tuple[list[Rollout], str | Non
     for case, recipe in cases:
         # A witness was chosen for its failures, so its samples would bias its family's rate.
         key, rollouts = case[0].key, [rollout for rollout in case if rollout.role != CONFIRM]
-        group = next((rollout.group for rollout in rollouts if rollout.group), None)
+        group = group_of(rollouts)
         outlines = {rollout.problem: outline(rollout.problem) for rollout in rollouts if rollout.problem}
         for draw in draws(rollouts, grades(rollouts, math_verify), seed):
             if draw.label.is_robust is None:
                 continue
             probed = measure_case(Case(_probes(rollouts, draw.probes)), GROUPS, outline=outlines.__getitem__)
             values = {name: value for name, value in probed.values.items() if not math.isnan(value)}
-            families = tuple(sorted(draw.marks.keys() - {ORIGINAL}))
+            families = tuple(sorted(draw.label_grades.keys() - {ORIGINAL}))
             row = FeatureRow(key, values, probed.problem_hash, group, recipe=recipe, counts=probed.counts)
             label = LabelRow(
                 key, draw.label.is_robust, draw.label.max_drop, families=families, source=source, drawn=True

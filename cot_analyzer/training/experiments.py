@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from cot_analyzer.featurize.extract import FEATURES, GROUP_OF, GROUPS
 from cot_analyzer.training.dataset import Dataset
 from cot_analyzer.training.fit import Learner
+from cot_analyzer.training.usual_values import fit_reference
 from cot_analyzer.training.validation import Prediction, Splits, cross_validate, fit_or_none, predict
-from cot_analyzer.verdict.inputs import fit_reference
 
 SHUFFLES = 3
 # With more LLMs than this, several are left out at a time.

@@ -13,19 +13,10 @@ from cot_analyzer.featurize.declaration import EMBEDDER, SPACY, VARIANTS, Featur
 from cot_analyzer.featurize.extract import FEATURES
 from cot_analyzer.records import Floats
 from cot_analyzer.training.dataset import Dataset
+from cot_analyzer.training.usual_values import MIN_REFERENCE_CASES, fit_input, fit_reference, fit_type_references
 from cot_analyzer.verdict.classifier import Classifier
-from cot_analyzer.verdict.counts import Prior
 from cot_analyzer.verdict.forest import Tree
-from cot_analyzer.verdict.inputs import (
-    MIN_REFERENCE_CASES,
-    References,
-    TreeInput,
-    deviations_from,
-    fit_input,
-    fit_kinds,
-    fit_reference,
-    has_variants,
-)
+from cot_analyzer.verdict.inputs import References, TreeInput, deviations_from, has_variants
 
 Rows = NDArray[np.int64]
 FOLDS = 5
@@ -104,7 +95,7 @@ def fit(data: Dataset, learner: Learner) -> Classifier:
     known = [llm for llm in np.unique(data.llms) if len(set(data.cases[data.llms == llm])) >= MIN_REFERENCE_CASES]
     references = {str(llm): fit_reference(data.values[data.llms == llm]) for llm in known}
     references |= {llm: references.get(llm, {}) | dict(usual) for llm, usual in learner.references.items()}
-    model = Classifier([], [], 0.0, [], references, prior=Prior(), kinds=fit_kinds(data.values, data.llms))
+    model = Classifier(references=references, type_references=fit_type_references(data.values, data.llms))
     usual = model.usual_values(data.values, data.llms.tolist())
     fitted = (fit_input(name, data.values, usual) for name in learner.features)
     inputs = [spec for spec in fitted if spec]
@@ -116,8 +107,8 @@ def fit(data: Dataset, learner: Learner) -> Classifier:
     with_variants = without_variants
     if has_variants(data.values).any():
         weights = examples.weights * np.where(has_variants(data.values), 1, WITHOUT_VARIANTS_WEIGHT)
-        evened = replace(examples, weights=_evened(weights, data.sources))
-        with_variants = _forest(evened, list(range(len(inputs))), learner)
+        rescaled = replace(examples, weights=_rescaled_by_corpus(weights, data.sources))
+        with_variants = _forest(rescaled, list(range(len(inputs))), learner)
     if not with_variants and not without_variants and np.ptp(start) == 0:
         raise UserError(
             f"LightGBM found no split in {len(data)} cases, and their answers agree alike: the features hardly vary, "
@@ -127,31 +118,29 @@ def fit(data: Dataset, learner: Learner) -> Classifier:
     used = sorted({index for tree in with_variants + without_variants for index in tree.inputs})
     places = {index: place for place, index in enumerate(used)}
     names = [inputs[index].feature for index in used]
-    return replace(
-        model,
+    type_references = {}
+    for llm_type, own in model.type_references.items():
+        type_references[llm_type] = {name: own[name] for name in names if name in own}
+    return Classifier(
         inputs=[inputs[index] for index in used],
         trees=[tree.renumbered(places) for tree in with_variants],
         trees_without_variants=[tree.renumbered(places) for tree in without_variants],
-        references={},
-        kinds={kind: {name: own[name] for name in names if name in own} for kind, own in model.kinds.items()},
+        type_references=type_references,
     ).with_references(references)
 
 
-def _evened(weights: Floats, sources: NDArray[np.str_]) -> Floats:
-    """Rescales the weights by corpus.
-
-    A corpus weighs as the root of its size, so that the largest one's perturbations do not decide alone.
-    """
+def _rescaled_by_corpus(weights: Floats, sources: NDArray[np.str_]) -> Floats:
+    """A corpus weighs as the root of its size, so that the largest one's perturbations do not decide alone."""
     _, source = np.unique(sources, return_inverse=True)
     totals = np.bincount(source, weights)
-    evened: Floats = weights / np.sqrt(np.maximum(totals, 1))[source]
-    return evened * float(weights.sum() / max(evened.sum(), 1e-9))
+    rescaled: Floats = weights / np.sqrt(np.maximum(totals, 1))[source]
+    return rescaled * float(weights.sum() / max(rescaled.sum(), 1e-9))
 
 
 def _forest(examples: _Examples, columns: list[int], learner: Learner) -> list[Tree]:
-    """Grows a forest on the inputs that earn their place.
+    """Grows a forest twice.
 
-    Grown twice: what earns too little the first time is dropped, so that scoring does not pay for it.
+    Inputs with too little gain the first time are dropped, so that scoring need not compute them.
     """
     if not columns or not examples.weights.any():
         return []

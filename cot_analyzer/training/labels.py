@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
-from statistics import NormalDist
+from functools import cache
 from typing import NamedTuple
 
 from cot_analyzer.answers.grading import SymbolicComparer
@@ -35,27 +35,27 @@ class Label(NamedTuple):
     could_be_noise: bool | None = None
 
 
-def grade(rollouts: Sequence[Rollout], symbolic: SymbolicComparer | None) -> dict[str, list[bool]]:
+def grades_by_family(rollouts: Sequence[Rollout], symbolic: SymbolicComparer | None) -> dict[str, list[bool]]:
     """By family, whether each rollout that has gold is right."""
-    marks: dict[str, list[bool]] = {}
+    by_family: dict[str, list[bool]] = {}
     for rollout, right in zip(rollouts, grades(rollouts, symbolic), strict=True):
         if right is not None:
-            marks.setdefault(rollout.perturbation, []).append(right)
-    return marks
+            by_family.setdefault(rollout.perturbation, []).append(right)
+    return by_family
 
 
-def decide(marks: dict[str, list[bool]], min_base_accuracy: float = MIN_BASE_ACCURACY) -> Label:
+def decide(by_family: dict[str, list[bool]], min_base_accuracy: float = MIN_BASE_ACCURACY) -> Label:
     """Labels a case from its grades. `max_drop` is the largest fall in accuracy from the original to one family."""
-    accuracy = {family: Fraction(sum(each), len(each)) for family, each in sorted(marks.items())}
+    accuracy = {family: Fraction(sum(each), len(each)) for family, each in sorted(by_family.items())}
     base = accuracy.pop(ORIGINAL, None)
     if base is None:
         return Label(why_unlabelled="no rollouts of the original" if accuracy else "no gold answer")
     worst = min(accuracy, key=accuracy.__getitem__, default=None)
     drop = None if worst is None else base - accuracy[worst]
-    label = Label(None, None if drop is None else float(drop), float(base), worst)
-    if worst is not None:
-        low, high = _drop_interval(marks[ORIGINAL], [marks[family] for family in accuracy])
-        label = label._replace(drop_low=low, drop_high=high, could_be_noise=low <= 0)
+    label = Label(base_accuracy=float(base), worst_family=worst)
+    if drop is not None:
+        low, high = _drop_interval(by_family[ORIGINAL], [by_family[family] for family in accuracy])
+        label = label._replace(max_drop=float(drop), drop_low=low, drop_high=high, could_be_noise=low <= 0)
     if float(base) < min_base_accuracy:
         return label._replace(why_unlabelled=f"not solved (base accuracy under {min_base_accuracy:g})")
     if drop is None:
@@ -70,22 +70,30 @@ def _drop_interval(original: list[bool], families: list[list[bool]]) -> tuple[fl
 
     The worst of many families looks worse than it is, so the lower end has Bonferroni's correction.
     """
-    tail = (1 - CONFIDENCE) / 2
+    corrected = 1 - (1 - CONFIDENCE) / len(families)
+    base = sum(original), len(original)
     lows, highs = [], []
     for family in families:
+        own = sum(family), len(family)
         drop = sum(original) / len(original) - sum(family) / len(family)
-        corrected = tail / len(families)
-        lows.append(drop - math.hypot(_wilson(original, corrected)[0], _wilson(family, corrected)[1]))
-        highs.append(drop + math.hypot(_wilson(original, tail)[1], _wilson(family, tail)[0]))
+        lows.append(drop - math.hypot(_wilson(*base, corrected).below, _wilson(*own, corrected).above))
+        highs.append(drop + math.hypot(_wilson(*base, CONFIDENCE).above, _wilson(*own, CONFIDENCE).below))
     return max(lows), max(highs)
 
 
-def _wilson(marks: list[bool], tail: float) -> tuple[float, float]:
-    """How far Wilson's interval reaches below and above the accuracy."""
-    z, n, accuracy = NormalDist().inv_cdf(1 - tail), len(marks), sum(marks) / len(marks)
-    centre = (accuracy + z**2 / (2 * n)) / (1 + z**2 / n)
-    reach = z * math.sqrt(accuracy * (1 - accuracy) / n + z**2 / (4 * n**2)) / (1 + z**2 / n)
-    return accuracy - (centre - reach), centre + reach - accuracy
+class _Margins(NamedTuple):
+    """How far an interval reaches below and above the accuracy."""
+
+    below: float
+    above: float
+
+
+@cache
+def _wilson(right: int, tries: int, confidence: float) -> _Margins:
+    from scipy.stats import binomtest
+
+    low, high = binomtest(right, tries).proportion_ci(confidence, method="wilson")
+    return _Margins(below=right / tries - float(low), above=float(high) - right / tries)
 
 
 def assign_roles(rollouts: Sequence[Rollout], seed: int, originals: int, per_family: int) -> list[Rollout]:
@@ -99,8 +107,9 @@ def assign_roles(rollouts: Sequence[Rollout], seed: int, originals: int, per_fam
         if rollout.role is None and rollout.keeps_answer:
             families.setdefault(rollout.perturbation, set()).add(rollout.fingerprint)
     probes: set[str] = set()
-    for family, prints in families.items():
+    for family, fingerprints in families.items():
         have = sum(r.role == PROBE and r.perturbation == family for r in rollouts)
         wanted = max((originals if family == ORIGINAL else per_family) - have, 0)
-        probes.update(sorted(prints, key=lambda p: digest(seed, p))[: min(wanted, len(prints) // 2)])
+        shuffled = sorted(fingerprints, key=lambda fingerprint: digest(seed, fingerprint))
+        probes.update(shuffled[: min(wanted, len(shuffled) // 2)])
     return [r if r.role else replace(r, role=PROBE if r.fingerprint in probes else LABEL) for r in rollouts]

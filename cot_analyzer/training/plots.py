@@ -1,4 +1,4 @@
-"""Draws the plots of an evaluation, and saves figures."""
+"""Draws the plots of an evaluation."""
 
 from collections.abc import Callable, Mapping
 from itertools import cycle
@@ -64,9 +64,9 @@ def _roc(axes: Axes, data: Dataset, ours: Prediction, plain: Prediction) -> None
         for prediction, style in ((ours, "-"), (plain, ":")):
             rows = (data.sources == source) & ~np.isnan(prediction.scores)
             if len(set(data.robust[rows])) == 2:
-                false, true, _ = roc_curve(data.robust[rows], prediction.scores[rows])
+                false_positives, true_positives, _ = roc_curve(data.robust[rows], prediction.scores[rows])
                 name = as_text(str(source)) if prediction is ours else None
-                axes.plot(false, true, style, color=COLOURS[index % len(COLOURS)], label=name)
+                axes.plot(false_positives, true_positives, style, color=COLOURS[index % len(COLOURS)], label=name)
     axes.set(xlabel="spurious cases called robust", ylabel="robust cases called robust")
     axes.set_title(f"ROC, pooled over LLMs: {OURS} (solid), plain sum (dotted)")
     axes.legend(frameon=False, loc="lower right")
@@ -76,9 +76,10 @@ def _reliability(axes: Axes, data: Dataset, ours: Prediction) -> None:
     weights = balanced_weights(data)
     rows = np.flatnonzero(~np.isnan(ours.p_robust) & (weights > 0))
     bins = [part for part in np.array_split(rows[np.argsort(ours.p_robust[rows])], RELIABILITY_BINS) if len(part)]
-    said, found = ([np.average(v[part], weights=weights[part]) for part in bins] for v in (ours.p_robust, data.robust))
+    predicted = [np.average(ours.p_robust[part], weights=weights[part]) for part in bins]
+    observed = [np.average(data.robust[part], weights=weights[part]) for part in bins]
     axes.plot([0, 1], [0, 1], color="0.8")
-    axes.plot(said, found, "o-", color=COLOURS[0])
+    axes.plot(predicted, observed, "o-", color=COLOURS[0])
     axes.set(xlabel="p_robust", ylabel="share that is robust", title="Reliability, with each LLM's classes balanced")
 
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from cot_analyzer.featurize.declaration import REPLAYS, SPACY
 from cot_analyzer.featurize.extract import FEATURES
-from cot_analyzer.training.dataset import Dataset, Pair, build_dataset, problem_marks
+from cot_analyzer.training.dataset import Dataset, Pair, build_dataset, problem_hashes
 from cot_analyzer.training.fit import Learner
 from cot_analyzer.training.references import measured_references
 from cot_analyzer.training.validation import OURS, Prediction, summary
@@ -22,7 +22,7 @@ def dataset_for(pairs: list[Pair], for_bundle: bool) -> Dataset:
     return data.known_solved() if for_bundle else data
 
 
-def learner_for(for_bundle: bool, seed: int, data: Dataset | None = None) -> Learner:
+def learner_for(for_bundle: bool, seed: int, data: Dataset) -> Learner:
     """The settings of training.
 
     The features of unfinished thinking are offered for the bundle, and where many cases were cut off.
@@ -31,11 +31,15 @@ def learner_for(for_bundle: bool, seed: int, data: Dataset | None = None) -> Lea
     off the problem alone may count.
     """
     offered = list(Learner().features)
-    if for_bundle or (data is not None and is_cut_off(data.values).mean() >= OFTEN_CUT_SHARE):
+    if for_bundle or is_cut_off(data.values).mean() >= OFTEN_CUT_SHARE:
         offered += [name for name, feature in FEATURES.items() if feature.for_unfinished]
     if not for_bundle:
         return Learner(offered, seed=seed)
-    usable = [name for name in offered if not (FEATURES[name].of_problem or {SPACY, REPLAYS} & {*FEATURES[name].needs})]
+    usable = []
+    for name in offered:
+        feature = FEATURES[name]
+        if not (feature.of_problem or SPACY in feature.needs or REPLAYS in feature.needs):
+            usable.append(name)
     return Learner(usable, seed=seed, references=measured_references())
 
 
@@ -46,7 +50,7 @@ def describe_training(pairs: list[Pair], result: pl.DataFrame, for_bundle: bool)
         "data": _describe(pairs),
         "for_bundle": for_bundle,
         "cross_validated": ours.with_columns(pl.col(pl.Float64).round(3)).to_dicts(),
-        "problems": sorted({mark for row, _ in pairs for mark in problem_marks(row)}),
+        "problems": sorted({each for row, _ in pairs for each in problem_hashes(row)}),
     }
 
 

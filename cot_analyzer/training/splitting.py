@@ -9,7 +9,7 @@ import polars as pl
 from cot_analyzer.errors import UserError
 from cot_analyzer.io.rollouts import open_rollouts
 from cot_analyzer.io.sources.rollout_rows import rollout_frame
-from cot_analyzer.io.tables.files import Source, Sources
+from cot_analyzer.io.tables.table import Source, Sources
 from cot_analyzer.records import PROBE
 from cot_analyzer.terminal import several
 from cot_analyzer.training.labels import assign_roles

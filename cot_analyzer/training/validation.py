@@ -14,7 +14,7 @@ from cot_analyzer.records import Floats
 from cot_analyzer.training.dataset import Dataset
 from cot_analyzer.training.fit import Learner, Rows, fit
 from cot_analyzer.training.metrics import all_metrics, auroc, resamples, with_interval
-from cot_analyzer.verdict.classifier import Classifier, bounded, probability
+from cot_analyzer.verdict.classifier import Classifier, probability, within_unsure
 
 OURS = "cot-analyzer"
 COUNTS_ALONE = "counts alone"
@@ -43,7 +43,8 @@ def fit_or_none(data: Dataset, learner: Learner) -> Classifier | None:
 def predict(model: Classifier | None, data: Dataset) -> Floats:
     """Predictions of a classifier with the default prior or, without one, from the counts alone."""
     traces = model.assess_traces(data.values, data.llms.tolist()).log_odds if model else 0
-    return probability(bounded(data.counted + traces, data.unbroken), data.unsolved)
+    log_odds = data.counted + traces
+    return probability(within_unsure(log_odds, data.unbroken & (log_odds < 0)), data.unsolved)
 
 
 def predict_folds(models: Iterable[Classifier | None], data: Dataset, splits: Splits) -> Prediction:
@@ -60,19 +61,19 @@ def cross_validate(data: Dataset, learner: Learner, splits: Splits) -> Predictio
 def signals(data: Dataset) -> dict[str, Floats]:
     """The untrained baselines, over all probes. Higher means robust."""
 
-    def pooled(name: str) -> Floats:
+    def over_all_probes(name: str) -> Floats:
         over_probes = data.column(f"probe_{name}")
         return np.where(np.isnan(over_probes), data.column(name), over_probes)
 
-    problem, trace = pooled("log_problem_chars"), pooled("log_trace_chars")
+    problem, trace = over_all_probes("log_problem_chars"), over_all_probes("log_trace_chars")
     # A lone probe is its own majority.
-    lone = np.isnan(pooled("majority_share")) & ~np.isnan(data.column("truncated_share"))
-    majority = np.where(lone, 1.0, pooled("majority_share"))
+    lone = np.isnan(over_all_probes("majority_share")) & ~np.isnan(data.column("truncated_share"))
+    majority = np.where(lone, 1.0, over_all_probes("majority_share"))
     return {
         "shorter problem": -problem,
         "shorter traces": -trace,
         "majority share": majority,
-        "five-part score": -pooled("five_part_score"),
+        "five-part score": -over_all_probes("five_part_score"),
         PLAIN_SUM: 2 * majority - trace - problem,
     }
 

@@ -1,6 +1,5 @@
 """LightGBM's trees, evaluated with numpy."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from cot_analyzer.records import Floats
 
 LEAF = -1
-# No sum or product of a saved model's numbers overflows if each is within this.
+# No sum or product of a saved classifier's numbers overflows if each is within this.
 MAX_MAGNITUDE = 1e30
 # LightGBM reads anything this small as zero. It is 1e-35 in 32 bits.
 _ZERO = float(np.float32(1e-35))
@@ -31,30 +30,37 @@ class Tree:
     value: list[float]
 
     @classmethod
-    def from_lightgbm(cls, root: Mapping[str, Any], scale: float = 1.0) -> "Tree":
+    def from_lightgbm(cls, root: Mapping[str, Any]) -> "Tree":
         """A tree from a `tree_structure` of `Booster.dump_model()`."""
         tree = cls([], [], [], [], [], [])
         nodes = [root]
         for node in nodes:
             if "leaf_value" in node:
-                row = LEAF, 0.0, False, LEAF, LEAF, node["leaf_value"] * scale
-            elif node["decision_type"] != "<=" or node["missing_type"] == "Zero":
+                tree._add_node(node["leaf_value"])
+                continue
+            if node["decision_type"] != "<=" or node["missing_type"] == "Zero":
                 raise ValueError("categorical splits and zero_as_missing are not supported")
-            else:
-                # A feature that had no missing value in training has them read as zero.
-                missing_left = node["default_left"] if node["missing_type"] == "NaN" else node["threshold"] >= 0
-                children = len(nodes), len(nodes) + 1
-                row = (
-                    node["split_feature"],
-                    node["threshold"],
-                    missing_left,
-                    *children,
-                    node["internal_value"] * scale,
-                )
-                nodes += [node["left_child"], node["right_child"]]
-            for column, cell in zip(vars(tree).values(), row, strict=True):
-                column.append(cell)
+            # A feature that had no missing value in training has them read as zero.
+            missing_left = node["default_left"] if node["missing_type"] == "NaN" else node["threshold"] >= 0
+            children = len(nodes), len(nodes) + 1
+            tree._add_node(node["internal_value"], node["split_feature"], node["threshold"], missing_left, children)
+            nodes += [node["left_child"], node["right_child"]]
         return tree
+
+    def _add_node(
+        self,
+        value: float,
+        feature: int = LEAF,
+        threshold: float = 0.0,
+        missing_left: bool = False,
+        children: tuple[int, int] = (LEAF, LEAF),
+    ) -> None:
+        self.value.append(value)
+        self.feature.append(feature)
+        self.threshold.append(threshold)
+        self.missing_left.append(missing_left)
+        self.left.append(children[0])
+        self.right.append(children[1])
 
     @property
     def inputs(self) -> set[int]:
@@ -68,19 +74,15 @@ class Tree:
     def is_sound(self, n_inputs: int) -> bool:
         """Whether every path ends at a leaf. A damaged file must not send a walk round in circles."""
         size = len(self.value)
-        return (
-            size > 0
-            and all(type(column) is list and len(column) == size for column in vars(self).values())
-            and all(type(index) is int and LEAF <= index < size for index in (*self.left, *self.right))
-            and all(type(index) is int for index in self.feature)
-            and all(side in (True, False) for side in self.missing_left)
-            and all(abs(value) <= MAX_MAGNITUDE for value in self.value)
-            and all(math.isfinite(threshold) for threshold in self.threshold)
-            and all(
-                feature == LEAF or (0 <= feature < n_inputs and node < left < size and node < right < size)
-                for node, (feature, left, right) in enumerate(zip(self.feature, self.left, self.right, strict=True))
-            )
-        )
+        if size == 0 or any(len(column) != size for column in vars(self).values()):
+            return False
+        for node, feature in enumerate(self.feature):
+            children = self.left[node], self.right[node]
+            if min(children) < LEAF or max(children) >= size:
+                return False
+            if feature != LEAF and not (0 <= feature < n_inputs and min(children) > node):
+                return False
+        return True
 
 
 def walk(trees: Sequence[Tree], inputs: Floats) -> tuple[Floats, Floats]:

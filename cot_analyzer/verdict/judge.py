@@ -5,9 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from cot_analyzer.featurize.case import Case
-from cot_analyzer.featurize.counting import count_answers, counts_from_features
-from cot_analyzer.featurize.extract import GROUP_OF, describe_evidence
+from cot_analyzer.featurize.extract import GROUP_OF
 from cot_analyzer.featurize.measurement import Measurement
 from cot_analyzer.records import CaseKey
 from cot_analyzer.verdict.classifier import Assessment, Classifier
@@ -45,7 +43,7 @@ class Verdict(NamedTuple):
     def is_sure(self, sure_at: float) -> bool:
         return self.verdict != "unsolved" and max(self.p_robust, 1 - self.p_robust) >= sure_at
 
-    def led_by(self, witness: Witness | None) -> "Verdict":
+    def with_witness(self, witness: Witness | None) -> "Verdict":
         """The verdict with the witness as its first reason.
 
         The probability stays, since the witness was chosen for its failures. An unsolved case has none.
@@ -56,16 +54,10 @@ class Verdict(NamedTuple):
         return self._replace(witness=witness.text, reasons=reasons, records=[witness, *self.records])
 
 
-def tally_of(words: Iterable[str]) -> str:
+def count_verdicts(words: Iterable[str]) -> str:
     """Counts verdicts in words, as in "3 robust, 1 unsure"."""
     found = Counter(words)
     return ", ".join(f"{found[word]} {word}" for word in VERDICTS if found[word])
-
-
-def judge(model: Classifier, case: Case, values: dict[str, float], prior: float = 0.5) -> Verdict:
-    """Judges one case. It depends on this case and the model only."""
-    measured = Measurement(values, describe_evidence(case), None, counts=count_answers(case))
-    return judge_all(model, {case.key: measured}, prior)[0]
 
 
 def judge_all(model: Classifier, measured: Mapping[CaseKey, Measurement], prior: float = 0.5) -> list[Verdict]:
@@ -82,13 +74,12 @@ def judge_all(model: Classifier, measured: Mapping[CaseKey, Measurement], prior:
 
 
 def _judge_batch(model: Classifier, llms: list[str], cases: list[Measurement], prior: float) -> Iterator[Verdict]:
-    all_counts = [each.counts or counts_from_features(each.values) for each in cases]
     values = feature_matrix([each.values for each in cases])
-    found, knows = model.assess(values, llms, counts=all_counts), model.knows(values, llms).tolist()
+    found = model.assess(values, llms, [each.counts for each in cases])
+    knows = model.knows(values, llms).tolist()
     cut_off = is_cut_off(values)
     for row, p_robust in enumerate(found.probability(prior).tolist()):
-        counts, known = all_counts[row], knows[row]
-        unsolved = bool(found.unsolved[row]) if model.prior else not counts.is_solved
+        counts, known, unsolved = cases[row].counts, knows[row], bool(found.unsolved[row])
         records = from_counts(counts)
         if not unsolved:
             influences = _influences(model, found, row, p_robust)

@@ -42,7 +42,7 @@ class AnswerGiven(NamedTuple):
 
 
 class TraceSign(NamedTuple):
-    """A feature that is `higher` or lower than usual: for this LLM if that is `known`, or else for its kind."""
+    """A feature that is `higher` or lower than usual: for this LLM if that is `known`, or else for its type."""
 
     feature: str
     value: float
@@ -97,17 +97,20 @@ def from_traces(
     signs: list[Reason] = []
     for group in sorted(totals, key=lambda group: -abs(totals[group])):
         side = ROBUST if totals[group] > 0 else SPURIOUS
-        telling = [each for each in groups[group] if _tells(each, side)]
-        if telling and abs(totals[group]) >= MIN_EFFECT:
-            best = max(telling, key=lambda each: each.effect * side)
+        candidates = [each for each in groups[group] if _is_reason(each, side)]
+        if candidates and abs(totals[group]) >= MIN_EFFECT:
+            best = max(candidates, key=lambda each: each.effect * side)
             signs.append(TraceSign(best.feature, values[best.feature], best.deviation > 0, known, has_original, side))
     return signs[:MAX_REASONS]
 
 
 def _loses(family: FamilyCount, voters: FamilyCount) -> FamilyLoses:
     drop = voters.kept / voters.votes - family.kept / family.votes
-    side = SPURIOUS if drop >= SPURIOUS_DROP - 1e-9 else ROBUST if drop <= ROBUST_DROP + 1e-9 else UNKNOWN
-    return FamilyLoses(family, side)
+    if drop >= SPURIOUS_DROP - 1e-9:
+        return FamilyLoses(family, SPURIOUS)
+    if drop <= ROBUST_DROP + 1e-9:
+        return FamilyLoses(family, ROBUST)
+    return FamilyLoses(family, UNKNOWN)
 
 
 def _keep(families: Sequence[FamilyCount], others: bool) -> FamiliesKeep:
@@ -116,7 +119,7 @@ def _keep(families: Sequence[FamilyCount], others: bool) -> FamiliesKeep:
     return FamiliesKeep([family.name for family in families], together, others, side)
 
 
-def _tells(influence: Influence, side: int) -> bool:
+def _is_reason(influence: Influence, side: int) -> bool:
     """Whether it was measured, is unusual, and by its declared direction points the way that it pushed."""
     is_unusual = abs(influence.deviation) >= MIN_REASON_DEVIATION
     direction = FEATURES[influence.feature].direction

@@ -55,7 +55,12 @@ def _witness(witness: Witness) -> str:
     lost, kept = len(with_it) - with_it.count(witness.answer), without.count(witness.answer)
     instead = "no answer" if witness.instead is None else _quoted(witness.instead)
     most, *rest = (count for given, count in Counter(with_it).most_common() if given != witness.answer)
-    often = "always" if not rest else "most often" if most > rest[0] else "for instance"
+    if not rest:
+        often = "always"
+    elif most > rest[0]:
+        often = "most often"
+    else:
+        often = "for instance"
     words = (
         f"witness ({_quoted(witness.family)}): {_change(witness)} lost the answer in {lost} of {len(with_it)} fresh "
         f"tries, {often} for {instead}, while the original gave {_quoted(witness.answer)} in {kept} of {len(without)} "
@@ -73,9 +78,12 @@ def _change(witness: Witness) -> str:
     changes = []
     for edit in witness.edits:
         old, new = (_quoted(words, MAX_SENTENCE_CHARS) for words in edit)
-        changes.append(
-            f"writing “{new}” for “{old}”" if old and new else f"adding “{new}”" if new else f"dropping “{old}”"
-        )
+        if old and new:
+            changes.append(f"writing “{new}” for “{old}”")
+        elif new:
+            changes.append(f"adding “{new}”")
+        else:
+            changes.append(f"dropping “{old}”")
     return " and ".join(changes)
 
 
@@ -117,9 +125,8 @@ def _given(counts: AnswerCounts) -> str:
     if voters.rollouts == 1:
         return f"{subject} gave {answer} in a single try{_unfinished(voters)}"
     if voters.kept == voters.rollouts:
-        return (
-            f"{subject} gave {answer} {'both' if voters.kept == 2 else f'all {voters.kept}'} times{_unfinished(voters)}"
-        )
+        every = "both" if voters.kept == 2 else f"all {voters.kept}"
+        return f"{subject} gave {answer} {every} times{_unfinished(voters)}"
     return f"{subject} gave {answer} in {_of_tries(voters.kept, voters)}{_unfinished(voters)}"
 
 
@@ -134,13 +141,17 @@ def _unsolved(counts: AnswerCounts) -> str:
 
 
 def _sign(sign: TraceSign) -> str:
-    usual = "than usual for this LLM" if sign.known else "than usual for LLMs of its kind"
     feature = FEATURES[sign.feature]
     text = feature.describe(sign.value, {}, sign.has_original)
-    level = ("more", "less") if "{" in feature.says else ("higher", "lower")
-    comparison = f"{level[0] if sign.higher else level[1]} {usual if feature.per_llm else 'than usual'}"
+    if "{" in feature.says:  # The text holds the value.
+        text += ", more" if sign.higher else ", less"
+    else:
+        text += " is higher" if sign.higher else " is lower"
+    text += " than usual"
+    if feature.per_llm:
+        text += " for this LLM" if sign.known else " for LLMs of its kind"
     side = "robust" if sign.points_to == ROBUST else "spurious"
-    return f"{text}{', ' if '{' in feature.says else ' is '}{comparison} (points to {side})"
+    return f"{text} (points to {side})"
 
 
 def _of_tries(part: int, family: FamilyCount) -> str:
@@ -154,12 +165,12 @@ def _tries(count: int) -> str:
 def _unfinished(family: FamilyCount) -> str:
     """What a reader must know of the tries that did not finish."""
     forced = family.forced_kept + family.forced_lost
-    kinds = {
+    causes = {
         "cut off and forced to answer": forced,
         "cut off with only a guess": family.guessed,
         "cut off or empty": family.silent - family.guessed,
     }
-    notes = [f"{count} {'was' if count == 1 else 'were'} {what}" for what, count in kinds.items() if count]
+    notes = [f"{count} {'was' if count == 1 else 'were'} {what}" for what, count in causes.items() if count]
     return f" ({', '.join(notes)})" if notes else ""
 
 
@@ -167,7 +178,9 @@ def _listed(names: Sequence[str]) -> str:
     if len(names) > MAX_NAMED_FAMILIES:
         return f"{len(names)} perturbations"
     quoted = [_quoted(name) for name in names]
-    return " and ".join(filter(None, (", ".join(quoted[:-1]), *quoted[-1:])))
+    if len(quoted) < 2:
+        return "".join(quoted)
+    return f"{', '.join(quoted[:-1])} and {quoted[-1]}"
 
 
 def _quoted(text: str, limit: int = MAX_QUOTED_CHARS) -> str:

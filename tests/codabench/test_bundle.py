@@ -25,9 +25,9 @@ from cot_analyzer.codabench.packaging.contents import PACKAGE, portable_files
 from cot_analyzer.engines.local_model import LocalModel
 from cot_analyzer.engines.prompts import load_tokenizer
 from cot_analyzer.featurize.extract import FEATURES
+from cot_analyzer.io.classifiers import load_classifier, save_classifier
 from cot_analyzer.recipe import DEFAULT_EMBEDDER, load_recipe
-from cot_analyzer.runs.settings import save_model
-from cot_analyzer.verdict.classifier import SHIPPED_FOR_BUNDLE, load_classifier
+from cot_analyzer.verdict.classifier import SHIPPED_FOR_BUNDLE
 
 pytestmark = pytest.mark.slow
 
@@ -41,7 +41,7 @@ def model_using(feature, folder):
     model = load_classifier(SHIPPED_FOR_BUNDLE)
     extra = replace(model.inputs[0], feature=feature, centre=0.2, scale=0.2, shortest=0, longest=20)
     recipe = load_recipe("cpu").override({"sampling": {"max_tokens": 20}, "probes": {"samples": 2}}, "test")
-    save_model(replace(model, inputs=[*model.inputs, extra], recipe=recipe), folder)
+    save_classifier(replace(model, inputs=[*model.inputs, extra], recipe=recipe), folder)
     return folder
 
 
@@ -157,11 +157,12 @@ def test_a_worker_that_is_still_inside_torch_does_not_abort_the_process(unpacked
 import json, pathlib, time, torch
 from cot_analyzer.codabench.budget import Budget
 from cot_analyzer.codabench.entry import Entry
-from cot_analyzer.verdict.classifier import load_classifier
+from cot_analyzer.verdict.classifier import Classifier
 def load(_):
     while True:
         torch.ones(300, 300) @ torch.ones(300, 300)
-entry = Entry(load_classifier(pathlib.Path({str(unpacked)!r})), None, Budget(1), time.monotonic(), load=load)
+saved = json.loads(pathlib.Path({str(unpacked)!r}, "model.json").read_text())
+entry = Entry(Classifier.from_saved(saved, "the bundle"), None, Budget(1), time.monotonic(), load=load)
 type(entry)._embedder = None
 print(json.dumps(entry.judge("m", None, ["What is 1 + 1?"])))
 """

@@ -14,10 +14,11 @@ from cot_analyzer.analysis.language import outline
 from cot_analyzer.codabench.budget import Budget
 from cot_analyzer.codabench.entry import FALLBACK, Entry, load_cached
 from cot_analyzer.engines.local_model import LocalModel
+from cot_analyzer.io.classifiers import load_classifier
 from cot_analyzer.io.problems import read_problems
 from cot_analyzer.perturbations.outline import outline_from
 from cot_analyzer.recipe import load_recipe
-from cot_analyzer.verdict.classifier import SHIPPED_FOR_BUNDLE, load_classifier
+from cot_analyzer.verdict.classifier import SHIPPED_FOR_BUNDLE
 
 pytestmark = pytest.mark.slow
 

@@ -13,7 +13,7 @@ import cot_analyzer
 from cot_analyzer import ServerOptions, UserError
 from cot_analyzer.engines.base import Request
 from cot_analyzer.engines.servers.engine import ServerEngine
-from cot_analyzer.engines.servers.kinds import recognise
+from cot_analyzer.engines.servers.profiles import recognise
 from cot_analyzer.engines.transcripts import Transcript
 from cot_analyzer.recipe import Prompt, Sampling
 from cot_analyzer.sampling.loop import generate_all

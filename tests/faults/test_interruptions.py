@@ -16,7 +16,7 @@ from scripted_server import completion, scripted
 from support import COMMAND, ROOT, cli_process, record, write_jsonl
 
 import cot_analyzer
-from cot_analyzer.verdict.classifier import load_classifier
+from cot_analyzer.io.classifiers import load_classifier
 
 pytestmark = pytest.mark.slow
 

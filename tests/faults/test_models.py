@@ -16,11 +16,11 @@ from support import DATA, SMALL_LLM, cli_process, record, write_jsonl
 import cot_analyzer
 from cot_analyzer import ServerOptions, UserError
 from cot_analyzer.featurize.case import Case
-from cot_analyzer.featurize.extract import extract
+from cot_analyzer.featurize.measurement import measure_case
+from cot_analyzer.io.classifiers import load_classifier
 from cot_analyzer.io.rollouts import read_rollouts
 from cot_analyzer.runs.settings import resolve_recipe
-from cot_analyzer.verdict.classifier import load_classifier
-from cot_analyzer.verdict.judge import judge
+from cot_analyzer.verdict.judge import judge_all
 
 SAVED = (DATA / "v1" / "model" / "model.json").read_text()
 SAVED_IN_FORMAT_2 = (DATA / "v2" / "model" / "model.json").read_text()
@@ -171,7 +171,7 @@ VALUES = st.recursive(
 @pytest.fixture(scope="module")
 def measured():
     case = Case(read_rollouts(pl.DataFrame([*ROWS, ROWS[0] | {"perturbation": "typos"}])))
-    return case, extract(case, ["stability", "entropy", "structure"], None)
+    return {case.key: measure_case(case, ["stability", "entropy", "structure"])}
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -198,7 +198,7 @@ def test_a_mutated_model_gives_a_verdict_or_a_user_error(tmp_path, measured, dat
     except UserError as error:
         assert str(tmp_path) in str(error) or str(error).startswith(("llm.", "the recipe"))
     else:
-        assert 0 <= judge(model, *measured).p_robust <= 1
+        assert 0 <= judge_all(model, measured)[0].p_robust <= 1
         assert json.loads(model.to_json().encode())["references"] == model.references
 
 
@@ -207,6 +207,6 @@ def test_damaged_bytes_give_a_verdict_or_a_user_error(tmp_path, measured, at, ju
     saved = SAVED.encode()
     (tmp_path / "model.json").write_bytes(saved[:at] + junk + (b"" if cut_off else saved[at + 1 :]))
     try:
-        assert 0 <= judge(load_classifier(tmp_path), *measured).p_robust <= 1
+        assert 0 <= judge_all(load_classifier(tmp_path), measured)[0].p_robust <= 1
     except UserError as error:
         assert "model.json" in str(error) and len(str(error)) < 600

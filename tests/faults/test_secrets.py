@@ -18,9 +18,9 @@ from support import SMALL_LLM, cli_process, write_jsonl
 import cot_analyzer
 from cot_analyzer import ServerOptions, UserError
 from cot_analyzer.engines.vllm.engine import VllmEngine
+from cot_analyzer.io.classifiers import load_classifier, save_classifier
 from cot_analyzer.recipe import Recipe, load_recipe
-from cot_analyzer.runs.settings import save_model
-from cot_analyzer.verdict.classifier import SHIPPED_FOR_BUNDLE, load_classifier
+from cot_analyzer.verdict.classifier import SHIPPED_FOR_BUNDLE
 
 # CORE survives any escaping of the key, which has characters that URLs, JSON and Python each spell their own way.
 CORE = "Zq8xV3nT7k"
@@ -140,7 +140,7 @@ def test_a_token_that_an_earlier_release_stored_is_removed(tmp_path, logs):
 
 def test_a_classifier_and_its_bundle_hold_no_token(tmp_path):
     model = load_classifier(SHIPPED_FOR_BUNDLE)
-    save_model(replace(model, recipe=model.recipe.override(EVERYWHERE, "test")), tmp_path / "out")
+    save_classifier(replace(model, recipe=model.recipe.override(EVERYWHERE, "test")), tmp_path / "out")
     content = json.loads(model.to_json())
     content["recipe"] |= EVERYWHERE
     (tmp_path / "model.json").write_text(json.dumps(content))

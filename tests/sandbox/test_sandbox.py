@@ -16,7 +16,7 @@ from benchmarks import recorded_calls
 from cot_analyzer import UserError
 from cot_analyzer.io.rollouts import read_rollouts
 from cot_analyzer.recipe import Tools
-from cot_analyzer.sandbox.pool import KernelPool
+from cot_analyzer.sandbox.manager import KernelManager
 from cot_analyzer.traces.trace import Trace
 
 pytestmark = [pytest.mark.slow, needs_sandbox]
@@ -28,7 +28,7 @@ KEY = "sk-made-for-this-test"
 def kernels():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OPENAI_API_KEY", KEY)
-        with closing(KernelPool(LIMITS)) as started:
+        with closing(KernelManager(LIMITS)) as started:
             yield started
 
 
@@ -141,8 +141,8 @@ def test_processes_are_limited(run):
 def test_nothing_outlives_a_killed_run(sandboxed):
     code = "import subprocess; subprocess.Popen(['sleep', '600']); import os; print(os.getcwd())"
     script = f"""
-from cot_analyzer.sandbox.pool import KernelPool, Tools
-kernels = KernelPool(Tools(kernels=1), {sandboxed})
+from cot_analyzer.sandbox.manager import KernelManager, Tools
+kernels = KernelManager(Tools(kernels=1), {sandboxed})
 print(kernels.run(0, {code!r}, 30).result().strip(), flush=True)
 kernels.run(0, "while True: pass", 600).result()
 """
@@ -160,7 +160,7 @@ def test_a_sandbox_that_cannot_start_says_why(tmp_path, monkeypatch):
     (tmp_path / "bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(UserError, match=r"No permissions to create new namespace.*user namespaces.*--no-sandbox"):
-        KernelPool(LIMITS)
+        KernelManager(LIMITS)
 
 
 @needs_shared

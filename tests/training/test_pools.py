@@ -7,8 +7,8 @@ from support import cli, record, rollout
 
 import cot_analyzer
 from cot_analyzer import UserError
+from cot_analyzer.io.classifiers import load_classifier
 from cot_analyzer.training.draws import draws
-from cot_analyzer.verdict.classifier import load_classifier
 
 
 def graded(originals=12, variants=20, samples=1):
@@ -40,8 +40,8 @@ def test_draws_come_in_many_sizes_and_leave_the_rest_to_the_label():
     found = list(draws(rollouts, [True] * len(rollouts), 0))
     assert {0, 1, 2, 4, 8} <= {sum(not rollouts[index].is_original for index in draw.probes) for draw in found}
     for draw in found:
-        assert len(draw.probes) + sum(map(len, draw.marks.values())) == len(rollouts)
-        assert len(draw.marks["original"]) >= 6 and min(len(draw.marks[name]) for name in ("typos", "distract")) >= 10
+        assert len(draw.probes) + sum(map(len, draw.label_grades.values())) == len(rollouts)
+        assert len(draw.label_grades["original"]) >= 6 and min(len(draw.marks[name]) for name in ("typos", "distract")) >= 10
 
 
 def test_no_probe_decides_its_own_label():
@@ -49,7 +49,7 @@ def test_no_probe_decides_its_own_label():
     for number, draw in enumerate(draws(rollouts, [True] * len(rollouts), 0)):
         asked = {rollouts[index].slot[:2] for index in draw.probes} - {("original", "0")}
         spoilt = [index not in draw.probes and each.slot[:2] not in asked for index, each in enumerate(rollouts)]
-        assert list(draws(rollouts, spoilt, 0))[number].marks == draw.marks
+        assert list(draws(rollouts, spoilt, 0))[number].label_grades == draw.marks
 
 
 def test_draws_follow_the_seed_and_not_the_order():

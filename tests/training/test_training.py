@@ -9,12 +9,13 @@ from support import record
 
 import cot_analyzer
 from cot_analyzer import UserError
+from cot_analyzer.featurize.counting import counts_from_features
+from cot_analyzer.io.classifiers import load_classifier
 from cot_analyzer.recipe import Recipe
 from cot_analyzer.training.case_tables import read_features, read_labels
 from cot_analyzer.training.dataset import build_dataset, join
 from cot_analyzer.training.fit import folds
 from cot_analyzer.training.metrics import auroc
-from cot_analyzer.verdict.classifier import load_classifier
 from cot_analyzer.verdict.inputs import feature_matrix
 
 GROUPS = ["stability", "structure", "grounding"]
@@ -147,7 +148,9 @@ def test_a_verdict_says_what_it_lacked(trained):
 
 def test_more_agreement_never_lowers_the_probability():
     rows = [{"variant_agreement": share, "log_trace_chars": 7.0} for share in np.linspace(0, 1, 21)]
-    p_robust = load_classifier().assess(feature_matrix(rows), ["new"] * 21).probability()
+    p_robust = (
+        load_classifier().assess(feature_matrix(rows), ["new"] * 21, [*map(counts_from_features, rows)]).probability()
+    )
     assert (np.diff(p_robust) >= 0).all() and p_robust[-1] > p_robust[0]
 
 

@@ -8,8 +8,8 @@ from counted_cases import FAMILIES, case, everywhere
 from support import record
 
 import cot_analyzer
-from cot_analyzer.runs.settings import save_model
-from cot_analyzer.verdict.classifier import SHIPPED, SHIPPED_FOR_BUNDLE, load_classifier
+from cot_analyzer.io.classifiers import load_classifier, save_classifier
+from cot_analyzer.verdict.classifier import SHIPPED, SHIPPED_FOR_BUNDLE
 from cot_analyzer.verdict.forest import LEAF, Tree
 
 # The counts, and the lowest and highest probability allowed.
@@ -38,7 +38,7 @@ def breaches(verdicts, names=REQUIRED):
 def with_trees_that_say(log_odds, folder, references=None):
     trees = [Tree([LEAF], [0.0], [False], [LEAF], [LEAF], [log_odds])]
     model = replace(load_classifier(), trees=trees, trees_without_variants=trees)
-    save_model(model.with_references(references or {}), folder)
+    save_classifier(model.with_references(references or {}), folder)
     return folder
 
 

@@ -12,6 +12,7 @@ from cot_analyzer.codabench.budget import Budget
 from cot_analyzer.codabench.entry import EMBEDDER_FOLDER, SETTINGS_FILE
 from cot_analyzer.codabench.packaging.contents import PACKAGE, portable_files
 from cot_analyzer.errors import UserError
+from cot_analyzer.extras import require
 from cot_analyzer.featurize.declaration import EMBEDDER, SPACY
 from cot_analyzer.io.tables.atomic import replacing
 from cot_analyzer.verdict.classifier import MODEL_FILE, Classifier
@@ -57,10 +58,11 @@ def _check_fits(classifier: Classifier) -> None:
 
 
 def embedder_files(name: str) -> dict[str, bytes]:
+    require("embeddings", "Packing this classifier's embedder")
     model = load_embedder(name)
-    kinds = [type(module).__name__ for module in model]
-    by_mean = kinds[:2] == ["Transformer", "Pooling"] and _pools_by_mean(model[1].get_config_dict())
-    if not by_mean or set(kinds[2:]) - {"Normalize"} or model.default_prompt_name:
+    layers = [type(module).__name__ for module in model]
+    by_mean = layers[:2] == ["Transformer", "Pooling"] and _pools_by_mean(model[1].get_config_dict())
+    if not by_mean or set(layers[2:]) - {"Normalize"} or model.default_prompt_name:
         raise UserError(f"The bundle can run only embedders that pool by mean, and {name} does more. Use another.")
     with TemporaryDirectory() as folder:
         model[0].auto_model.save_pretrained(folder)

@@ -18,6 +18,7 @@ from filelock import FileLock
 from cot_analyzer.codabench.budget import Budget
 from cot_analyzer.codabench.entry import FALLBACK
 from cot_analyzer.errors import UserError
+from cot_analyzer.extras import require
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +28,7 @@ RUNTIME = (
     # gpt-oss keeps its four-bit weights only with this, and with the triton that a CUDA build of torch brings.
     "kernels==0.15.2",
 )
+# This runs on a bundle's own code, of whichever release packed it, so `LocalModel.load` must keep its path.
 _LOAD = """
 import sys
 sys.path.insert(0, sys.argv[1])
@@ -52,6 +54,7 @@ class ProcessResult(NamedTuple):
 
 def runtime_python(folder: Path) -> Path:
     """Builds the environment once. The release of torch that is installed here stands in for 2.12.1."""
+    require("local", "Checking a bundle")
     packages = [f"torch=={version('torch').partition('+')[0]}", *RUNTIME]
     folder = folder.resolve()
     python, stamp = folder / "bin" / "python", folder / "packages.json"
@@ -137,11 +140,11 @@ def _run(python: Path, bundle: Path, batches: list[list[CheckCase]], limit: floa
 
 def _summary(mode: str, cases: Sequence[CheckCase], outcomes: list[ProcessResult]) -> dict[str, object]:
     verdicts = [verdict for outcome in outcomes for verdict in outcome.verdicts]
-    marks = [v == case.is_robust for v, case in zip(verdicts, cases, strict=True) if case.is_robust is not None]
+    hits = [v == case.is_robust for v, case in zip(verdicts, cases, strict=True) if case.is_robust is not None]
     return {
         "mode": mode,
         "cases": len(cases),
-        "accuracy": sum(marks) / len(marks) if marks else None,
+        "accuracy": sum(hits) / len(hits) if hits else None,
         "coverage": 1 - verdicts.count(None) / len(cases),
         "invalid": verdicts.count(None),
         "fallbacks": sum(outcome.fallbacks for outcome in outcomes),

@@ -5,7 +5,7 @@ from typing import Any
 
 from cot_analyzer.dialects import before_call
 from cot_analyzer.engines.base import Continuation, Exchange, Request
-from cot_analyzer.engines.servers.kinds import ServerProfile
+from cot_analyzer.engines.servers.profiles import ServerProfile
 from cot_analyzer.engines.tool_calls import PARAMETER, PYTHON_TOOL
 
 Json = dict[str, Any]

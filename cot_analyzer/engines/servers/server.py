@@ -15,7 +15,7 @@ from cot_analyzer.engines.replies import ABANDONED
 from cot_analyzer.engines.servers.bodies import Json, chat_body, continuation_body, conversation, second_turn
 from cot_analyzer.engines.servers.completions import Completion, decode_completion
 from cot_analyzer.engines.servers.connection import Connection, Fault, Refusal
-from cot_analyzer.engines.servers.kinds import OTHER, TOGETHER, VLLM, recognise
+from cot_analyzer.engines.servers.profiles import OTHER, TOGETHER, VLLM, recognise
 from cot_analyzer.engines.servers.reading import read_transcript, tokenize_body
 from cot_analyzer.errors import UserError
 

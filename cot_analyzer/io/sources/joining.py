@@ -22,9 +22,10 @@ from cot_analyzer.io.sources.api_replies import (
 )
 from cot_analyzer.io.sources.providers import Json
 from cot_analyzer.io.sources.rollout_rows import COLUMNS, perturbation_of, rollout_from_row
-from cot_analyzer.io.tables.files import Source, expand
+from cot_analyzer.io.tables.files import expand
 from cot_analyzer.io.tables.formats import read_rows
 from cot_analyzer.io.tables.rows import Row
+from cot_analyzer.io.tables.table import Source
 from cot_analyzer.records import ORIGINAL, Floats, Rollout
 from cot_analyzer.terminal import several
 

@@ -5,54 +5,24 @@ import glob
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from cot_analyzer.errors import UserError
 from cot_analyzer.io.tables.in_memory import Records, as_table
-
-PathLike = str | os.PathLike[str]
-
-
-class ArrowTable(Protocol):
-    """A table that exports itself as Arrow, such as one of pyarrow or pandas."""
-
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
-
-
-Source = PathLike | pl.DataFrame | ArrowTable | Records | Sequence[Mapping[str, Any]]
+from cot_analyzer.io.tables.table import PathLike, Sources, Table
 
 _TEXT_ENDINGS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
 TABLE_ENDINGS = (*_TEXT_ENDINGS, ".parquet", ".arrow", ".feather", ".xlsx", ".xls", ".ods")
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 STDIN = Path("-")
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """Files or frames, and how to read them. It goes wherever rollouts, problems or labels do.
-
-    `columns` maps our column names to the table's; a name such as `reply.choices.0.text` reaches into a cell.
-    `values` gives a column the same value in every row. With `skip_bad_rows`, a row that cannot be read is
-    listed in a warning and left out. `format` names the source of rollouts, in place of the one that the first row
-    shows.
-    """
-
-    source: Source | Iterable[Source]
-    _: KW_ONLY
-    columns: Mapping[str, str] = field(default_factory=dict)
-    values: Mapping[str, object] = field(default_factory=dict)
-    skip_bad_rows: bool = False
-    format: str | None = None
-
-    def __str__(self) -> str:
-        return str(self.source)
 
 
 class Input(NamedTuple):
@@ -80,9 +50,6 @@ class Input(NamedTuple):
         return "/".join(self.source.resolve().parts[-2:]) if isinstance(self.source, Path) else "data frame"
 
 
-Sources = Source | Table | Input | Iterable[Source | Table | Input]
-
-
 def expand(sources: Sources) -> list[Input]:
     """Files, folders and globs as files, each once per mapping. Hidden files in folders are left out.
 
@@ -91,8 +58,11 @@ def expand(sources: Sources) -> list[Input]:
     inputs: list[Input] = []
     seen: set[tuple[Path, str]] = set()
     for source, table in _flat(sources, Table(())):
-        if isinstance(source, pl.DataFrame | Records | Input):
-            inputs.append(source if isinstance(source, Input) else Input(source, True, table))
+        if isinstance(source, Input):
+            inputs.append(source)
+            continue
+        if isinstance(source, pl.DataFrame | Records):
+            inputs.append(Input(source, True, table))
             continue
         path = Path(source).expanduser()
         if path == STDIN or path.is_fifo() or path.is_char_device():
@@ -100,7 +70,7 @@ def expand(sources: Sources) -> list[Input]:
         matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
         if not matches:
             raise UserError(f"{source}: there is no such file or folder. Check the path.")
-        for file in (file for match in matches for file in _files_under(match)):
+        for file in chain.from_iterable(map(_files_under, matches)):
             reading = file.resolve(), repr((table.columns, table.values))
             if reading not in seen:
                 seen.add(reading)
@@ -134,7 +104,8 @@ def _flat(sources: Any, table: Table) -> Iterator[tuple[PathLike | pl.DataFrame 
         if items and isinstance(items[0], Mapping):
             yield Records(items, "the list"), table
         else:
-            yield from (found for source in items for found in _flat(source, table))
+            for source in items:
+                yield from _flat(source, table)
     else:
         raise UserError(
             f"Expected paths, a list of dicts, or a polars, pandas or Arrow table, not {type(sources).__name__}."

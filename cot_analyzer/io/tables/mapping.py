@@ -7,8 +7,8 @@ from typing import Any
 import polars as pl
 
 from cot_analyzer.errors import UserError
-from cot_analyzer.io.tables.files import Table
 from cot_analyzer.io.tables.rows import Row, column_name
+from cot_analyzer.io.tables.table import Table
 
 _ABSENT = object()
 

@@ -12,7 +12,7 @@ SPARE_KERNELS = 4
 WATCH_SECONDS = 0.05
 
 
-class KernelPool:
+class KernelManager:
     """The kernels of the running rollouts.
 
     Use it from one thread. Calls run on others, so that the engine goes on meanwhile.
