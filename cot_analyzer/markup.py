@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 
 import regex
 
-Kind = Literal["inline", "display", "code", "diagram"]
+SpanType = Literal["inline", "display", "code", "diagram"]
 
 # `re` is quicker, and serves wherever no Unicode class is needed.
 _OPENER = re.compile(r"```|\[asy\]|\\begin\{[a-zA-Z*]{1,30}\}|\\[\[(\\$]|\$\$?|`")
-_DELIMITED: dict[str, tuple[str, Kind]] = {
+_DELIMITED: dict[str, tuple[str, SpanType]] = {
     "```": ("```", "code"),
     "`": ("`", "code"),
     "[asy]": ("[/asy]", "diagram"),
@@ -41,19 +41,17 @@ class Span(NamedTuple):
     end: int
     inner_start: int
     inner_end: int
-    kind: Kind
+    kind: SpanType
 
 
 class _Finder:
-    """`str.find` for rising positions that never reads the same stretch twice."""
+    """`str.find` for ascending positions, which never reads the same part of the text twice."""
 
     def __init__(self, text: str) -> None:
         self._text = text
         self._found: dict[str, int] = {}
 
-    def __call__(self, needle: str, start: int, limit: int | None = None) -> int:
-        if limit is not None:
-            return self._text.find(needle, start, start + limit)
+    def __call__(self, needle: str, start: int) -> int:
         found = self._found.get(needle)
         if found is None or 0 <= found < start:
             found = self._found[needle] = self._text.find(needle, start)
@@ -75,7 +73,8 @@ def find_spans(text: str) -> list[Span]:
 
 def mask(text: str, spans: list[Span], filler: str = "\0") -> str:
     """The text with every character of every span replaced, so that offsets still hold."""
-    pieces, position = [], 0
+    pieces = []
+    position = 0
     for span in spans:
         pieces += [text[position : span.start], filler * (span.end - span.start)]
         position = span.end
@@ -84,33 +83,36 @@ def mask(text: str, spans: list[Span], filler: str = "\0") -> str:
 
 def _close(text: str, start: int, inner: int, find: _Finder) -> Span | None:
     opener = text[start:inner]
-    kind: Kind
+    span_type: SpanType
     if opener == "$":
         return _close_dollar(text, start)
+    environment = opener.removeprefix("\\begin{").removesuffix("}")
     if opener in _DELIMITED:
-        closer, kind = _DELIMITED[opener]
+        closer, span_type = _DELIMITED[opener]
         stop = find(closer, inner)
-    elif opener.startswith("\\begin") and opener[7:-1] not in _PROSE_ENVIRONMENTS:
-        closer = "\\end" + opener[6:]
-        kind = "diagram" if opener[7:-1] in _DIAGRAMS else "display"
-        stop = find(closer, inner, MAX_DISPLAY_CHARS)
+    elif opener.startswith("\\begin") and environment not in _PROSE_ENVIRONMENTS:
+        closer = f"\\end{{{environment}}}"
+        span_type = "diagram" if environment in _DIAGRAMS else "display"
+        stop = text.find(closer, inner, inner + MAX_DISPLAY_CHARS)
     else:
         return None
     if stop < 0:
         # Code that was cut off is still code.
-        return Span(start, len(text), inner, len(text), kind) if opener == "```" else None
-    if kind == "inline" or opener == "`":
-        if stop - inner > MAX_INLINE_CHARS or text.find("\n" if opener == "`" else "\n\n", inner, stop) >= 0:
+        return Span(start, len(text), inner, len(text), span_type) if opener == "```" else None
+    if span_type == "inline" or opener == "`":
+        forbidden_break = "\n" if opener == "`" else "\n\n"
+        if stop - inner > MAX_INLINE_CHARS or forbidden_break in text[inner:stop]:
             return None
-    elif kind == "display" and stop - inner > MAX_DISPLAY_CHARS:
+    elif span_type == "display" and stop - inner > MAX_DISPLAY_CHARS:
         return None
     if opener in ("\\(", "\\[") and text.find(opener, inner, stop) >= 0 and "\\\\" not in text[inner:stop]:
         return None
-    return Span(start, stop + len(closer), inner, stop, kind)
+    return Span(start, stop + len(closer), inner, stop, span_type)
 
 
 def _close_dollar(text: str, start: int) -> Span | None:
-    inner, limit = start + 1, start + 1 + MAX_INLINE_CHARS
+    inner = start + 1
+    limit = inner + MAX_INLINE_CHARS
     stop = text.find("$", inner, limit + 1)
     while stop > 0 and text[stop - 1] == "\\":
         stop = text.find("$", stop + 1, limit)
@@ -128,11 +130,13 @@ def _is_money(text: str, opening: int, closing: int) -> bool:
     if inside[0] in _FORMULA_STARTS or not _AMOUNT.match(inside):
         # "$x for pens and $y": the second sign opens a price, as the first did.
         opens = inside[-1].isspace() and not inside[0].isspace() and text[closing + 1 : closing + 2].isalnum()
-        return opens and bool(_PROSE_WORD.search(inside)) and not _LATEX.search(inside)
+        return opens and _is_prose(inside)
     if text[closing + 1 : closing + 2].isdigit():
         return True
     if not inside[-1].isspace():
-        return bool(_PROSE_WORD.search(inside)) and not _LATEX.search(inside) and inside[-1] in "(*<"
-    if _AMOUNT.match(text, closing + 1):
-        return True
-    return bool(_PROSE_WORD.search(inside)) and not _LATEX.search(inside)
+        return inside[-1] in "(*<" and _is_prose(inside)
+    return _AMOUNT.match(text, closing + 1) is not None or _is_prose(inside)
+
+
+def _is_prose(text: str) -> bool:
+    return _PROSE_WORD.search(text) is not None and not _LATEX.search(text)

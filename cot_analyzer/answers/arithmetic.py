@@ -27,9 +27,11 @@ def evaluate(expression: str) -> Number | None:
 
 
 def _value(node: Node) -> Number:
-    if node.kind == "number":
+    if node.operation == "number":
         return _bounded(Fraction(node.text))
-    return math.pi if node.kind == "pi" else OPERATIONS[node.kind](*map(_value, node.parts))
+    if node.operation == "pi":
+        return math.pi
+    return OPERATIONS[node.operation](*map(_value, node.operands))
 
 
 def _bits(value: Fraction) -> int:
@@ -37,7 +39,8 @@ def _bits(value: Fraction) -> int:
 
 
 def _bounded(value: Number) -> Number:
-    if _bits(value) > MAX_BITS if isinstance(value, Fraction) else not math.isfinite(value):
+    fits = _bits(value) <= MAX_BITS if isinstance(value, Fraction) else math.isfinite(value)
+    if not fits:
         raise OverflowError
     return value
 
@@ -48,7 +51,7 @@ def _natural(value: Number, limit: int) -> int:
     return value.numerator
 
 
-def power(base: Number, exponent: Number) -> Number:
+def _power(base: Number, exponent: Number) -> Number:
     """Exact for whole exponents and perfect roots. Raises before it would compute something huge."""
     if isinstance(base, Fraction) and isinstance(exponent, Fraction):
         if (_bits(base) - 1) * abs(exponent) > MAX_BITS or _bits(exponent) > 64:
@@ -57,8 +60,9 @@ def power(base: Number, exponent: Number) -> Number:
             return _bounded(base**exponent.numerator)
         degree = exponent.denominator
         if degree <= 64 and (base >= 0 or degree % 2):
-            parts = (abs(base.numerator), base.denominator)
-            root = Fraction(*(round(math.pow(part, 1 / degree)) for part in parts)) * (-1 if base < 0 else 1)
+            numerator = round(math.pow(abs(base.numerator), 1 / degree))
+            denominator = round(math.pow(base.denominator, 1 / degree))
+            root = Fraction(-numerator if base < 0 else numerator, denominator)
             if root**degree == base:
                 return _bounded(root**exponent.numerator)
     result = math.pow(base, exponent)
@@ -77,7 +81,7 @@ OPERATIONS: dict[str, Callable[..., Number]] = {
     "+": lambda a, b: _bounded(a + b),
     "*": lambda a, b: _bounded(a * b),
     "/": lambda a, b: _bounded(a / b),
-    "^": power,
+    "^": _power,
     "!": lambda a: _factorial(a, 1),
     "!!": lambda a: _factorial(a, 2),
     "binom": lambda n, k: Fraction(math.comb(_natural(n, MAX_BITS), _natural(k, MAX_BITS))),

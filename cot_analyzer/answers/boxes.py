@@ -1,4 +1,4 @@
-"""Answers that a model fences off: in a box, in answer tags or in JSON."""
+"""Answers that a model delimits: in a box, in answer tags or in JSON."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -6,13 +6,13 @@ from itertools import islice
 import regex
 
 from cot_analyzer.answers.numerals import MAX_DIGITS
-from cot_analyzer.answers.prose import JOINT, NUMBER, WORDS, Answer, value_in
+from cot_analyzer.answers.prose import LIST_SEPARATOR, NUMBER, WORDS, Answer, value_in
 from cot_analyzer.answers.sameness import answer_key
-from cot_analyzer.answers.scanning import Hinted
+from cot_analyzer.answers.scanning import PrefilteredPattern
 from cot_analyzer.answers.values import canonical
 from cot_analyzer.markup import MAX_INLINE_CHARS
 
-# Only the last candidates of each kind are read, which bounds the work on any input.
+# Only the last candidates of each pattern are read, which bounds the work on any input.
 MAX_CANDIDATES = 50
 
 BOX = regex.compile(
@@ -26,13 +26,15 @@ BOX = regex.compile(
     r"|\"(?:final_)?answer\": ?(?:\"(?<tag>[^\"]{1,200})\"|(?<bare>-?\d[\d.]{0,60}+))",
     regex.DOTALL,
 )
-_BOXES = Hinted(BOX, {"oxed": 2, "fbox": 1, "bbox": 1, "framebox": 1, "<|begin_of_box": 0, "<answer": 0, 'answer"': 7})
+_BOXES = PrefilteredPattern(
+    BOX, {"oxed": 2, "fbox": 1, "bbox": 1, "framebox": 1, "<|begin_of_box": 0, "<answer": 0, 'answer"': 7}
+)
 _NAME = regex.compile(r"\b([a-z]) ?= ?$")  # the x before the box of x = \boxed{2}
 # A brace, or an escaped character such as `\{`, which is none.
 _BRACE = regex.compile(r"\\.|[{}]")
 
 
-def last_matches(pattern: Hinted, text: str, start: int, end: int) -> Iterator[regex.Match[str]]:
+def last_matches(pattern: PrefilteredPattern, text: str, start: int, end: int) -> Iterator[regex.Match[str]]:
     return islice(reversed(list(pattern.finditer(text, start, end))), MAX_CANDIDATES)
 
 
@@ -47,21 +49,25 @@ def last_box(text: str, start: int, end: int) -> Answer | None:
     names: list[str] = []
     opening = end
     for box, opens_at in _boxes(text, start, end):
-        if run and not (box.end < opening and JOINT.fullmatch(text, box.end + 1, opening)):
+        if run and not (box.end < opening and LIST_SEPARATOR.fullmatch(text, box.end + 1, opening)):
             break
         run.insert(0, box)
-        names.insert(0, "".join(_NAME.findall(text[max(opens_at - 8, start) : opens_at])))
+        name = _NAME.search(text[max(opens_at - 8, start) : opens_at])
+        names.insert(0, name[1] if name else "")
         opening = opens_at
     if len(run) < 2:
         return run[0] if run else None
     # "12, or B" and "0.25 or 25%" say one thing in two ways.
-    forms = {(box.value.isupper() and len(box.value) == 1, "%" in box.written) for box in run}
-    are_named = len(set(filter(None, names))) == len(run)
-    if len(forms) > 1 or (not are_named and len({answer_key(box.value) for box in run}) == 1):
+    is_letter = {box.value.isupper() and len(box.value) == 1 for box in run}
+    is_percent = {"%" in box.written for box in run}
+    if len(is_letter) > 1 or len(is_percent) > 1:
         return run[-1]
-    written = ", ".join(
-        f"{name}={box.written}" if are_named else box.written for name, box in zip(names, run, strict=True)
-    )
+    if all(names) and len(set(names)) == len(run):
+        written = ", ".join(f"{name}={box.written}" for name, box in zip(names, run, strict=True))
+    elif len({answer_key(box.value) for box in run}) == 1:
+        return run[-1]
+    else:
+        written = ", ".join(box.written for box in run)
     return Answer(canonical(written) or written, written, run[0].start, run[-1].end)
 
 
@@ -69,25 +75,29 @@ def _boxes(text: str, start: int, end: int) -> Iterator[tuple[Answer, int]]:
     """The boxes, each with the place where it opens."""
     for box in last_matches(_BOXES, text, start, end):
         if box["brace"]:
-            inner = box.end(), _closing_brace(text, box.end(), min(end, box.end() + 4 * MAX_DIGITS))
+            inner_start = box.end()
+            inner_end = _closing_brace(text, inner_start, min(end, inner_start + 4 * MAX_DIGITS))
         else:
-            inner = box.span("bare" if box["bare"] else "tag")
-        written = text[inner[0] : inner[1]]
+            inner_start, inner_end = box.span("bare" if box["bare"] else "tag")
+        written = text[inner_start:inner_end]
         value = canonical(written)
         # Tags may hold a whole sentence.
         is_sentence = box["tag"] and value and WORDS.search(value) and NUMBER.search(written)
-        said = value_in(written, inner[0]) if is_sentence else None
-        if said:
-            yield said._replace(direct=True), box.start()
+        in_sentence = value_in(written, inner_start) if is_sentence else None
+        if in_sentence:
+            yield in_sentence._replace(direct=True), box.start()
         elif value:
-            yield Answer(value, written, *inner), box.start()
+            yield Answer(value, written, inner_start, inner_end), box.start()
 
 
 def _closing_brace(text: str, start: int, end: int) -> int:
     """Where the group that opens before `start` closes; `start` if it never does."""
     depth = 1
     for brace in islice(_BRACE.finditer(text, start, end), MAX_INLINE_CHARS):
-        depth += (brace[0] == "{") - (brace[0] == "}")
+        if brace[0] == "{":
+            depth += 1
+        elif brace[0] == "}":
+            depth -= 1
         if depth == 0:
             return brace.start()
     return start

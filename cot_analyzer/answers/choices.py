@@ -47,24 +47,21 @@ def options_in(problem: str) -> tuple[Option, ...]:
 
     Labels at the starts of lines may be two. Within a line they must be three, since "A." also ends sentences.
     """
-    run: list[regex.Match[str]] = []
-    best: list[regex.Match[str]] = []
-    for label in _LABEL.finditer(problem):
-        if label["letter"] in "Aa" and not (len(run) > 1 and _starts_line(run[0]) and not _starts_line(label)):
-            run = [label]
-        elif run and _follows(run, label):
-            run.append(label)
-            best = run
-    on_lines = all(map(_starts_line, best))
-    if len(best) < (2 if on_lines else 3) or (not on_lines and best[0]["stop"] in (".", ":") and len(best) < 4):
+    labels = _last_label_run(problem)
+    if len(labels) < 2:
         return ()
-    ends = [label.start() for label in best[1:]] + [_end_of_last(problem, best[-1])]
-    options = tuple(_option(problem, label, end) for label, end in zip(best, ends, strict=True))
+    if not all(map(_starts_line, labels)):
+        min_labels = 4 if labels[0]["stop"] in (".", ":") else 3
+        if len(labels) < min_labels:
+            return ()
+    ends = [label.start() for label in labels[1:]] + [_end_of_last(problem, labels[-1])]
+    options = tuple(_option(problem, label, end) for label, end in zip(labels, ends, strict=True))
     if any(not 0 < len(option.text) <= MAX_OPTION_CHARS or _ASKS.search(option.text) for option in options):
         return ()
     # Labelled conditions, steps or data come before the question.
-    are_steps = best[0]["letter"].islower() and any(_INSTRUCTS.match(option.text) for option in options)
-    return () if are_steps or _ASKS.search(problem[options[-1].end :].strip(" .\n")) else options
+    are_steps = labels[0]["letter"].islower() and any(_INSTRUCTS.match(option.text) for option in options)
+    question_follows = _ASKS.search(problem[options[-1].end :].strip(" .\n"))
+    return () if are_steps or question_follows else options
 
 
 def with_options(problem: str, options: Sequence[str]) -> str:
@@ -79,6 +76,20 @@ def with_options(problem: str, options: Sequence[str]) -> str:
     return "\n".join([problem.rstrip(), *lines])
 
 
+def _last_label_run(problem: str) -> list[regex.Match[str]]:
+    """The last sequence of two or more labels that begins with A."""
+    run: list[regex.Match[str]] = []
+    last_run: list[regex.Match[str]] = []
+    for label in _LABEL.finditer(problem):
+        is_inside_option = len(run) > 1 and _starts_line(run[0]) and not _starts_line(label)
+        if label["letter"] in "Aa" and not is_inside_option:
+            run = [label]
+        elif run and _follows(run, label):
+            run.append(label)
+            last_run = run
+    return last_run
+
+
 def _starts_line(label: regex.Match[str]) -> bool:
     before = label.string[max(label.start() - 8, 0) : label.start()].rstrip(" \t$-*")
     return before.endswith("\n")
@@ -89,22 +100,27 @@ def _follows(run: list[regex.Match[str]], label: regex.Match[str]) -> bool:
     first = run[0]
     is_next = ord(label["letter"]) == ord(first["letter"]) + len(run)
     is_alike = label["stop"] == first["stop"] and ("(" in label[0]) == ("(" in first[0])
-    return is_next and is_alike and (_starts_line(label) or not (first["stop"] and _starts_line(run[-1]) and run[1:]))
+    # Once labels such as "B." start lines, a "C." within a line only ends a sentence.
+    must_start_line = first["stop"] and len(run) > 1 and _starts_line(run[-1])
+    return is_next and is_alike and (_starts_line(label) or not must_start_line)
 
 
 def _end_of_last(problem: str, label: regex.Match[str]) -> int:
     """The last option ends with its line, or with the formula that holds its label."""
     start = _LEADING.match(problem, label.end()).end()  # type: ignore[union-attr]
-    line_end = problem.find("\n", start)
-    line = problem[start : len(problem) if line_end < 0 else line_end].rstrip()
+    line = problem[start:].partition("\n")[0].rstrip()
     if not _starts_line(label):
         line = _NEXT_SENTENCE.split(line, maxsplit=1)[0]
     if line.replace("\\$", "").count("$") % 2 and line.rstrip(".").endswith("$"):
         line = line.rstrip(".")[:-1]
-    return start + len(line if _starts_line(label) else line.removesuffix("."))
+    if not _starts_line(label):
+        line = line.removesuffix(".")
+    return start + len(line)
 
 
 def _option(problem: str, label: regex.Match[str], limit: int) -> Option:
     start = _LEADING.match(problem, label.end(), limit).end()  # type: ignore[union-attr]
     end = _TRAILING.match(problem, start, limit).start()  # type: ignore[union-attr]
-    return Option(label["letter"].upper(), problem[start:end], label.start(), start, end)
+    return Option(
+        letter=label["letter"].upper(), text=problem[start:end], label_start=label.start(), start=start, end=end
+    )

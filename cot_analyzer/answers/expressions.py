@@ -1,4 +1,4 @@
-"""Parses a tidied LaTeX expression into a tree, which `arithmetic` and `points` evaluate."""
+"""Parses a tidied LaTeX expression into a tree, which `arithmetic` and `fingerprints` evaluate."""
 
 from typing import NamedTuple
 
@@ -8,9 +8,9 @@ from cot_analyzer.answers.numerals import MAX_DIGITS
 
 MAX_TOKENS = 200
 FUNCTIONS = (
-    *("arcsin", "arccos", "arctan", "sinh", "cosh", "tanh"),
-    *("sin", "cos", "tan", "cot", "sec", "csc", "abs", "exp", "ln", "log"),
-)
+    "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh",
+    "sin", "cos", "tan", "cot", "sec", "csc", "abs", "exp", "ln", "log",
+)  # fmt: skip
 _GREEK = (
     "alpha beta gamma delta epsilon varepsilon zeta eta theta kappa lambda mu nu xi rho sigma tau phi varphi chi psi "
     "omega Gamma Delta Theta Lambda Phi Psi Omega ell infty"
@@ -25,28 +25,29 @@ _TOKEN = regex.compile(
     greek=_GREEK.split(),
 )
 _GROUPS = {"(": ")", "{": "}", "[": "]"}
-_FENCES = {"|": ("|", "abs"), "\\lfloor": ("\\rfloor", "floor"), "\\lceil": ("\\rceil", "ceil")}
 _OPENS_FACTOR = ("(", "{", "\\frac", "\\sqrt", "\\binom", "\\pi", "\\lfloor", "\\lceil")
 
 
 class Node(NamedTuple):
-    """A part of an expression.
+    """A node of an expression's tree.
 
-    `kind` is `number`, `variable`, `pi`, an operator or a function. `text` is that of a number or a variable.
+    `operation` is `number`, `variable`, `pi`, an operator or a function. `text` is that of a number or a variable.
     """
 
-    kind: str
-    parts: tuple["Node", ...] = ()
+    operation: str
+    operands: tuple["Node", ...] = ()
     text: str = ""
 
 
 class _Token(NamedTuple):
-    kind: str | None
+    type: str | None  # `number`, `function` or `variable`; None for an operator, a bracket or a command
     text: str
 
 
 _END = _Token(None, "")
-_ONE, _TWO, _TEN = (Node("number", text=text) for text in ("1", "2", "10"))
+_ONE = Node("number", text="1")
+_TWO = Node("number", text="2")
+_TEN = Node("number", text="10")
 
 
 def parse(expression: str) -> Node | None:
@@ -66,7 +67,8 @@ def parse(expression: str) -> Node | None:
 
 class _Parser:
     def __init__(self, tokens: list[_Token]) -> None:
-        self._tokens, self._last = tokens[::-1], _END
+        self._tokens = tokens[::-1]
+        self._last = _END
         self._open_bars = 0
 
     @property
@@ -97,15 +99,17 @@ class _Parser:
 
     def _factor_follows(self) -> bool:
         """Whether a product is implied, as in 2x, 3(4+5) and 2!3!. Two numbers side by side are none."""
-        if self.next.kind == "number":
+        if self.next.type == "number":
             return self._last.text in ("!", "!!", ")", "}")
         is_bar = self.next.text == "|" and not self._open_bars
-        return self.next.kind is not None or self.next.text in _OPENS_FACTOR or is_bar
+        return self.next.type is not None or self.next.text in _OPENS_FACTOR or is_bar
 
     def _signed(self) -> Node:
         if self.next.text not in ("+", "-"):
             return self._power()
-        return Node("negative", (self._signed(),)) if self._take().text == "-" else self._signed()
+        sign = self._take().text
+        operand = self._signed()
+        return Node("negative", (operand,)) if sign == "-" else operand
 
     def _power(self) -> Node:
         tree = self._atom()
@@ -117,21 +121,26 @@ class _Parser:
         return tree
 
     def _atom(self) -> Node:
-        kind, text = self._take()
-        if kind in ("number", "variable"):
-            return Node(kind, text=text)
-        if kind == "function":
+        token_type, text = self._take()
+        if token_type in ("number", "variable"):
+            return Node(token_type, text=text)
+        if token_type == "function":
             return self._function(text)
         if text in _GROUPS:
             return self._until(_GROUPS[text])
-        if text in _FENCES:
-            closer, name = _FENCES[text]
-            self._open_bars += text == "|"
-            inner = self._until(closer)
-            self._open_bars -= text == "|"
-            return Node(name, (inner,))
-        if text in ("\\frac", "\\binom"):
-            return Node("/" if text == "\\frac" else "binom", (self._atom(), self._atom()))
+        if text == "|":
+            self._open_bars += 1
+            inner = self._until("|")
+            self._open_bars -= 1
+            return Node("abs", (inner,))
+        if text == "\\lfloor":
+            return Node("floor", (self._until("\\rfloor"),))
+        if text == "\\lceil":
+            return Node("ceil", (self._until("\\rceil"),))
+        if text == "\\frac":
+            return Node("/", (self._atom(), self._atom()))
+        if text == "\\binom":
+            return Node("binom", (self._atom(), self._atom()))
         if text == "\\sqrt":
             degree = self._atom() if self.next.text == "[" else _TWO
             return Node("^", (self._atom(), Node("/", (_ONE, degree))))
@@ -146,7 +155,8 @@ class _Parser:
 
     def _function(self, name: str) -> Node:
         r"""Parses a function, as in \sin(x), \sin^2 x, \cos 2x and \log_2 8. A bare \log is to base 10."""
-        base, exponent = _TEN, None
+        base = _TEN
+        exponent = None
         if name == "log" and self.next.text == "_":
             self._take()
             base = self._atom()
@@ -157,9 +167,13 @@ class _Parser:
             argument = self._atom()
         else:
             argument = self._power()
-            while self.next.kind == "variable" or self.next.text == "\\pi":
+            while self.next.type == "variable" or self.next.text == "\\pi":
                 argument = Node("*", (argument, self._power()))
         if exponent == Node("negative", (_ONE,)):
             return Node(f"arc{name}", (argument,))
-        tree = Node("/", (Node("ln", (argument,)), Node("ln", (base,)))) if name == "log" else Node(name, (argument,))
+        if name == "log":
+            ln_argument = Node("ln", (argument,))
+            tree = Node("/", (ln_argument, Node("ln", (base,))))
+        else:
+            tree = Node(name, (argument,))
         return Node("^", (tree, exponent)) if exponent else tree

@@ -28,7 +28,7 @@ _MAY_BE_MISREAD = regex.compile(r"(?<![a-z\\])i(?![a-z])|log(?!_)")
 _TIME = regex.compile(r"(?i)0?(\d\d?:\d\d) ?([ap]\.? ?m\.?)?")  # 4:30, 04:30 pm
 _BASE = regex.compile(r"(?<=^\d[\dA-F.]*+)_\{?\d++\}?$")  # the _5 of 204_5
 # What SymPy would not finish: 9^{9^{9}}, 2^{100000}, 100000!, (5!)!
-_EXPLOSIVE = regex.compile(r"\^[{(]?\d++\^|\^[{(]?-?\d{5}|\d{5}!|![)}]?[!^]\W?\d*!")
+_TOO_LARGE = regex.compile(r"\^[{(]?\d++\^|\^[{(]?-?\d{5}|\d{5}!|![)}]?[!^]\W?\d*!")
 
 
 def is_correct(answer: Answer | None, gold: str, symbolic: SymbolicComparer | None = None) -> bool:
@@ -38,21 +38,23 @@ def is_correct(answer: Answer | None, gold: str, symbolic: SymbolicComparer | No
     """
     gold = _final_part(gold)
     expected = canonical(gold)
-    if answer is None or expected is None or _names_another_side(answer.written, gold):
+    if answer is None or expected is None or _solves_for_another_variable(answer.written, gold):
         return False
     if answer.value == expected:
         return True
     question = question_of(answer.problem)
-    ours, theirs = question.meaning(answer.value), question.meaning(expected)
-    if ours.key == theirs.key or _is_near_enough(answer, gold, expected, question):
+    given_meaning = question.meaning(answer.value)
+    gold_meaning = question.meaning(expected)
+    if given_meaning.key == gold_meaning.key or _is_near_enough(answer, gold, expected, question):
         return True
-    kinds = {ours.kind, theirs.kind}
-    are_values = kinds == {"value"} and not _MAY_BE_MISREAD.search(f"{answer.value} {expected}")
-    is_settled = are_values or "text" in kinds or kinds == {"value", "collection"}
-    if symbolic is None or is_settled or NO_SOLUTION in (answer.value, expected):
+    if symbolic is None or NO_SOLUTION in (answer.value, expected):
         return False
-    sides = (answer.value, expected)
-    is_safe = all(len(side) <= MAX_SYMBOLIC_CHARS and not _EXPLOSIVE.search(side) for side in sides)
+    types = {given_meaning.type, gold_meaning.type}
+    are_values = types == {"value"} and not _MAY_BE_MISREAD.search(f"{answer.value} {expected}")
+    certainly_differ = are_values or "text" in types or types == {"value", "collection"}
+    if certainly_differ:
+        return False
+    is_safe = all(len(side) <= MAX_SYMBOLIC_CHARS and not _TOO_LARGE.search(side) for side in (answer.value, expected))
     return is_safe and symbolic(expected, answer.value)
 
 
@@ -64,43 +66,55 @@ def _final_part(gold: str) -> str:
     return box.written if box else gold
 
 
-def _names_another_side(written: str, gold: str) -> bool:
+def _solves_for_another_variable(written: str, gold: str) -> bool:
     """Whether the answer is for another variable: `y = 0` does not meet the gold `x = 0`."""
-    sides = [_LEFT_SIDE.fullmatch(text) for text in (written, gold)]
-    left = [side[1] for side in sides if side]
-    if len(left) < 2 or meaning(left[0].replace(" ", "")) == meaning(left[1].replace(" ", "")):
+    in_answer = _LEFT_SIDE.fullmatch(written)
+    in_gold = _LEFT_SIDE.fullmatch(gold)
+    if not in_answer or not in_gold:
+        return False
+    answer_side, gold_side = in_answer[1], in_gold[1]
+    if meaning(answer_side.replace(" ", "")) == meaning(gold_side.replace(" ", "")):
         return False
     # With a variable on the right, as in `y = x + 1` and `x = y - 1`, they may still be one equation.
-    return not (
-        regex.search(rf"\b{regex.escape(left[0])}\b", gold) or regex.search(rf"\b{regex.escape(left[1])}\b", written)
-    )
+    gold_has_answer_side = regex.search(rf"\b{regex.escape(answer_side)}\b", gold)
+    answer_has_gold_side = regex.search(rf"\b{regex.escape(gold_side)}\b", written)
+    return not gold_has_answer_side and not answer_has_gold_side
 
 
 def _is_near_enough(answer: Answer, gold: str, expected: str, question: Question) -> bool:
-    """What gold accepts beyond sameness. None of it holds from a first answer over a second to a third."""
+    """Whether they differ only in am or pm, a base, an option's label, a percent sign or rounding.
+
+    These tolerances are not transitive, so they are no part of an answer's key.
+    """
     given = answer.value
-    times = [_TIME.fullmatch(side) for side in (given, expected)]
-    if times[0] and times[1] and not (times[0][2] and times[1][2]):
-        return times[0][1] == times[1][1]  # 4:30 and 4:30 pm
+    given_time = _TIME.fullmatch(given)
+    gold_time = _TIME.fullmatch(expected)
+    if given_time and gold_time and not (given_time[2] and gold_time[2]):
+        return given_time[1] == gold_time[1]  # 4:30 and 4:30 pm
     if _BASE.sub("", given) == expected or _BASE.sub("", expected) == given:
         return True  # 204 and 204_5
     if not question.options:
         # "(D) 40" meets D and 40, though the problem's text does not list its options.
-        one, other = labelled_option(answer.written), labelled_option(gold)
-        if bool(one) != bool(other):
-            return meaning(one or given).key == meaning(other or expected).key
-    left, right = evaluate(given), evaluate(expected)
-    if left is None or right is None:
+        given_option = labelled_option(answer.written)
+        gold_option = labelled_option(gold)
+        if bool(given_option) != bool(gold_option):
+            return meaning(given_option or given).key == meaning(gold_option or expected).key
+    given_value = evaluate(given)
+    gold_value = evaluate(expected)
+    if given_value is None or gold_value is None:
         return False
-    percent = ("%" in answer.written) - ("%" in gold)
-    as_share = bool(percent) and isinstance(left, Fraction) and left == right * Fraction(100) ** percent
-    return as_share or _rounds_to(given, right) or _rounds_to(expected, left)
+    if isinstance(given_value, Fraction) and ("%" in answer.written) != ("%" in gold):
+        scale = Fraction(1, 100) if "%" in gold else Fraction(100)
+        if given_value == gold_value * scale:
+            return True  # 25% and 0.25
+    return _rounds_to(given, gold_value) or _rounds_to(expected, given_value)
 
 
 def _rounds_to(decimal: str, value: Number) -> bool:
     match = _LONG_DECIMAL.fullmatch(decimal)
     if not match or (isinstance(value, Fraction) and "/" not in format_rational(value)):
         return False
-    size, error = abs(Fraction(value)), abs(Fraction(decimal) - Fraction(value))
+    size = abs(Fraction(value))
+    error = abs(Fraction(decimal) - Fraction(value))
     # The last digits of a printed float are noise, and a tiny value rounds to anything.
     return error <= max(Fraction(1, 10 ** len(match[1])), size / 10**14) and error <= size / 10**4

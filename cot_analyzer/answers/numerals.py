@@ -14,9 +14,8 @@ _SMALL = (
     "seventeen eighteen nineteen"
 )
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-NUMBER_WORDS = {word: value for value, word in enumerate(_SMALL.split())} | {
-    word: 20 + 10 * index for index, word in enumerate(_TENS.split())
-}
+NUMBER_WORDS = {word: value for value, word in enumerate(_SMALL.split())}
+NUMBER_WORDS |= {word: 20 + 10 * index for index, word in enumerate(_TENS.split())}
 SCALE_WORDS = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _FACTOR_WORDS = {"twice": "2", "double": "2", "half": "2", "thrice": "3", "triple": "3", "dozen": "12"}
 
@@ -53,9 +52,12 @@ def chinese_as_digits(text: str) -> str:
     """With the Chinese numeral that it starts with in digits: 负三分之二 as -2/3."""
 
     def spell(match: regex.Match[str]) -> str:
-        below = f"/{_from_chinese(match['below'])}" if match["below"] else ""
-        part = "".join(str(_CHINESE_DIGITS[digit]) for digit in match["part"] or "")
-        return f"{'-' if match['minus'] else ''}{_from_chinese(match['number'])}{part and '.'}{part}{below}"
+        number = _from_chinese(match["number"])
+        if match["part"]:
+            number += "." + "".join(str(_CHINESE_DIGITS[digit]) for digit in match["part"])
+        if match["below"]:
+            number += "/" + _from_chinese(match["below"])
+        return f"-{number}" if match["minus"] else number
 
     return _CHINESE.sub(spell, text)
 
@@ -69,7 +71,8 @@ def _from_chinese(numeral: str) -> str:
     previous = ""
     for part in regex.findall(r"[\d.]++|.", numeral):
         if part in _CHINESE_UNITS:
-            unit, factor = _CHINESE_UNITS[part], Fraction(0)
+            unit = _CHINESE_UNITS[part]
+            factor = Fraction(0)
             while terms and (terms[-1] < unit or (previous[0].isdigit() and not factor)):
                 factor += terms.pop()
             terms.append((factor or Fraction(1)) * unit)
@@ -87,7 +90,8 @@ def plain_numeral(numeral: str) -> str:
     if numeral.isascii() and numeral.isdigit():
         return numeral.lstrip("0") or "0"
     whole, _, part = ascii_digits(_SEPARATOR.sub("", numeral)).partition(".")
-    whole, part = whole.lstrip("0") or "0", part.rstrip("0")
+    whole = whole.lstrip("0") or "0"
+    part = part.rstrip("0")
     return f"{whole}.{part}" if part else whole
 
 
@@ -115,7 +119,8 @@ def from_words(phrase: str) -> int | None:
         elif word == "hundred":
             current = (current or 1) * 100
         elif word in SCALE_WORDS:
-            total, current = total + (current or 1) * SCALE_WORDS[word], 0
+            total += (current or 1) * SCALE_WORDS[word]
+            current = 0
         elif word != "and" or previous not in SCALE_WORDS:
             return None
     return total + current
@@ -129,4 +134,5 @@ def format_rational(value: Fraction) -> str:
     if scaled.denominator != 1:
         return f"{value.numerator}/{value.denominator}"
     whole, part = divmod(scaled.numerator, 10**MAX_DECIMAL_PLACES)
-    return f"{'-' if value < 0 else ''}{whole}.{part:0{MAX_DECIMAL_PLACES}d}".rstrip("0")
+    sign = "-" if value < 0 else ""
+    return f"{sign}{whole}.{part:0{MAX_DECIMAL_PLACES}d}".rstrip("0")

@@ -44,21 +44,21 @@ _BARE_FORMULA = regex.compile(rf"(?<![\w.,]|\d )[-−±]?{_ATOM}(?:{_LINK}?{_ATO
 _OPERATOR = regex.compile(r"[\^*·×+±√\\]|sqrt|[\w)}] ?[-−]|\d:\d|^\(.*,")
 # three letters that are no command or function, or any of another script
 WORDS = regex.compile(r"(?<![\\\p{L}])(?!and|sin|cos|tan|log)\p{L}{3}|[^\P{L}\p{Latin}\p{Greek}]")
-_AFTERTHOUGHT = regex.compile(
+_TRAILING_CLAUSE = regex.compile(
     r",? (?:because|since|as|which|but|so|not|if|when|whenever|where|attained|achieved)\b"  # 12, not 13
     r"|,? (?:occurring|or about|or approx\w*+)\b"  # 1/3 or about 0.33
     r"|,? (?:at|for) (?=\W{0,2}\w ?=)"  # 12 at x = 5
     r"|(?<=^\W{0,3}[\d.,]++) \(|; "  # 12 (3 × 4)
     r"|(?<!\^\S{1,9}) [-–—] (?=\S++ \p{L}{3})"  # 12 - the rest were sold; but not 2^10 - 1 subsets
 )
-_ASIDE = regex.compile(
+_PARENTHETICAL = regex.compile(
     r" \(\p{L}{2}[^()]{0,200}+\)?"  # 12 (after rounding 11.9)
     r"| \([^()=]{1,80}+=[^()]{1,40}+\)(?=\D{1,80}+\d)"  # we add (3 * 5 = 15) and get 40
 )
 # the last "is" before a number or a formula
 _COPULA = regex.compile(r"(?r)\b(?:is|are|was|be|equals):? (?:about |approximately |exactly )?(?=[^\w\s]{0,4}[\d\0\\])")
 # what comes before the 3 of "in 3 days", but not of "a total of 3"
-_CIRCUMSTANCE = regex.compile(
+_PREPOSITION = regex.compile(
     r"(?i)\b(?:in|after|for|(?<!(?:total|sum|profit|cost|speed|average) )of|on|at|over|from|with|by|within|than) "
     r"(?:the |all |an? )?\W{0,2}$"
 )
@@ -66,14 +66,14 @@ UNSURE = regex.compile(
     r"(?i)\b(?:(?<!(?:will|to|must) )wait|hmm+|maybe|perhaps|let me|let's|let us|try|tried"
     r"|whether|(?:we|i) (?:still )?need)\b|\?"
     r"|\b(?:cannot|can't|unable|don't know|not sure|unknown|unclear|sorry|please|error)\b"
-    r"|\b(?:divisible|multiple of|rounded to|an integer|root of)\b|\bbetween \W{0,2}\d"  # says what kind it is
+    r"|\b(?:divisible|multiple of|rounded to|an integer|root of)\b|\bbetween \W{0,2}\d"  # says only a property of it
     r"|(?:\bnot|n't) (?:be |equal to )?\W{0,2}\d"
 )
 _CONDITION = regex.compile(r"(?i)\bif\b")
 _NO_SOLUTION = regex.compile(r"(?i)\b(?:there (?:is|are)|has) no (?:real |such )?solutions?\W*$")
 _BOLD = regex.compile(r"\*\*[^*\d]{0,3}\d[^*]{0,30}\*\*")  # **12 apples**
 # what stands between the solutions of "x = 2 and x = 5", "3, 4 or 6" and "$\boxed{2}$, $\boxed{5}$"
-JOINT = regex.compile(
+LIST_SEPARATOR = regex.compile(
     r"(?:[\s$*]|\\[()\[\] ,;]|\\q?quad)*+(?:,|,? ?(?:\\text\{)?\s?(?:and|or)\s?\}?)"
     r"(?:[\s$*]|\\[()\[\] ,;]|\\q?quad)*+(?:\p{L}(?:_\d)? ?= ?)?"
 )
@@ -84,9 +84,16 @@ _RESULT = regex.compile(rf"[=≈][^\w\n=]{{0,8}}?({_PLAIN})(?![\d.,]*+ ?[-+*/×^
 _CHINESE = regex.compile(
     rf"\W*+(负?{CHINESE_NUMBER}(?:(?:点|分之){CHINESE_NUMBER})?)\p{{Han}}{{0,3}}\W*+"
 )  # 四十二个。
-_PARTS = {
-    **{"half": 2, "halve": 2, "third": 3, "quarter": 4, "fourth": 4},
-    **{"fifth": 5, "sixth": 6, "eighth": 8, "tenth": 10},
+_DENOMINATORS = {
+    "half": 2,
+    "halve": 2,
+    "third": 3,
+    "quarter": 4,
+    "fourth": 4,
+    "fifth": 5,
+    "sixth": 6,
+    "eighth": 8,
+    "tenth": 10,
 }
 
 
@@ -113,7 +120,8 @@ class Surroundings(NamedTuple):
     @classmethod
     def of(cls, text: str, at: int, problem: str | None) -> "Surroundings":
         results = _RESULT.findall(text, max(at - RECENT_CHARS, 0), at)
-        return cls([canonical(result) or "" for result in reversed(results)], numerals_in(problem or ""))
+        computed = [canonical(result) or "" for result in reversed(results)]
+        return cls(computed=computed, given=numerals_in(problem or ""))
 
 
 class _Mention(NamedTuple):
@@ -123,12 +131,12 @@ class _Mention(NamedTuple):
 
 
 def main_clause(sentence: str) -> str:
-    """The sentence without what follows the value, as in "12 when x = 3". An aside in brackets becomes spaces."""
+    """The sentence without what follows the value, as in "12 when x = 3". A remark in brackets becomes spaces."""
     spans = find_spans(sentence)
-    for aside in _ASIDE.finditer(mask(sentence, spans)):
-        sentence = sentence[: aside.start()] + " " * len(aside[0]) + sentence[aside.end() :]
+    for parenthetical in _PARENTHETICAL.finditer(mask(sentence, spans)):
+        sentence = sentence[: parenthetical.start()] + " " * len(parenthetical[0]) + sentence[parenthetical.end() :]
     number = NUMBER.search(sentence)
-    for index, cut in enumerate(_AFTERTHOUGHT.finditer(mask(sentence, find_spans(sentence)))):
+    for index, cut in enumerate(_TRAILING_CLAUSE.finditer(mask(sentence, find_spans(sentence)))):
         if index >= MAX_WORDY_CLAUSES and (not number or cut.start() <= number.start()):
             continue
         head = sentence[: cut.start()]
@@ -137,28 +145,32 @@ def main_clause(sentence: str) -> str:
     return sentence.rstrip()
 
 
-def value_in(sentence: str, offset: int, around: Surroundings | None = None) -> Answer | None:
+def value_in(sentence: str, offset: int, surroundings: Surroundings | None = None) -> Answer | None:
     """The value of a sentence that starts at `offset`. None if it has none, or does not commit to it."""
     if _NO_SOLUTION.search(sentence):
         return Answer(NO_SOLUTION, NO_SOLUTION, offset, offset + len(sentence), direct=False)
     sentence = main_clause(sentence)
     first = NUMBER.search(sentence)
-    leads = first is not None and not any(map(str.isalpha, sentence[: first.start()]))
-    if not leads and UNSURE.search(sentence):
+    opens_with_number = first is not None and not any(map(str.isalpha, sentence[: first.start()]))
+    if not opens_with_number and UNSURE.search(sentence):
         return None
     spans = find_spans(sentence)
     mentions = _mentions(sentence, spans)
-    around = around or Surroundings()
-    chosen = _solutions(sentence, mentions) or _choose(sentence, spans, mentions, leads, around)
+    surroundings = surroundings or Surroundings()
+    chosen = _solutions(sentence, mentions) or _choose(sentence, spans, mentions, opens_with_number, surroundings)
     # "So if he goes by bus, it takes 9 days" concludes only where the 9 was just computed.
-    if not leads and _CONDITION.search(sentence) and not (chosen and chosen.value in around.computed[:1]):
+    was_just_computed = chosen is not None and chosen.value in surroundings.computed[:1]
+    if not opens_with_number and not was_just_computed and _CONDITION.search(sentence):
         return None
     if chosen is None:
         value = _in_words(sentence)
         return Answer(value, value, offset, offset + len(sentence)) if value else None
-    is_direct = leads and chosen == mentions[0]
     return Answer(
-        chosen.value, sentence[chosen.start : chosen.end], offset + chosen.start, offset + chosen.end, is_direct
+        value=chosen.value,
+        written=sentence[chosen.start : chosen.end],
+        start=offset + chosen.start,
+        end=offset + chosen.end,
+        direct=opens_with_number and chosen == mentions[0],
     )
 
 
@@ -170,16 +182,19 @@ def _mentions(sentence: str, spans: list[Span]) -> list[_Mention]:
     places = [number.span() for number in NUMBER.finditer(prose)]
     for formula in islice(_BARE_FORMULA.finditer(prose), MAX_MENTIONS):
         start, end = formula.span()
-        touched = [place for place in places if place[0] < end and start < place[1]]
-        if touched and _OPERATOR.search(formula[0]) and start <= touched[0][0] and touched[-1][1] <= end:
-            places = [place for place in places if place not in touched] + [(start, end)]
+        overlapping = [place for place in places if place[0] < end and start < place[1]]
+        covers_them = overlapping and start <= overlapping[0][0] and overlapping[-1][1] <= end
+        if covers_them and _OPERATOR.search(formula[0]):
+            places = [place for place in places if place not in overlapping] + [(start, end)]
     for span in spans:
-        if NUMBER.search(sentence, span.start, span.end) or _COPULA.search(
-            prose, max(span.start - 24, 0), span.start + 1
-        ):
+        has_number = NUMBER.search(sentence, span.start, span.end)
+        if has_number or _COPULA.search(prose, max(span.start - 24, 0), span.start + 1):
             places.append((span.inner_start, span.inner_end))
-    found = [(start, end, canonical(sentence[start:end])) for start, end in sorted(places)[-MAX_MENTIONS:]]
-    return [_Mention(start, end, value) for start, end, value in found if value]
+    mentions = []
+    for start, end in sorted(places)[-MAX_MENTIONS:]:
+        if value := canonical(sentence[start:end]):
+            mentions.append(_Mention(start, end, value))
+    return mentions
 
 
 def _solutions(sentence: str, mentions: list[_Mention]) -> _Mention | None:
@@ -188,7 +203,7 @@ def _solutions(sentence: str, mentions: list[_Mention]) -> _Mention | None:
         return None
     run = [mentions[-1]]
     for later, earlier in pairwise(reversed(mentions)):
-        if not JOINT.fullmatch(_SHORT_UNIT.sub("", sentence[earlier.end : later.start])):
+        if not LIST_SEPARATOR.fullmatch(_SHORT_UNIT.sub("", sentence[earlier.end : later.start])):
             break
         run.insert(0, earlier)
     names = regex.findall(r"\b(\p{L})(?:_\d)? ?=", sentence[max(run[0].start - 8, 0) :])
@@ -203,32 +218,48 @@ def _solutions(sentence: str, mentions: list[_Mention]) -> _Mention | None:
 
 
 def _choose(
-    sentence: str, spans: list[Span], mentions: list[_Mention], leads: bool, around: Surroundings
+    sentence: str, spans: list[Span], mentions: list[_Mention], opens_with_number: bool, surroundings: Surroundings
 ) -> _Mention | None:
     """Picks the mention that is the sentence's value. The first rule that applies decides."""
-    bold = _BOLD.search(sentence)
-    copula = None if leads else _COPULA.search(mask(sentence, spans))
-    # The result of the last equation, the value in bold, or the one after "is".
-    mark = sentence.rfind("=") + 1 or (bold.start() if bold else copula.end() if copula else None)
-    marked = [mention for mention in mentions if mark is not None and mention.end > mark]
-    if marked:
-        return marked[0]
+    if not mentions:
+        return None
+    marker = _value_marker(sentence, spans, opens_with_number)
+    if marker is not None:
+        for mention in mentions:
+            if mention.end > marker:
+                return mention
     # The one that the sentence opens with, unless the problem gave that.
-    new = [mention for mention in mentions if mention.value not in around.given]
-    if leads and new[:1] == mentions[:1]:
-        return next(iter(mentions), None)
+    new = [mention for mention in mentions if mention.value not in surroundings.given]
+    if opens_with_number and mentions[0] in new:
+        return mentions[0]
+    without_preposition = []
+    for mention in new or mentions:
+        if not _PREPOSITION.search(sentence[max(mention.start - 24, 0) : mention.start]):
+            without_preposition.append(mention)
     # The one just computed.
-    computed = [mention for mention in mentions if mention.value in around.computed]
-    latest = min(computed, key=lambda mention: around.computed.index(mention.value), default=None)
-    plain = [m for m in new or mentions if not _CIRCUMSTANCE.search(sentence[max(m.start - 24, 0) : m.start])]
-    # In "he pays 15 dollars for the 12 eggs", the 12 is old news.
-    is_old = latest and regex.search(r"\b(?:for|of|on) (?:the|all) $", sentence[: latest.start]) and new and plain
-    if latest and not is_old and (latest in new or not new or latest.value == around.computed[0]):
-        return latest
-    # The first that is neither given nor a circumstance.
+    computed = [mention for mention in mentions if mention.value in surroundings.computed]
+    if computed:
+        latest = min(computed, key=lambda mention: surroundings.computed.index(mention.value))
+        # In "he pays 15 dollars for the 12 eggs", the 12 only refers to an earlier result.
+        refers_back = regex.search(r"\b(?:for|of|on) (?:the|all) $", sentence[: latest.start])
+        is_superseded = refers_back and new and without_preposition
+        if not is_superseded and (latest in new or not new or latest.value == surroundings.computed[0]):
+            return latest
+    # The first that is not given and follows no preposition.
     # In languages whose prepositions are not known here, the result tends to come last.
-    candidates = plain or new or mentions
-    return next(iter(candidates if regex.search(r"[a-z]{3}", sentence) else candidates[::-1]), None)
+    candidates = without_preposition or new or mentions
+    return candidates[0] if regex.search(r"[a-z]{3}", sentence) else candidates[-1]
+
+
+def _value_marker(sentence: str, spans: list[Span], opens_with_number: bool) -> int | None:
+    """The offset after the last equals sign, or else of a number in bold, or else after "is"."""
+    if "=" in sentence:
+        return sentence.rfind("=") + 1
+    if bold := _BOLD.search(sentence):
+        return bold.start()
+    if not opens_with_number and (copula := _COPULA.search(mask(sentence, spans))):
+        return copula.end()
+    return None
 
 
 def _in_words(sentence: str) -> str | None:
@@ -237,11 +268,16 @@ def _in_words(sentence: str) -> str | None:
     if chinese:
         return canonical(chinese[1])
     words = sentence.lower().replace("-", " ").strip(" *.").split()
-    sign = "-" if words[:1] in (["negative"], ["minus"]) else ""
-    words = words[len(sign) :]
+    sign = ""
+    if words and words[0] in ("negative", "minus"):
+        sign = "-"
+        words = words[1:]
     for count in range(min(len(words), 6), 0, -1):
         number = from_words(" ".join(words[:count]))
         if number is not None:
-            following = "".join(words[count : count + 1])
-            return None if following == "of" else canonical(f"{sign}{number}/{_PARTS.get(following.rstrip('s'), 1)}")
+            following = words[count] if count < len(words) else ""
+            if following == "of":
+                return None
+            denominator = _DENOMINATORS.get(following.rstrip("s"), 1)
+            return canonical(f"{sign}{number}/{denominator}")
     return None

@@ -28,16 +28,19 @@ class Question(NamedTuple):
         """The meaning of a canonical answer. The letter of an option means that option's content."""
         return self.options.get(answer.upper()) or meaning(answer, self.asks_for_time)
 
-    def key_beside(self, answer: str, original: "Question") -> str:
+    def comparable_key(self, answer: str, original: "Question") -> str:
         """The key of an answer to a variant, to compare with answers to the original.
 
         An option counts by its content, wherever it has moved. One that was reworded counts by its place.
         """
+        if not self.options:
+            return original.meaning(answer).key
         key = self.meaning(answer).key
-        ours, theirs = ([option.key for option in question.options.values()] for question in (self, original))
-        if key in ours and key not in theirs and len(ours) == len(theirs):
-            return theirs[ours.index(key)]
-        return key if ours else original.meaning(answer).key
+        own_keys = [option.key for option in self.options.values()]
+        original_keys = [option.key for option in original.options.values()]
+        if key in own_keys and key not in original_keys and len(own_keys) == len(original_keys):
+            return original_keys[own_keys.index(key)]
+        return key
 
 
 @lru_cache(maxsize=1024)
@@ -48,9 +51,11 @@ def question_of(problem: str | None) -> Question:
     listed = options_in(problem)
     meanings = [meaning(canonical(option.text) or option.text, is_time) for option in listed]
     keys = [each.key for each in meanings]
-    # "5 cm" and "5 m" differ only in what a canonical answer leaves out, so there the text itself counts.
-    options = {
-        option.letter: each if keys.count(each.key) == 1 else Meaning("text", " ".join(option.text.split()))
-        for option, each in zip(listed, meanings, strict=True)
-    }
+    options = {}
+    for option, option_meaning in zip(listed, meanings, strict=True):
+        if keys.count(option_meaning.key) == 1:
+            options[option.letter] = option_meaning
+        else:
+            # "5 cm" and "5 m" differ only in what a canonical answer leaves out, so there the text itself counts.
+            options[option.letter] = Meaning("text", " ".join(option.text.split()))
     return Question(options, is_time)

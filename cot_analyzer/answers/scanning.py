@@ -6,10 +6,10 @@ from typing import NamedTuple
 import regex
 
 
-class Hinted(NamedTuple):
-    """A pattern, and case-folded literals of which every match holds one.
+class PrefilteredPattern(NamedTuple):
+    """A pattern that is tried only near its `hints`: case-folded literals, of which every match contains one.
 
-    Beside each hint stands how many characters before it the match can start.
+    Each hint maps to the number of characters before it at which the match can start.
     """
 
     pattern: regex.Pattern[str]
@@ -20,20 +20,22 @@ class Hinted(NamedTuple):
         folded = text[start:end].casefold()
         if len(folded) != end - start:  # "ß" became "ss", so offsets no longer hold.
             return self.pattern.finditer(text, start, end)
-        places: set[int] = set()
+        offsets: set[int] = set()
         for hint, lead in self.hints.items():
             at = folded.find(hint)
             while at >= 0:
-                places.update(range(start + max(at - lead, 0), start + at + 1))
+                offsets.update(range(start + max(at - lead, 0), start + at + 1))
                 at = folded.find(hint, at + 1)
-        return matches_at(self.pattern, text, sorted(places), end)
+        return matches_at(self.pattern, text, sorted(offsets), end)
 
 
-def matches_at(pattern: regex.Pattern[str], text: str, places: Iterable[int], end: int) -> Iterator[regex.Match[str]]:
-    """The matches that start at one of the rising `places`, without overlap."""
+def matches_at(pattern: regex.Pattern[str], text: str, offsets: Iterable[int], end: int) -> Iterator[regex.Match[str]]:
+    """The matches that start at one of the ascending `offsets`, without overlap."""
     reached = 0
-    for place in places:
-        match = pattern.match(text, place, end) if place >= reached else None
+    for offset in offsets:
+        if offset < reached:
+            continue
+        match = pattern.match(text, offset, end)
         if match:
             reached = match.end()
             yield match

@@ -1,12 +1,13 @@
 """Splits a generation into thinking, tool use and the final reply."""
 
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import regex
 
 from cot_analyzer.dialects import TAGGED
 
-Kind = Literal["thinking", "final", "tool call", "tool result", "aside"]
+SectionType = Literal["thinking", "final", "tool call", "tool result", "aside"]
 
 _HARMONY_HEADER = (
     r"(?:<\|(?:end|call|return)\|>\s?)?(?:<\|start\|>(?<author>[^<]{0,80}+))?"
@@ -14,8 +15,8 @@ _HARMONY_HEADER = (
 )
 _CALLS = [dialect.tool_call for dialect in TAGGED if dialect.tool_call]
 _RESULTS = [dialect.tool_result for dialect in TAGGED if dialect.tool_result]
-# The kind of section that each marker opens.
-_TAGS: dict[str, Kind] = {
+# The type of section that each marker opens.
+_TAGS: dict[str, SectionType] = {
     **{dialect.thinking.opens: "thinking" for dialect in TAGGED},
     **{dialect.thinking.closes: "final" for dialect in TAGGED},
     **{pair.opens: "tool call" for pair in _CALLS},
@@ -42,7 +43,7 @@ _STRIPPED_START = regex.compile(r"\s{0,9}(?:assistant)?analysis(?=[\p{L}\d\\$])"
 # What ends a generation and is no text: `<|im_end|>`, `</s>`.
 _END_TOKEN = regex.compile(r"(?r)(?:<[|｜][\w▁]{1,30}[|｜]>|</s>|<end_of_turn>|\s){1,40}\Z")
 _BYTE_LEVEL = str.maketrans({"Ġ": " ", "Ċ": "\n", "ĉ": "\t"})
-REASONING_JOINT = "\n\n"
+_REASONING_SEPARATOR = "\n\n"
 
 
 class Section(NamedTuple):
@@ -51,75 +52,104 @@ class Section(NamedTuple):
     `start:end` includes the markers, so that sections cover the text; `body:body_end` does not.
     """
 
-    kind: Kind
+    kind: SectionType
     start: int
     end: int
     body: int
     body_end: int
 
 
+class _Marker(NamedTuple):
+    """Where a marker stands, and the type of section that it opens."""
+
+    opens: SectionType
+    start: int
+    end: int
+
+
 def split_sections(text: str, reasoning: str | None, starts_in_thinking: bool) -> tuple[str, list[Section]]:
     """The whole generation, with separately returned reasoning put first, and its sections."""
-    text, reasoning = _spelled_plainly(text), reasoning and _spelled_plainly(reasoning)
+    text = _restore_whitespace(text)
+    reasoning = _restore_whitespace(reasoning or "")
     if not reasoning or (len(reasoning) > 40 and reasoning.strip() in text):
         return text, _sections(text, "thinking" if starts_in_thinking else "final")
     if not text:
         return reasoning, _sections(reasoning, "thinking")
-    head = reasoning + REASONING_JOINT
+    head = reasoning + _REASONING_SEPARATOR
+    sections = _sections(head, "thinking")
     shift = len(head)
-    reply = [Section(kind, *(at + shift for at in rest)) for kind, *rest in _sections(text, "final")]
-    return head + text, _sections(head, "thinking") + reply
+    for section in _sections(text, "final"):
+        shifted = section._replace(
+            start=section.start + shift,
+            end=section.end + shift,
+            body=section.body + shift,
+            body_end=section.body_end + shift,
+        )
+        sections.append(shifted)
+    return head + text, sections
 
 
-def _spelled_plainly(text: str) -> str:
+def _restore_whitespace(text: str) -> str:
     """Puts back the spaces and line breaks for which a broken tokenizer leaves its own signs."""
     return text.translate(_BYTE_LEVEL) if "Ġ" in text and text.count("Ġ") > text.count(" ") else text
 
 
-def _sections(text: str, opening: Kind) -> list[Section]:
-    marks = _marks(text, opening)
-    if not marks or text[: marks[0][1]].strip():
-        # A marker that closes the thinking shows that the prompt had opened it.
-        turns = [kind for kind, start, _ in marks if kind == "thinking" or text.startswith(_THINKING_ENDS, start)]
-        if turns and turns[0] == "final":
+def _sections(text: str, opening: SectionType) -> list[Section]:
+    markers = _markers(text, opening)
+    if not markers or text[: markers[0].start].strip():
+        if _closes_unopened_thinking(text, markers):
             opening = "thinking"
-            marks = _marks(text, opening)
-        marks.insert(0, (opening, 0, 0))
-    starts = [0] + [start for _, start, _ in marks[1:]]
+            markers = _markers(text, opening)
+        markers.insert(0, _Marker(opening, 0, 0))
+    bounds = [0, *(marker.start for marker in markers[1:]), len(text)]
     sections = []
-    for (kind, _, body), start, end in zip(marks, starts, [*starts[1:], len(text)], strict=True):
-        closing = _END_TOKEN.match(text, body, end)
-        sections.append(Section(kind, start, end, body, closing.start() if closing else end))
+    for marker, (start, end) in zip(markers, pairwise(bounds), strict=True):
+        end_token = _END_TOKEN.match(text, marker.end, end)
+        body_end = end_token.start() if end_token else end
+        sections.append(Section(marker.opens, start=start, end=end, body=marker.end, body_end=body_end))
     return sections
 
 
-def _marks(text: str, opening: Kind) -> list[tuple[Kind, int, int]]:
-    """The markers of sections, as (kind, start, end)."""
-    marks: list[tuple[Kind, int, int]] = []
+def _closes_unopened_thinking(text: str, markers: list[_Marker]) -> bool:
+    """Whether thinking is closed before any is opened, which shows that the prompt had opened it."""
+    for marker in markers:
+        if marker.opens == "thinking" or text.startswith(_THINKING_ENDS, marker.start):
+            return marker.opens == "final"
+    return False
+
+
+def _markers(text: str, opening: SectionType) -> list[_Marker]:
     if "<|message|>" not in text and ("assistantfinal" in text or _STRIPPED_START.match(text)):
-        return [(_stripped_kind(m), m.start(), m.end()) for m in _STRIPPED_MARKER.finditer(text)]
-    if not any(map(text.__contains__, _MARKER_STARTS)):
-        return marks
-    speaking = opening
+        return [_Marker(_stripped_type(match), *match.span()) for match in _STRIPPED_MARKER.finditer(text)]
+    if not any(start in text for start in _MARKER_STARTS):
+        return []
+    markers: list[_Marker] = []
+    resumed = opening  # What the model goes back to after a tool's message.
     for match in _MARKER.finditer(text):
-        kind = speaking if match["resume"] else _TAGS[match["tag"]] if match["tag"] else _harmony_kind(match)
-        if kind in ("thinking", "final"):
-            speaking = kind
-        found = [(kind, match.start(), match.end())]
+        if match["resume"]:
+            opens = resumed
+        elif match["tag"]:
+            opens = _TAGS[match["tag"]]
+        else:
+            opens = _harmony_type(match)
+        if opens in ("thinking", "final"):
+            resumed = opens
+        found = [_Marker(opens, match.start(), match.end())]
         if match["tag"] == "```output":
             closing = text.find("```", match.end())
             end = closing + 3 if closing >= 0 else len(text)
             if _MARKER.search(text, match.end(), end + 6):
                 continue
-            found = [(kind, match.start(), match.start()), (speaking, end, end)]
-        if marks and match.start() < marks[-1][1]:
-            del marks[-2:]  # The fence that seemed to close the last output is part of this marker.
-        marks += found
-    return marks
+            found = [_Marker(opens, match.start(), match.start()), _Marker(resumed, end, end)]
+        if markers and match.start() < markers[-1].start:
+            del markers[-2:]  # The fence that seemed to close the last output is part of this marker.
+        markers += found
+    return markers
 
 
-def _harmony_kind(header: regex.Match[str]) -> Kind:
-    author, channel = (header["author"] or "assistant").strip(), (header["channel"] or "").strip()
+def _harmony_type(header: regex.Match[str]) -> SectionType:
+    author = (header["author"] or "assistant").strip()
+    channel = (header["channel"] or "").strip()
     if author in ("user", "system", "developer"):
         return "aside"
     if not author.startswith("assistant"):
@@ -129,7 +159,9 @@ def _harmony_kind(header: regex.Match[str]) -> Kind:
     return "thinking" if channel.startswith(("analysis", "commentary")) else "final"
 
 
-def _stripped_kind(marker: regex.Match[str]) -> Kind:
-    if marker["call"] or marker["result"]:
-        return "tool call" if marker["call"] else "tool result"
+def _stripped_type(marker: regex.Match[str]) -> SectionType:
+    if marker["call"]:
+        return "tool call"
+    if marker["result"]:
+        return "tool result"
     return "final" if marker[0] == "assistantfinal" else "thinking"

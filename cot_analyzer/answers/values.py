@@ -117,14 +117,15 @@ def labelled_option(answer: str) -> str | None:
 
 
 def _unwrapped(text: str) -> str:
-    """The text without wrappers, a unit in `\text{}`, and opening words."""
+    r"""The text without wrappers, a unit in `\text{}`, and opening words."""
     for _ in range(MAX_NESTED_WRAPPERS):
         unit = _TEXT_UNIT.search(text)
         if unit and not _NOT_UNIT.search(unit[0]) and _CONSTANT.search(text, 0, unit.start()):
             text = text[: unit.start()]
         unwrapped = _WRAPPER.sub(r"\1", text).strip(' *"').rstrip(".,; ")
-        if unwrapped[:1] + unwrapped[-1:] == "{}" and not any(mark in unwrapped[1:-1] for mark in "{}"):
-            unwrapped = unwrapped[1:-1]
+        inner = unwrapped[1:-1]
+        if unwrapped.startswith("{") and unwrapped.endswith("}") and "{" not in inner and "}" not in inner:
+            unwrapped = inner
         if unwrapped == text:
             break
         text = " ".join(unwrapped.split())
@@ -145,11 +146,15 @@ def _without_unit(text: str) -> str:
 def _right_hand_side(text: str) -> str:
     """`x = 12` and `3 cm + 4 cm = 7 cm` give their value. `y = 2x + 1` and `x = 1, y = 2` are answers as they are."""
     exact = text.partition("≈")[0]
-    text = exact if evaluate(exact.rpartition("=")[2].replace(" ", "")) is not None else text.replace("≈", "=")
-    first, *middle, last = text.split("=") if "=" in text else ("", "")
+    has_exact_value = evaluate(exact.rpartition("=")[2].replace(" ", "")) is not None
+    text = exact if has_exact_value else text.replace("≈", "=")
+    if "=" not in text:
+        return text
+    first, *middle, last = text.split("=")
     if not first or first[-1] in "<>!" or any(map(_LISTING.search, middle)):
         return text
-    is_named = _NAME.fullmatch(first) or not (_VARIABLE.search(first) or regex.search(r"\\\p{L}++\b(?![{\[])", first))
+    has_symbol = _VARIABLE.search(first) or regex.search(r"\\\p{L}++\b(?![{\[])", first)
+    is_named = _NAME.fullmatch(first) or not has_symbol
     is_constant = evaluate(first.replace(" ", "")) is not None
     has_variable = _VARIABLE.search(_WORD_UNIT.sub("", last))
     return last.strip() if (is_named or is_constant) and not has_variable else text
@@ -158,11 +163,14 @@ def _right_hand_side(text: str) -> str:
 def _as_arithmetic(text: str) -> str:
     mixed = _MIXED.fullmatch(text)
     if mixed:
-        return f"{mixed[1]}({mixed[2]}+{mixed[3] or mixed[5]}/{mixed[4] or mixed[6]})"
+        numerator = mixed[3] or mixed[5]
+        denominator = mixed[4] or mixed[6]
+        return f"{mixed[1]}({mixed[2]}+{numerator}/{denominator})"
     repeating = _REPEATING.fullmatch(text)
     if repeating:
         sign, whole, part, cycle = repeating.groups()
-        return f"{sign}({whole or 0}.{part or 0}+{cycle}/{'9' * len(cycle)}{'0' * len(part)})"
+        denominator = "9" * len(cycle) + "0" * len(part)
+        return f"{sign}({whole or 0}.{part or 0}+{cycle}/{denominator})"
     if "\\frac" in text and not _BRACKET.search(text):
         return _GROUPED_INSIDE.sub(lambda match: match[0].replace(",", ""), text)
     return text

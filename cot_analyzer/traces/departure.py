@@ -34,9 +34,9 @@ _LABEL = regex.compile(
 # The commas of Fraction(110,167) and of (12,345), which are not those of (1,200 + 5) or $(1,200)
 _ARGUMENTS = regex.compile(r"(?<![$€£])[(\[]-?\d++(?:, ?-?\d++)++[)\]]")
 _TRACEBACK = regex.compile(r"Traceback \(most recent call last\)|^\w*Error\b", regex.MULTILINE)
-# A new number that a trace uses again is one unit of evidence that it has departed. One that is on the route takes
-# back this much. Tuned with benchmarks/departures.py.
-ON_ROUTE = 0.1
+# A new number that a trace uses again adds 1 to the evidence that it has departed. A number that is not new subtracts
+# this much. Tuned with benchmarks/departures.py.
+KNOWN_NUMBER_PENALTY = 0.1
 
 
 class Departure(NamedTuple):
@@ -48,7 +48,7 @@ class Departure(NamedTuple):
 
 
 class Path:
-    """What each step of a trace says."""
+    """The numbers and the words in each step of a trace."""
 
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
@@ -64,13 +64,14 @@ class Path:
 
     def inputs(self, index: int) -> set[str]:
         """The numbers that a step may have used. A tool's result is made from those in its call."""
-        is_result = index > 0 and self.trace.steps[index].role == "tool result"
-        numbers = self.numbers[index] | (self.numbers[index - 1] if is_result else set())
+        numbers = self.numbers[index]
+        if index > 0 and self.trace.steps[index].role == "tool result":
+            numbers = numbers | self.numbers[index - 1]
         return numbers if len(numbers) <= MAX_STEP_NUMBERS else set()
 
 
 class Route:
-    """What the samples that give the original's answer have in them."""
+    """The reference for a departure: the numbers and results of the samples that give the original's answer."""
 
     def __init__(
         self, paths: Sequence[Path], problem: str | None, answer: str | None, whose: str = "the original"
@@ -79,8 +80,11 @@ class Route:
         self._name = whose if answer is None else f"{whose}’s route to {clip(answer, MAX_NUMBER_CHARS)}"
         self._answer = set(numerals_in(answer or ""))
         self._given = set(quantities_in(problem or ""))
-        self._numbers = self._given.union(*(step for path in paths for step in path.numbers))
-        self._results = {value for path in paths for step in path.trace.steps for value in step.values}
+        self._numbers = set(self._given)
+        self._results: set[str] = set()
+        for path in paths:
+            self._numbers.update(*path.numbers)
+            self._results.update(path.trace.step_values)
 
     def departure(self, path: Path, agrees: bool) -> Departure | None:
         """Where a trace leaves the route; None if it keeps to it, or if that cannot be placed."""
@@ -88,47 +92,65 @@ class Route:
         if not trace.steps:
             return None
         if agrees:
-            return self._new_result(path, 0, rejoins=True)
-        source = self._source(path, trace.outcome.value) if trace.outcome else None
-        found = min(filter(None, (source, self._turn(path))), key=lambda each: each.step, default=None)
-        shared = [n for n, step in enumerate(trace.steps) if not self._results.isdisjoint(step.values)]
-        found = found or self._stop(path) or self._new_result(path, max(shared, default=-1) + 1)
-        if found is None and trace.answer:
+            return self._first_new_result(path, 0, rejoins=True)
+        found = self._by_numbers(path)
+        if not trace.answer:
+            return found
+        if found is None:
             return self._new_words(path)
         # That a trace departs by the line that states its answer is known, and no finding.
-        states_answer = found and trace.answer and found.step == _step_at(trace, trace.answer.start)
-        return None if states_answer and found and len(path.numbers[found.step]) < 2 else found
+        only_states_answer = found.step == _step_at(trace, trace.answer.start) and len(path.numbers[found.step]) < 2
+        return None if only_states_answer else found
 
-    def _stop(self, path: Path) -> Departure | None:
+    def _by_numbers(self, path: Path) -> Departure | None:
+        """The earlier of the answer's source and the change point, or else an early stop, or else a new result."""
+        trace = path.trace
+        source = self._earliest_source(path, trace.outcome.value) if trace.outcome else None
+        change_point = self._change_point(path)
+        if source and change_point:
+            return source if source.step <= change_point.step else change_point
+        found = source or change_point or self._early_stop(path)
+        if found:
+            return found
+        shared = [index for index, step in enumerate(trace.steps) if not self._results.isdisjoint(step.values)]
+        return self._first_new_result(path, max(shared, default=-1) + 1)
+
+    def _early_stop(self, path: Path) -> Departure | None:
         """For an answer that is one of the route's intermediate results: the last step that computes it."""
-        answer = path.trace.answer.value if path.trace.answer else None
-        reaching = [index for index, step in enumerate(path.trace.steps) if answer in step.values]
-        if not answer or answer not in self._results or not reaching:
+        if not path.trace.answer:
+            return None
+        answer = path.trace.answer.value
+        reaching = _steps_computing(path.trace, answer)
+        if answer not in self._results or not reaching:
             return None
         return Departure(reaching[-1], f"Stops at {clip(answer, MAX_NUMBER_CHARS)}, which is a step on {self._name}.")
 
-    def _source(self, path: Path, answer: str) -> Departure | None:
+    def _earliest_source(self, path: Path, answer: str) -> Departure | None:
         """Follows an answer back, through the new numbers that it was made from, to the earliest of them."""
         given = set(numerals_in(path.trace.rollout.problem or "")) - self._numbers
-        firsts: dict[str, int] = {}
+        first_steps: dict[str, int] = {}
         for index, numbers in enumerate(path.numbers):
             for number in numbers - self._numbers:
                 # To repeat a distractor is harmless. It counts once it meets another number.
                 if number not in given or len(numbers) > 1:
-                    firsts.setdefault(number, index)
-        pending = [(firsts[number], number) for number in numerals_in(answer) if number in firsts]
-        if answer not in self._results:
-            pending += [(n, answer) for n, step in enumerate(path.trace.steps) if answer in step.values][:1]
+                    first_steps.setdefault(number, index)
+        pending = [(first_steps[number], number) for number in numerals_in(answer) if number in first_steps]
+        if answer not in self._results and (computing := _steps_computing(path.trace, answer)):
+            pending.append((computing[0], answer))
         reached: dict[int, str] = {}
         while pending:
             index, number = pending.pop()
-            if index not in reached:
-                reached[index] = number
-                earlier = [(firsts[n], n) for n in sorted(path.inputs(index)) if firsts.get(n, index) < index]
-                pending += [pair for pair in earlier if len(path.numbers[pair[0]]) <= MAX_STEP_NUMBERS]
+            if index in reached:
+                continue
+            reached[index] = number
+            for used in sorted(path.inputs(index)):
+                first_step = first_steps.get(used, index)
+                if first_step < index and len(path.numbers[first_step]) <= MAX_STEP_NUMBERS:
+                    pending.append((first_step, used))
         if not reached:
             return None
-        index, shown = min(reached), clip(answer, MAX_NUMBER_CHARS)
+        index = min(reached)
+        shown = clip(answer, MAX_NUMBER_CHARS)
         taken = path.numbers[index] & given
         if taken:
             number = clip(min(taken), MAX_NUMBER_CHARS)
@@ -138,29 +160,38 @@ class Route:
             return Departure(index, f"Arrives at {shown}, which {self._name} never does.")
         return Departure(index, f"Brings in {number}, which {self._name} never has. It leads to {shown}.")
 
-    def _turn(self, path: Path) -> Departure | None:
-        """The reused new number from which on the evidence of a departure sums highest. Digits are on any route."""
+    def _change_point(self, path: Path) -> Departure | None:
+        """The first use of the reused new number that maximises the sum of evidence from there to the end.
+
+        Numbers of one digit are left out, since any trace has them.
+        """
         if not any(len(number) > 1 for number in self._numbers - self._given - self._answer):
             return None
         given = set(quantities_in(path.trace.rollout.problem or "")) | self._given
         uses = Counter(number for numbers in path.numbers for number in numbers)
-        firsts: dict[str, int] = {}
+        first_steps: dict[str, int] = {}
         for index, numbers in enumerate(path.numbers):
             for number in sorted(numbers - given):
                 if len(number) > 1:
-                    firsts.setdefault(number, index)
-        best, evidence, found = 1 - ON_ROUTE, 0.0, None
-        for number, index in reversed(firsts.items()):
+                    first_steps.setdefault(number, index)
+        best = 1 - KNOWN_NUMBER_PENALTY
+        evidence = 0.0
+        found = None
+        for number, index in reversed(first_steps.items()):
             if len(path.numbers[index]) > MAX_STEP_NUMBERS:
                 continue
-            is_reused = number not in self._numbers and uses[number] > 1
-            evidence += is_reused - ON_ROUTE * (number in self._numbers)
-            if is_reused and evidence > best:
-                why = f"Builds on {clip(number, MAX_NUMBER_CHARS)}, which {self._name} never has."
-                best, found = evidence, Departure(index, why)
+            if number in self._numbers:
+                evidence -= KNOWN_NUMBER_PENALTY
+            elif uses[number] > 1:
+                evidence += 1
+                if evidence > best:
+                    best = evidence
+                    found = Departure(
+                        index, f"Builds on {clip(number, MAX_NUMBER_CHARS)}, which {self._name} never has."
+                    )
         return found
 
-    def _new_result(self, path: Path, start: int, rejoins: bool = False) -> Departure | None:
+    def _first_new_result(self, path: Path, start: int, rejoins: bool = False) -> Departure | None:
         for index, step in enumerate(path.trace.steps[start:], start):
             for value in step.values:
                 if value not in self._results and not self._numbers.issuperset(numerals_in(value)):
@@ -172,8 +203,9 @@ class Route:
         """Places a departure by its words, for reasoning without arithmetic."""
         if self._results:
             return None
-        asked = words_of(path.trace.rollout.problem or "")
-        known = asked.union(*(step for own in self._paths for step in own.words))
+        known = words_of(path.trace.rollout.problem or "")
+        for reference in self._paths:
+            known.update(*reference.words)
         for index, words in enumerate(path.words):
             if len(words) >= MIN_WORDS and len(words - known) >= NEW_WORD_SHARE * len(words):
                 return Departure(index, "Most of its words are in neither the problem nor the original's reasoning.")
@@ -183,12 +215,18 @@ class Route:
 def _values_in(text: str, section: str) -> set[str]:
     """The numbers in a step.
 
-    In a program and in what it prints, a comma parts two numbers. An error's numbers are no results.
+    In a program and in what it prints, a comma separates two numbers. An error's numbers are no results.
     """
     if section == "tool result" and _TRACEBACK.search(text):
         return set()
-    parted = _ARGUMENTS.sub(lambda match: match[0].replace(",", " "), _LABEL.sub(" ", text))
-    return set(numerals_in(parted.replace(",", " ") if section.startswith("tool") else parted))
+    separated = _ARGUMENTS.sub(lambda match: match[0].replace(",", " "), _LABEL.sub(" ", text))
+    if section.startswith("tool"):
+        separated = separated.replace(",", " ")
+    return set(numerals_in(separated))
+
+
+def _steps_computing(trace: Trace, value: str) -> list[int]:
+    return [index for index, step in enumerate(trace.steps) if value in step.values]
 
 
 def _step_at(trace: Trace, offset: int) -> int:

@@ -19,5 +19,7 @@ def gold_for(rollout: Rollout, originals_gold: str | None) -> str | None:
 
 def grades(rollouts: Sequence[Rollout], symbolic: SymbolicComparer | None) -> list[bool | None]:
     """Whether each rollout is right, or None if it has no gold."""
-    pairs = zip(rollouts, golds(rollouts), strict=True)
-    return [None if gold is None else is_correct(Trace(rollout).answer, gold, symbolic) for rollout, gold in pairs]
+    return [
+        None if gold is None else is_correct(Trace(rollout).answer, gold, symbolic)
+        for rollout, gold in zip(rollouts, golds(rollouts), strict=True)
+    ]

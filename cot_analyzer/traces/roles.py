@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import chain
 
 import regex
 
@@ -19,7 +20,7 @@ ROLES = (
 )
 CUE_CHARS = 400
 
-# A role's pattern, and then hints, of which every match holds one. Most steps have none, and are spared the search.
+# A role's pattern, and then hints: literals of which every match contains one. A step without any is not searched.
 _CUES = {
     "answer": (
         r"\\boxed|\banswer\W{0,3}:|\banswer is\b|\bfinal answer\b|^\s*#### ?\d|答案|antwort|คำตอบ",
@@ -55,21 +56,23 @@ _CUES = {
 _CUE = {role: regex.compile(pattern) for role, (pattern, _) in _CUES.items()}
 _HINTS = [(hint, role) for role, (_, hints) in _CUES.items() for hint in hints.split()]
 _ANY_HINT = re.compile("|".join(hint for hint, _ in _HINTS))
-_WITH_VALUES = ("doubt", "answer", "check")
-_WITHOUT_VALUES = (*_WITH_VALUES, "recall", "plan", "consolidate", "setup")
+_PRIORITY_WITH_VALUES = ("doubt", "answer", "check")
+_PRIORITY_WITHOUT_VALUES = (*_PRIORITY_WITH_VALUES, "recall", "plan", "consolidate", "setup")
 
 
 def role_of(step: str, has_values: bool) -> str:
     """The first role whose cue is there. A result outweighs the cues of planning and summing up."""
     lowered = step[:CUE_CHARS].lower().replace("’", "'")
-    hinted = {role for roles in filter(None, map(_roles_hinted, lowered.split())) for role in roles}
-    if hinted:
-        for role in _WITH_VALUES if has_values else _WITHOUT_VALUES:
-            if role in hinted and _CUE[role].search(lowered):
-                return role
+    hinted = set(chain.from_iterable(map(_roles_hinted, lowered.split())))
+    priority = _PRIORITY_WITH_VALUES if has_values else _PRIORITY_WITHOUT_VALUES
+    for role in priority:
+        if role in hinted and _CUE[role].search(lowered):
+            return role
     return "compute" if has_values or "=" in step else "setup"
 
 
 @lru_cache(maxsize=2**15)
 def _roles_hinted(word: str) -> tuple[str, ...]:
-    return tuple(role for hint, role in _HINTS if hint in word) if _ANY_HINT.search(word) else ()
+    if not _ANY_HINT.search(word):
+        return ()
+    return tuple(role for hint, role in _HINTS if hint in word)

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import regex
 
 from cot_analyzer.answers.numerals import UNSIGNED, plain_numeral
 from cot_analyzer.answers.scanning import matches_at
-from cot_analyzer.answers.sections import Kind, Section
+from cot_analyzer.answers.sections import Section, SectionType
 from cot_analyzer.markup import find_spans, mask
 from cot_analyzer.traces.roles import role_of
 
@@ -45,7 +46,7 @@ class Step(NamedTuple):
     start: int
     end: int
     role: str
-    section: Kind
+    section: SectionType
     values: tuple[str, ...]
     token_span: tuple[int, int] | None = None
 
@@ -62,22 +63,21 @@ def split_steps(text: str, sections: list[Section]) -> list[Step]:
             output = text[section.body : section.body_end] if section.kind == "tool result" else ""
             printed = _PRINTED.fullmatch(output)
             values: tuple[str, ...] = (plain_numeral(printed[1]),) if printed else ()
-            steps.append(Step(section.start, section.end, section.kind, section.kind, values))
+            steps.append(Step(section.start, section.end, role=section.kind, section=section.kind, values=values))
         else:
             steps += _sentences(text, section)
     return steps
 
 
 def _sentences(text: str, section: Section) -> Iterator[Step]:
-    kind, start, _, body, _ = section
-    for end in [*(body + cut for cut in _cuts(text[body : section.body_end])), section.end]:
-        sentence = text[max(start, body) : end]
+    ends = [section.body + end for end in _sentence_ends(text[section.body : section.body_end])]
+    for start, end in pairwise([section.start, *ends, section.end]):
+        sentence = text[max(start, section.body) : end]
         values = _values(sentence)
-        yield Step(start, end, role_of(sentence, bool(values)), kind, values)
-        start = end
+        yield Step(start, end, role_of(sentence, bool(values)), section.kind, values)
 
 
-def _cuts(body: str) -> Iterator[int]:
+def _sentence_ends(body: str) -> Iterator[int]:
     prose = mask(body, find_spans(body))
     previous = searched = 0
     for cut in [*(match.end() for match in _BOUNDARY.finditer(prose)), len(prose)]:
@@ -89,9 +89,8 @@ def _cuts(body: str) -> Iterator[int]:
             previous = space.end()
             yield previous
         # A list number belongs to its item, and a displayed formula to the words that lead up to it.
-        leads_in = prose.startswith("\0", cut) and not prose[max(cut - 20, 0) : cut].rstrip().endswith(
-            (".", "\0", "?", "。")
-        )
+        formula_follows = prose.startswith("\0", cut)
+        leads_in = formula_follows and not prose[max(cut - 20, 0) : cut].rstrip().endswith((".", "\0", "?", "。"))
         if cut < len(prose) and not leads_in and not _is_empty(prose, previous, cut):
             previous = cut
             yield cut
@@ -112,6 +111,10 @@ def _values(step: str) -> tuple[str, ...]:
     values: dict[str, None] = {}
     for match in matches:
         sign, top, number, bottom = match.group("sign", "top", "number", "bottom")
-        value = ("-" if sign else "") + plain_numeral(top or number)
-        values[f"{value}/{plain_numeral(bottom)}" if bottom else value] = None
+        value = plain_numeral(top or number)
+        if sign:
+            value = f"-{value}"
+        if bottom:
+            value = f"{value}/{plain_numeral(bottom)}"
+        values[value] = None
     return tuple(values)[:MAX_VALUES_PER_STEP]

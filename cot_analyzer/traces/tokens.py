@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from cot_analyzer.answers.sections import Section
 from cot_analyzer.dialects import shows_thinking
-from cot_analyzer.traces.tool_output import own_spans
+from cot_analyzer.traces.tool_output import own_spans, token_lengths
 
-# Text that no token spells, such as the joint after separately returned reasoning, is at most this long.
+# Text that no token spells, such as the separator after separately returned reasoning, is at most this long.
 MAX_SKIP_CHARS = 8
 MIN_MATCHED_SHARE = 0.5
 # The offset of a token of thinking that the server left out of the text.
@@ -24,29 +24,35 @@ def token_offsets(text: str, tokens: Sequence[str], sections: list[Section]) -> 
     ends mid-character is empty, and some APIs give tokens for the final reply only.
     """
     joined = "".join(tokens)
-    hidden = joined.rfind(text.strip())
-    if hidden > 0 and text.strip() and shows_thinking(joined[:hidden]) and not shows_thinking(text):
-        lengths = np.fromiter(map(len, tokens), np.int64, len(tokens))
-        ends = np.cumsum(lengths) - hidden + len(text) - len(text.lstrip())
+    hidden_chars = joined.rfind(text.strip())
+    if hidden_chars > 0 and text.strip() and shows_thinking(joined[:hidden_chars]) and not shows_thinking(text):
+        lengths = token_lengths(tokens)
+        leading_spaces = len(text) - len(text.lstrip())
+        ends = np.cumsum(lengths) - hidden_chars + leading_spaces
         return np.where(ends > 0, (ends - lengths).clip(0, len(text)), HIDDEN)
     if joined.startswith(text) or all(section.kind != "tool result" for section in sections):
-        reply = next((s.start for s in sections if s.kind == "final"), 0)
-        start = reply if abs(len(text) - reply - len(joined)) < abs(len(text) - len(joined)) else 0
-        return _offsets(text, tokens, start)
+        reply_start = next((s.start for s in sections if s.kind == "final"), 0)
+        is_reply_only = abs(len(text) - reply_start - len(joined)) < abs(len(text) - len(joined))
+        return _offsets(text, tokens, reply_start if is_reply_only else 0)
     # The tokens leave out what tools printed. A server's may leave out the calls, and the thinking too.
-    readings = [[(0, len(text))], own_spans(text, sections)]
-    for kinds in (("thinking", "final"), ("final",)):
-        readings.append([(s.body, s.body_end) for s in sections if s.kind in kinds])
-    spans = min(readings, key=lambda spans: abs(sum(end - start for start, end in spans) - len(joined)))
+    candidates = [
+        [(0, len(text))],
+        own_spans(text, sections),
+        [(s.body, s.body_end) for s in sections if s.kind in ("thinking", "final")],
+        [(s.body, s.body_end) for s in sections if s.kind == "final"],
+    ]
+    spans = min(candidates, key=lambda spans: abs(sum(end - start for start, end in spans) - len(joined)))
     offsets = _offsets("".join(text[start:end] for start, end in spans), tokens, 0)
-    places = np.concatenate([*(np.arange(start, end) for start, end in spans), [len(text)]])
-    return None if offsets is None else places[offsets]
+    if offsets is None:
+        return None
+    in_text = np.concatenate([*(np.arange(start, end) for start, end in spans), [len(text)]])
+    return in_text[offsets]
 
 
 def _offsets(text: str, tokens: Sequence[str], position: int) -> NDArray[np.int64] | None:
     """The tokens' offsets. Unless they spell the whole text, they are looked for from `position` on."""
     if "".join(tokens).startswith(text):
-        lengths = np.fromiter(map(len, tokens), np.int64, len(tokens))
+        lengths = token_lengths(tokens)
         return (np.cumsum(lengths) - lengths).clip(max=len(text))
     expected = len(text) - position
     offsets = np.empty(len(tokens), np.int64)

@@ -1,4 +1,4 @@
-"""What a tool printed stands in a trace, but is not the model's: where it is, and how the calls went."""
+"""Separates a tool's output from the model's own text, and counts calls, errors and timeouts."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,14 +13,13 @@ from cot_analyzer.dialects import HARMONY_CALL, HARMONY_END, HARMONY_TURN, TAGGE
 ERROR = "[ERROR]"
 TIMEOUT = "[TIMEOUT]"
 ZERO_WIDTH = "\u200b"
-Span = tuple[int, int]
 
 # "[TIMEOUT] Execution interrupted.", "[ERROR] Execution timed out after 6 seconds"
 _TIMED_OUT = regex.compile(r"(?m)^\[TIMEOUT\]|^\[ERROR\].{0,40}timed out")
 # "Traceback (most recent call last):", "SyntaxError: invalid syntax", "[ERROR] The kernel died"
 _FAILED = regex.compile(r"(?m)^\[ERROR\]|Traceback \(most recent call last\)|^\w{1,60}(?:Error|Exception):")
 # What is put between a result and the model's next token: its closing marker, and any thinking that the prompt opens.
-_HANDOVER = regex.compile(
+_AFTER_RESULT = regex.compile(
     rf"{regex.escape(HARMONY_END + HARMONY_TURN)}|\L<closers>(?:\n\L<openers>\n)?",
     closers=[dialect.tool_result.closes for dialect in TAGGED if dialect.tool_result],
     openers=[dialect.thinking.opens for dialect in TAGGED],
@@ -47,29 +46,37 @@ def tool_use(text: str, sections: Sequence[Section]) -> ToolUse:
     )
 
 
-def own_spans(text: str, sections: Sequence[Section]) -> list[Span]:
-    """The stretches that the model wrote: all but each tool result and its markers."""
-    spans, start = [], 0
+def own_spans(text: str, sections: Sequence[Section]) -> list[tuple[int, int]]:
+    """The (start, end) of each part that the model wrote: all but each tool result and its markers."""
+    spans = []
+    start = 0
     for section in sections:
         if section.kind == "tool result":
+            end = section.start
             # The model ends its call with this token, though it counts as part of the result's header.
-            has_call_token = text.startswith(HARMONY_CALL, section.start)
-            spans.append((start, section.start + has_call_token * len(HARMONY_CALL)))
-            handover = _HANDOVER.match(text, section.end)
-            start = handover.end() if handover else section.end
-    return [(start, end) for start, end in [*spans, (start, len(text))] if start < end]
+            if text.startswith(HARMONY_CALL, end):
+                end += len(HARMONY_CALL)
+            spans.append((start, end))
+            after_result = _AFTER_RESULT.match(text, section.end)
+            start = after_result.end() if after_result else section.end
+    spans.append((start, len(text)))
+    return [(start, end) for start, end in spans if start < end]
 
 
 def own_tokens(tokens: Sequence[str]) -> NDArray[np.bool_]:
     """Which tokens of a trace that was read whole, results included, are the model's."""
-    text, sections = split_sections("".join(tokens), None, False)
+    text, sections = split_sections("".join(tokens), reasoning=None, starts_in_thinking=False)
     if sections[0].kind == "tool result" or all(section.kind != "tool result" for section in sections):
         return np.ones(len(tokens), np.bool_)
     is_own = np.zeros(len(text) + 1, np.bool_)
     for start, end in own_spans(text, sections):
         is_own[start:end] = True
-    lengths = np.fromiter(map(len, tokens), np.int64, len(tokens))
+    lengths = token_lengths(tokens)
     return is_own.take(np.cumsum(lengths) - lengths)
+
+
+def token_lengths(tokens: Sequence[str]) -> NDArray[np.int64]:
+    return np.fromiter(map(len, tokens), np.int64, len(tokens))
 
 
 def as_plain_text(output: str) -> str:

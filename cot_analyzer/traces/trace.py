@@ -16,17 +16,18 @@ from cot_analyzer.answers.values import canonical
 from cot_analyzer.records import Rollout
 from cot_analyzer.traces.steps import Step, split_steps
 from cot_analyzer.traces.tokens import HIDDEN, token_offsets
-from cot_analyzer.traces.tool_output import own_spans
+from cot_analyzer.traces.tool_output import own_spans, token_lengths
 
 
 class Trace:
     """Sections and the answer of a rollout. Steps are found on first use, since grading needs none.
 
-    `original` is the text of the problem that this is a variant of, by whose options its votes count.
+    `original` is the text of the problem that this is a variant of. Answer keys refer to that problem's options.
     """
 
     def __init__(self, rollout: Rollout, original: str | None = None) -> None:
-        self.rollout, self._original = rollout, original
+        self.rollout = rollout
+        self._original = original
         self.text, self.sections = split_sections(rollout.text, rollout.reasoning, rollout.starts_in_thinking)
         self.answer = final_answer(self.text, self.sections, rollout.finish_reason, rollout.problem)
 
@@ -64,11 +65,12 @@ class Trace:
     @property
     def outcome(self) -> Answer | None:
         """The answer or, for a truncated trace without one, its last forced answer."""
-        is_open = self.answer is None and self.truncated
-        last = self._forced_values[-1] if is_open and self._forced_values else None
-        if last:
-            return Answer(last, last, len(self.text), len(self.text), problem=self.rollout.problem)
-        return self.answer
+        if self.answer or not self.truncated or not self._forced_values:
+            return self.answer
+        last = self._forced_values[-1]
+        if not last:
+            return None
+        return Answer(value=last, written=last, start=len(self.text), end=len(self.text), problem=self.rollout.problem)
 
     @property
     def is_forced(self) -> bool:
@@ -76,11 +78,15 @@ class Trace:
         return self.answer is None and self.outcome is not None
 
     @cached_property
+    def step_values(self) -> list[str]:
+        """The values at which its equations arrive, in order."""
+        return [value for step in self.steps for value in step.values]
+
+    @cached_property
     def computed(self) -> list[str]:
-        """The values at which its equations arrive, in order, as the keys that they would have as answers."""
-        values = [value for step in self.steps for value in step.values]
-        keys = {value: self._key(value) for value in set(values)}
-        return [keys[value] for value in values]
+        """`step_values` as the keys that they would have as answers."""
+        keys = {value: self._key(value) for value in set(self.step_values)}
+        return [keys[value] for value in self.step_values]
 
     @cached_property
     def stated(self) -> set[str]:
@@ -94,7 +100,8 @@ class Trace:
 
     def _key(self, value: str) -> str:
         question = question_of(self.rollout.problem or self._original)
-        return question.key_beside(value, question_of(self._original) if self._original else question)
+        original = question_of(self._original) if self._original else question
+        return question.comparable_key(value, original)
 
     @cached_property
     def offsets(self) -> NDArray[np.int64] | None:
@@ -107,11 +114,13 @@ class Trace:
         if self.offsets is None or self.rollout.tokens is None:
             return steps
         # A token belongs to the step that its last character is in: " So" opens a step, it does not end one.
-        last_chars = self.offsets + (np.fromiter(map(len, self.rollout.tokens), np.int64) - 1).clip(min=0)
-        last_chars = np.minimum(last_chars, np.append(np.maximum(self.offsets[1:] - 1, 0), len(self.text)))
+        last_chars = self.offsets + (token_lengths(self.rollout.tokens) - 1).clip(min=0)
+        before_next_token = np.append(np.maximum(self.offsets[1:] - 1, 0), len(self.text))
+        last_chars = np.minimum(last_chars, before_next_token)
         last_chars = np.where(self.offsets == HIDDEN, HIDDEN, np.maximum(last_chars, self.offsets))
-        bounds = [*np.searchsorted(last_chars, [s.start for s in steps]).tolist(), len(self.offsets)]
-        return [Step(*step[:-1], span) for step, span in zip(steps, pairwise(bounds), strict=True)]
+        first_tokens = np.searchsorted(last_chars, [step.start for step in steps]).tolist()
+        token_spans = pairwise([*first_tokens, len(self.offsets)])
+        return [step._replace(token_span=span) for step, span in zip(steps, token_spans, strict=True)]
 
     def step_text(self, step: Step) -> str:
         """A step's text, without section markers."""
