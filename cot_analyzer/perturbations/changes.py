@@ -28,21 +28,23 @@ def stretches(original: str, variant: str) -> list[Passage] | None:
     old, new = _words(original), _words(variant)
     if max(len(old), len(new)) > MAX_COMPARED_WORDS:
         return None
-    matcher = SequenceMatcher(None, _bare(old), _bare(new), autojunk=False)
-    found = [Passage(old[a:b], new[c:d], kind != "equal") for kind, a, b, c, d in matcher.get_opcodes()]
-    # With an empty stretch at each end, every change lies between two equal ones.
-    found = [Passage([], [], False), *found, Passage([], [], False)]
-    for index, stretch in enumerate(found):
-        if stretch.changed and not (stretch.old and stretch.new):
+    matcher = SequenceMatcher(None, _stripped(old), _stripped(new), autojunk=False)
+    # With an empty passage at each end, every change lies between two kept ones.
+    found = [Passage([], [], changed=False)]
+    for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        found.append(Passage(old[old_start:old_end], new[new_start:new_end], changed=tag != "equal"))
+    found.append(Passage([], [], changed=False))
+    for index, passage in enumerate(found):
+        if passage.changed and not (passage.old and passage.new):
             around = slice(index - 1, index + 2)
             found[around] = _at_sentence_end(*found[around])
-    return [stretch for stretch in found if stretch.old or stretch.new]
+    return [passage for passage in found if passage.old or passage.new]
 
 
 def is_rewritten(found: list[Passage]) -> bool:
     """Whether so little is kept that the single changes say nothing."""
-    kept = sum(len(stretch.old) for stretch in found if not stretch.changed)
-    return kept < MIN_KEPT_SHARE * sum(len(stretch.old) for stretch in found)
+    kept = sum(len(passage.old) for passage in found if not passage.changed)
+    return kept < MIN_KEPT_SHARE * sum(len(passage.old) for passage in found)
 
 
 def edits(original: str, variant: str) -> list[tuple[str, str]]:
@@ -50,34 +52,41 @@ def edits(original: str, variant: str) -> list[tuple[str, str]]:
     found = stretches(original, variant)
     if found is None or is_rewritten(found):
         return []
-    changed = [stretch for stretch in found if stretch.changed]
-    return list(dict.fromkeys(("".join(each.old).strip(), "".join(each.new).strip()) for each in changed))
+    changed = [passage for passage in found if passage.changed]
+    pairs = [("".join(passage.old).strip(), "".join(passage.new).strip()) for passage in changed]
+    return list(dict.fromkeys(pairs))
 
 
 def _at_sentence_end(before: Passage, change: Passage, after: Passage) -> list[Passage]:
-    """Adding “. It rains” before a full stop is adding “It rains.” after it, and is better told so.
+    """Slides an insertion or a deletion, if the words around it allow that, so that it ends where a sentence does.
 
-    Words that are only added, or only dropped, may move into the equal stretches as far as those repeat them.
+    Adding “. It rains” before a full stop is the same as adding “It rains.” after it.
     """
-    old, new = before.old + change.old + after.old, before.new + change.new + after.new
-    for shift in (0, *range(1, len(after.old) + 1), *range(-1, -len(before.old) - 1, -1)):
+    old = before.old + change.old + after.old
+    new = before.new + change.new + after.new
+    forwards = range(len(after.old) + 1)
+    backwards = range(-1, -len(before.old) - 1, -1)
+    for shift in (*forwards, *backwards):
         start = len(before.old) + shift
-        old_end, new_end = start + len(change.old), start + len(change.new)
-        moved = Passage(old[start:old_end], new[start:new_end], True)
+        old_end = start + len(change.old)
+        new_end = start + len(change.new)
+        moved = Passage(old[start:old_end], new[start:new_end], changed=True)
         if (moved.old or moved.new)[-1].strip() not in SENTENCE_ENDS:
             continue
-        around = Passage(old[:start], new[:start], False), Passage(old[old_end:], new[new_end:], False)
-        if all(_bare(each.old) == _bare(each.new) for each in around):
-            return [around[0], moved, around[1]]
+        head = Passage(old[:start], new[:start], changed=False)
+        tail = Passage(old[old_end:], new[new_end:], changed=False)
+        if _stripped(head.old) == _stripped(head.new) and _stripped(tail.old) == _stripped(tail.new):
+            return [head, moved, tail]
     return [before, change, after]
 
 
-def _bare(words: list[str]) -> list[str]:
+def _stripped(words: list[str]) -> list[str]:
     return [word.strip() for word in words]
 
 
 def _words(text: str) -> list[str]:
-    words, position = [], 0
+    words = []
+    position = 0
     for span in find_spans(text):
         before = text[position : span.start].rstrip()
         words += [*_WORD.findall(before), text[position + len(before) : span.end]]

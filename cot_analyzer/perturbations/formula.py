@@ -19,7 +19,11 @@ def _whole(value: Fraction, limit: float = math.inf) -> int:
 
 
 def _power(base: Fraction, exponent: Fraction) -> Fraction:
-    return base ** _whole(exponent, MAX_BITS / max(base.numerator.bit_length(), base.denominator.bit_length()))
+    return base ** _whole(exponent, limit=MAX_BITS / _bits(base))
+
+
+def _bits(value: Fraction) -> int:
+    return max(value.numerator.bit_length(), value.denominator.bit_length())
 
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -84,9 +88,11 @@ def _value(node: ast.expr, values: Mapping[str, Fraction]) -> Fraction:
             result = _OPERATORS[type(op)](_value(operand, values))
         case ast.Compare(left, ops, others) if all(type(op) in _OPERATORS for op in ops):
             terms = [_value(term, values) for term in (left, *others)]
-            result = all(_OPERATORS[type(op)](*terms[i : i + 2]) for i, op in enumerate(ops))
-        case ast.BoolOp(op, terms_):
-            result = (all if isinstance(op, ast.And) else any)(_value(term, values) for term in terms_)
+            result = all(_OPERATORS[type(op)](terms[i], terms[i + 1]) for i, op in enumerate(ops))
+        case ast.BoolOp(ast.And(), operands):
+            result = all(_value(operand, values) for operand in operands)
+        case ast.BoolOp(ast.Or(), operands):
+            result = any(_value(operand, values) for operand in operands)
         case ast.Call(ast.Name(id=name), arguments, []) if name in FUNCTIONS:
             result = FUNCTIONS[name](*(_value(argument, values) for argument in arguments))
         case _:
@@ -95,6 +101,6 @@ def _value(node: ast.expr, values: Mapping[str, Fraction]) -> Fraction:
                 f"and, or, not, and {', '.join(FUNCTIONS)}"
             )
     exact = Fraction(result)
-    if max(exact.numerator.bit_length(), exact.denominator.bit_length()) > MAX_BITS:
+    if _bits(exact) > MAX_BITS:
         raise OverflowError("the value is too large")
     return exact

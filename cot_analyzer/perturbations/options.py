@@ -8,7 +8,7 @@ from cot_analyzer.answers.choices import options_in
 from cot_analyzer.perturbations.text import ProblemText, apply_edits
 
 # "None of the above" means the same only in the last place.
-_CLOSING = regex.compile(
+_MUST_STAY_LAST = regex.compile(
     r"(?i)\b(?:above|these|previous|preceding|(?:first|last) (?:two|three)|both$|neither$"
     r"|other(?:s| options)|keine|aucun|ningun)|以上"
 )
@@ -24,18 +24,18 @@ _GOLD_LETTERS = regex.compile(r"(?<![\p{L}\\])[A-J]{1,10}+(?!\p{L})|(?<=^\W*)[a-
 
 def options(problem: ProblemText, rng: Random) -> str | None:
     listed = options_in(problem.text)
-    moving = listed[:-1] if listed and _CLOSING.search(listed[-1].text) else listed
+    moving = listed[:-1] if listed and _MUST_STAY_LAST.search(listed[-1].text) else listed
     texts = [option.text for option in moving]
     if len(texts) < 2 or _NAMES_OPTION.search(problem.text[: listed[0].label_start]):
         return None
     # Lines such as "B: 7 pens" are data if the question names their labels.
-    if problem.text[listed[0].label_start : listed[0].start].strip().endswith(":") and _LETTER.search(
-        problem.prose, 1, listed[0].label_start
-    ):
+    first = listed[0]
+    label = problem.text[first.label_start : first.start].strip()
+    if label.endswith(":") and _LETTER.search(problem.prose, 1, first.label_start):
         return None
     # An odd number of dollar signs is part of a formula that holds the labels too.
     is_open = [regex.sub(r"\\\$|\$(?=[\d.,]++$)", "", text).count("$") % 2 for text in texts]
-    if any(is_open) or any(_CLOSING.search(text) or _NAMES_OPTION.search(text) for text in texts):
+    if any(is_open) or any(_MUST_STAY_LAST.search(text) or _NAMES_OPTION.search(text) for text in texts):
         return None
     rng.shuffle(texts)
     return apply_edits(problem.text, [(old.start, old.end, new) for old, new in zip(moving, texts, strict=True)])

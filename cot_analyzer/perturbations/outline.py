@@ -22,6 +22,7 @@ _EPONYM = regex.compile(
     r"(?:theorem|lemma|number|sequence|serie|function|triangle|formula|identit|inequalit|rule|law|constant"
     r"|prime|line|circle|point|polynomial|totient|method|algorithm|island|street|city)(?:s|y|ies)?"
 )
+_ORDINAL = regex.compile(r"(?:st|[^a]nd|rd|th)$")
 _NOT_COUNTED = frozenset({"times", "plus", "minus", "less", "equals", "gives", "divides", "satisfies", "lies"})
 _COMMON = regex.compile(r"an?|or|as|so|we|you|i|who|than|per|into|one|\w+(?:one|body)|all|both|some|its|these|those")
 
@@ -55,17 +56,25 @@ def outline_from(problem: str, tokenize: Callable[[str], list[Word]] = plain_wor
     problem = problem[:MAX_PROBLEM_CHARS]
     words = tokenize(_masked(problem))
     lowercase = {word.text for word in words if word.text.islower()}
-    proper = [
-        (index, word)
-        for index, word in enumerate(words)
-        if word.text.istitle() and word.text.isalpha() and len(word.text) > 1 and word.text.lower() not in lowercase
-    ]
-    eponyms = {word.text for index, word in proper if _is_eponym(words[index + 1 : index + 3])}
-    people = [word.text for index, word in proper if word.text not in eponyms and _is_person(words, index)]
-    entities = people + [word.text for _, word in proper if not word.is_stop and not word.starts_sentence]
-    without_diagrams = mask(problem, [span for span in find_spans(problem) if span.kind == "diagram"], " ")
-    found = (people, _counted_nouns(words), entities, quantities_in(without_diagrams))
-    return Outline(*(tuple(dict.fromkeys(items)) for items in found))
+    capitalised = {index: word for index, word in enumerate(words) if _may_be_name(word.text, lowercase)}
+    eponyms = {word.text for index, word in capitalised.items() if _is_eponym(words[index + 1 : index + 3])}
+    people = [word.text for index, word in capitalised.items() if word.text not in eponyms and _is_person(words, index)]
+    entities = people + [word.text for word in capitalised.values() if not word.is_stop and not word.starts_sentence]
+    diagrams = [span for span in find_spans(problem) if span.kind == "diagram"]
+    return Outline(
+        people=_distinct(people),
+        counted_nouns=_distinct(_counted_nouns(words)),
+        entities=_distinct(entities),
+        quantities=_distinct(quantities_in(mask(problem, diagrams, " "))),
+    )
+
+
+def _distinct(items: list[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(items))
+
+
+def _may_be_name(word: str, lowercase_words: set[str]) -> bool:
+    return word.istitle() and word.isalpha() and len(word) > 1 and word.lower() not in lowercase_words
 
 
 def _masked(problem: str) -> str:
@@ -100,11 +109,11 @@ def _counted_nouns(words: Sequence[Word]) -> list[str]:
     """The plural noun that closely follows a number: `apples` in "3 red apples"."""
     nouns = []
     for index, number in enumerate(words):
-        counts = number.like_num and not regex.search(r"(?:st|[^a]nd|rd|th)$", number.text.lower())
-        for word in words[index + 1 : index + 4] if counts else ():
-            if not (word.text.isalpha() and word.text.islower()) or (
-                word.is_stop and word.text not in ("more", "other")
-            ):
+        if not number.like_num or _ORDINAL.search(number.text.lower()):
+            continue
+        for word in words[index + 1 : index + 4]:
+            is_content_word = not word.is_stop or word.text in ("more", "other")
+            if not (word.text.isalpha() and word.text.islower() and is_content_word):
                 break
             plural = regex.search(r"\w\w[^sui]s$", word.text) if word.is_plural is None else word.is_plural
             if plural and word.text not in _NOT_COUNTED:

@@ -4,11 +4,12 @@ from random import Random
 
 import regex
 
-from cot_analyzer.perturbations.text import ProblemText, apply_edits
+from cot_analyzer.perturbations.text import Edit, ProblemText, apply_edits
 from cot_analyzer.perturbations.variables import FUNCTION_LETTERS, renamable
 from cot_analyzer.perturbations.words import EITHER, MEN, WOMEN
 
-_SMALL_LETTERS, _CAPITALS = "abcjkmnpqrstuvwxyz", "ABDEGHJKLMSUVWXY"
+_SMALL_LETTERS = "abcjkmnpqrstuvwxyz"
+_CAPITALS = "ABDEGHJKLMSUVWXY"
 # The answer may be a name. A comma and "who" only open a clause.
 _ASKS_FOR_NAME = regex.compile(
     r"(?i)\b(?:(?<!, )who|whom|whose|which"
@@ -20,8 +21,6 @@ _ASKS_FOR_AMOUNT = regex.compile(
     r"(?i)\b(?:how|what|find|compute|calculate|determine|evaluate)\b(?!.*\bor \p{Lu}(?-i:\p{Ll}))"
 )
 
-Edit = tuple[int, int, str]
-
 
 def rename(problem: ProblemText, rng: Random) -> str | None:
     return apply_edits(problem.text, _people(problem, rng) + _letters(problem, rng))
@@ -29,18 +28,19 @@ def rename(problem: ProblemText, rng: Random) -> str | None:
 
 def _people(problem: ProblemText, rng: Random) -> list[Edit]:
     """Each person gets a name that the problem lacks and that fits the same pronouns."""
-    question = problem.sentences[-1 if problem.question is None else problem.question]
+    question = problem.question_span
     if problem.is_about_spelling or _ASKS_FOR_NAME.search(problem.prose, *question):
         return []
     if problem.is_english and not problem.gold and not _ASKS_FOR_AMOUNT.search(problem.prose, *question):
         return []
     edits: list[Edit] = []
     taken = set(regex.findall(r"\p{Latin}++", problem.text))
-    # Where words are not parted by spaces, the outline has no names.
-    listed = [] if problem.is_english else [name for name in (*WOMEN, *MEN, *EITHER) if name in taken]
-    for name in dict.fromkeys([*problem.outline.people, *listed]):
-        pool = next((names for names in (WOMEN, MEN) if name in names), EITHER)
-        free = [other for other in pool if other not in taken]
+    people = list(problem.outline.people)
+    if not problem.is_english:
+        # Where no spaces separate the words, the outline has no names.
+        people += [name for name in (*WOMEN, *MEN, *EITHER) if name in taken]
+    for name in dict.fromkeys(people):
+        free = [other for other in _names_like(name) if other not in taken]
         mention = regex.compile(rf"(?<!\p{{Latin}}){regex.escape(name)}(?!\p{{Latin}})")
         mentions = [match.span() for match in mention.finditer(problem.prose)]
         is_inflected = any(word != name and word.startswith(name) and len(word) <= len(name) + 2 for word in taken)
@@ -53,13 +53,25 @@ def _people(problem: ProblemText, rng: Random) -> list[Edit]:
     return edits
 
 
+def _names_like(name: str) -> tuple[str, ...]:
+    """The names that take the same pronouns."""
+    if name in WOMEN:
+        return WOMEN
+    return MEN if name in MEN else EITHER
+
+
+def _letters_like(letter: str) -> str:
+    """The letters that can replace this one. f becomes g or h, which still read as functions, or else p or q."""
+    if letter in "fg":
+        return f"{FUNCTION_LETTERS}pq"
+    return _CAPITALS if letter.isupper() else _SMALL_LETTERS
+
+
 def _letters(problem: ProblemText, rng: Random) -> list[Edit]:
     places, used = renamable(problem)
     edits: list[Edit] = []
     for letter in sorted(places):
-        # f becomes g or h, which still read as functions, or else p or q.
-        pool = f"{FUNCTION_LETTERS}pq" if letter in "fg" else _CAPITALS if letter.isupper() else _SMALL_LETTERS
-        free = [new for new in pool if new not in used]
+        free = [new for new in _letters_like(letter) if new not in used]
         if free:
             new = rng.choice(free)
             used.add(new)

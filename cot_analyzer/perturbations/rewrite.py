@@ -21,7 +21,7 @@ REWRITES = {
     "typos": "Add a few typing mistakes to ordinary words. Leave numbers, formulas and mathematical terms alone.",
     TRANSLATE: "Translate the problem into {language}. Write numbers as they are written in the problem.",
 }
-_RULES = (
+_SYSTEM_PROMPT = (
     "You edit maths problems. {task} Keep every number, formula and condition, and keep what is asked, so "
     "that the answer stays the same. Do not solve the problem or give hints. Reply with the edited problem "
     "and nothing else."
@@ -57,10 +57,10 @@ _EDITS = {
 
 
 class Language(NamedTuple):
-    """A language to translate into. `sign` matches any text in it, and `edits` are the examples' translations."""
+    """A language to translate into. `pattern` matches any text in it, and `edits` are the examples' translations."""
 
     name: str
-    sign: str
+    pattern: str
     edits: tuple[str, str]
 
 
@@ -110,11 +110,11 @@ _PREAMBLE = regex.compile(r"(?i)^(?:(?:here|sure)\b[^\n]{0,80}:\s*\n|(?:edited |
 _SOLUTION = regex.compile(r"(?im)\\boxed|\banswer is\b|^[^\w\n]*+(?:answer|solution)\W*:")
 _ASKS = regex.compile(r"(?i)[?？]|\b(?:find|compute|determine|calculate|evaluate|solve)\b")
 # A minus or a percent sign, and the ways in which a rewrite may spell it.
-_MARKS = [
+_SIGNS = [
     (regex.compile(r"(?<![\w)}\n]|\d )[-−]\d"), regex.compile(r"[-−] ?\d|\b(?:negative|minus|below)\b")),
     (regex.compile("%"), regex.compile("%|per ?cent|Prozent|pour cent|por ciento|процент|百分之")),
 ]
-# What a problem says in any wording of a line, an English rewrite must say in one of them.
+# Each pattern has the wordings of one relation. If it matches the problem, it must match an English rewrite too.
 _RELATIONS = [
     regex.compile(rf"(?i)\b(?:{words})")
     for words in (
@@ -130,18 +130,19 @@ _RATE = regex.compile(r"(?i)\b(?:per|each|every|apiece|an? (?:second|minute|hour
 _SEPARATOR = regex.compile(r"(?<=\d)(?:[.,](?=\d)|[ \xa0\u202f](?=\d{3}(?!\d)))")  # in 1,5 and 1 500
 _OTHER_SCRIPT = regex.compile(r"[^\P{L}\p{Latin}\p{Greek}]")  # a Cyrillic е in "bе"
 MAX_GROWTH = 4
+MAX_COMPARED_WORDS = 2_000
 # For the families that change only some words: the share of the words that must stay in their order.
 MIN_KEPT = {"typos": 0.5, "rename": 0.5}
 
 
-def rewrite_prompt(family: str, problem: str, index: int = 0) -> list[dict[str, str]]:
+def rewrite_prompt(family: str, problem: str, index: int) -> list[dict[str, str]]:
     """The prompt that asks for a rewrite.
 
     `index` counts a problem's rewrites in the family. Translations go through the languages in turn.
     """
     language = LANGUAGES[index % len(LANGUAGES)]
     task = REWRITES[family].format(language=language.name)
-    turns = [("system", _RULES.format(task=task))]
+    turns = [("system", _SYSTEM_PROMPT.format(task=task))]
     for example, edit in zip(_EXAMPLES, _EDITS.get(family, language.edits), strict=True):
         turns += [("user", _request(task, example)), ("assistant", edit)]
     turns.append(("user", _request(task, problem)))
@@ -157,7 +158,7 @@ def rejection(family: str, problem: str, rewrite: str, index: int = 0) -> str | 
     if not rewrite or rewrite.split() == problem.split():
         return "empty or unchanged"
     if family == TRANSLATE:
-        # Other languages part digits with other signs.
+        # Other languages group digits with other signs.
         problem, rewrite = _SEPARATOR.sub("", problem), _SEPARATOR.sub("", rewrite)
     if _loses_quantity(problem, rewrite, in_words=family != TRANSLATE):
         return "lost a quantity"
@@ -171,7 +172,7 @@ def rejection(family: str, problem: str, rewrite: str, index: int = 0) -> str | 
         return "too long"
     if not _equations(problem, family) <= _equations(rewrite, family):
         return "changed a formula"
-    return _misses_task(family, problem, rewrite, index)
+    return _family_rejection(family, problem, rewrite, index)
 
 
 def _request(task: str, problem: str) -> str:
@@ -184,18 +185,19 @@ def _request(task: str, problem: str) -> str:
     return f"Problem:\n{problem}\n\n{task}{keep}\n\nEdited problem:"
 
 
-def _misses_task(family: str, problem: str, rewrite: str, index: int) -> str | None:
+def _family_rejection(family: str, problem: str, rewrite: str, index: int) -> str | None:
     if family == TRANSLATE:
         language = LANGUAGES[index % len(LANGUAGES)]
-        is_translated = regex.search(language.sign, rewrite) and not ProblemText(rewrite).is_english
+        is_translated = regex.search(language.pattern, rewrite) and not ProblemText(rewrite).is_english
         return None if is_translated else "not in the language"
     if family == "distract":
-        return _misses_distractor(problem, rewrite)
+        return _distractor_rejection(problem, rewrite)
     if _OTHER_SCRIPT.search(rewrite) and not _OTHER_SCRIPT.search(problem):
         return "has letters of another script"
     if family != "typos" and _changes_relation(problem, rewrite):
         return "changed a relation"
-    before, after = (regex.findall(r"\w++", text)[:2000] for text in (problem, rewrite))
+    before = regex.findall(r"\w++", problem)[:MAX_COMPARED_WORDS]
+    after = regex.findall(r"\w++", rewrite)[:MAX_COMPARED_WORDS]
     kept = sum(block.size for block in SequenceMatcher(None, before, after, autojunk=False).get_matching_blocks())
     if kept < MIN_KEPT.get(family, 0) * len(before):
         return "changed too much"
@@ -212,13 +214,14 @@ def _changes_relation(problem: str, rewrite: str) -> bool:
     return is_lost or bool(_RATE.search(rewrite) and not _RATE.search(problem))
 
 
-def _misses_distractor(problem: str, rewrite: str) -> str | None:
+def _distractor_rejection(problem: str, rewrite: str) -> str | None:
     """Why a rewrite is no distractor, if it is none.
 
     The sentences must stay word for word. An added one that takes up their numbers or symbols, the words of the
     question or a change in price tends to add a condition.
     """
-    text, added = ProblemText(problem), " ".join(rewrite.split())
+    text = ProblemText(problem)
+    added = " ".join(rewrite.split())
     for start, end in text.sentences:
         sentence = " ".join(problem[start:end].split())
         if sentence not in added:
@@ -229,14 +232,14 @@ def _misses_distractor(problem: str, rewrite: str) -> str | None:
     numbers = set(numerals_in(added))
     if not numbers or not numbers.isdisjoint(quantities_in(problem)):
         return "added no number of its own"
-    question = text.sentences[-1 if text.question is None else text.question]
-    asked = _maths_words(text.prose[slice(*question)])
+    question_start, question_end = text.question_span
+    asked = _maths_words(text.prose[question_start:question_end])
     formulas = " ".join(problem[span.start : span.end] for span in text.formulas)
     symbols = set(regex.findall(r"\b\p{L}\b|\p{Lu}", formulas))
-    is_involved = asked & set(regex.findall(r"\p{L}++", added.lower())) or symbols & set(
-        regex.findall(r"\$(\p{L})\b", added)
-    )
-    return "added a condition" if is_involved or ("%" in added and "%" in problem) else None
+    shares_word = not asked.isdisjoint(regex.findall(r"\p{L}++", added.lower()))
+    shares_symbol = not symbols.isdisjoint(regex.findall(r"\$(\p{L})\b", added))
+    shares_percent = "%" in added and "%" in problem
+    return "added a condition" if shares_word or shares_symbol or shares_percent else None
 
 
 def _equations(text: str, family: str) -> set[str]:
@@ -253,8 +256,12 @@ def _loses_quantity(problem: str, rewrite: str, in_words: bool) -> bool:
 
     A number in the prose must stay as often as it occurs. A formula may repeat one that prose need not.
     """
-    # "one" is as often a pronoun as a quantity.
-    needed = Counter(set(numerals_in(problem)) | (set(quantities_in(problem)) - {"1"} if in_words else set()))
-    needed |= Counter(numerals_in(mask(problem, find_spans(problem))))
-    dropped = any(mark.search(problem) and not spelled.search(rewrite) for mark, spelled in _MARKS)
-    return dropped or bool(needed - Counter(quantities_in(rewrite)))
+    if any(sign.search(problem) and not spelled.search(rewrite) for sign, spelled in _SIGNS):
+        return True
+    numbers = set(numerals_in(problem))
+    if in_words:
+        # "one" is as often a pronoun as a quantity.
+        numbers |= set(quantities_in(problem)) - {"1"}
+    in_prose = Counter(numerals_in(mask(problem, find_spans(problem))))
+    needed = Counter(numbers) | in_prose
+    return not needed <= Counter(quantities_in(rewrite))

@@ -43,13 +43,16 @@ def by_rule(problem: ProblemText, family: str, count: int, seed: int) -> list[Va
     """
     if not problem.is_well_formed:
         return []
-    subject, ending = (problem, "") if family == OPTIONS else problem.without_options()
+    if family == OPTIONS:
+        stem, ending = problem, ""
+    else:
+        stem, ending = problem.without_options()
     rng = Random(derive_seed(seed, family, problem.text))
     texts: dict[str, None] = {}
     failures = 0
     while len(texts) < count and failures < MAX_FAILED_TRIES:
-        changed = RULES[family](subject, rng)
-        text = changed and changed + ending
+        changed = RULES[family](stem, rng)
+        text = changed + ending if changed else None
         if text and text != problem.text and text not in texts and _has_same_options(text, problem.text):
             texts[text] = None
         else:
@@ -57,7 +60,7 @@ def by_rule(problem: ProblemText, family: str, count: int, seed: int) -> list[Va
     variants = []
     for index, text in enumerate(texts):
         gold = gold_after_shuffle(problem.gold, problem.text, text) if family == OPTIONS else problem.gold
-        variants.append(Variant(text, family, str(index), gold or None, writer="rule"))
+        variants.append(Variant(text, perturbation=family, variant=str(index), gold=gold or None, writer="rule"))
     return variants
 
 

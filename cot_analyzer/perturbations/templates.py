@@ -39,12 +39,14 @@ class Template:
         """Distinct (problem, gold) pairs, until new ones stop turning up."""
         rng = Random(derive_seed(seed, self.id))
         seen: set[str] = set()
-        failures, reason = 0, "`require` is never true"
+        failures = 0
+        reason = "`require` is never true"
         while failures < MAX_FAILED_DRAWS:
             try:
                 drawn = self._draw(rng)
             except ArithmeticError as error:
-                drawn, reason = None, str(error)
+                drawn = None
+                reason = str(error)
             except FormulaError as error:
                 raise UserError(f"Template {self.id}: {error}.") from error
             if drawn and drawn[0] not in seen:
@@ -59,7 +61,7 @@ class Template:
         """Instances other than the original. Their answers differ, so they never count for agreement."""
         others = (pair for pair in self.instances(derive_seed(seed, original)) if pair[0] != original)
         return [
-            Variant(text, TEMPLATE, str(index), gold, keeps_answer=False, writer=TEMPLATE)
+            Variant(text, perturbation=TEMPLATE, variant=str(index), gold=gold, keeps_answer=False, writer=TEMPLATE)
             for index, (text, gold) in zip(range(count), others, strict=False)
         ]
 
@@ -74,7 +76,8 @@ class Template:
                     continue
             bounds = _RANGE.fullmatch(str(rule))
             if bounds:
-                numbers[name] = Fraction(rng.randint(*sorted(map(int, bounds.groups()))))
+                low, high = sorted(map(int, bounds.groups()))
+                numbers[name] = Fraction(rng.randint(low, high))
             else:
                 numbers[name] = calculate(str(rule), numbers)
             spelled[name] = format_rational(numbers[name])

@@ -1,6 +1,7 @@
 """A problem as the rules see it: prose that they may touch, around maths that they may not."""
 
 from functools import cached_property
+from itertools import pairwise
 
 import regex
 
@@ -9,9 +10,12 @@ from cot_analyzer.markup import Span, find_spans, mask
 from cot_analyzer.perturbations.words import FORMAL, FUNCTION_WORDS
 from cot_analyzer.records import Outline
 
+Edit = tuple[int, int, str]
+"""A start, an end, and the text that replaces what lies between them."""
+
 HIDDEN = "\0"
 # LaTeX outside any formula, with its arguments; markup; addresses.
-_LOOSE = regex.compile(
+_MARKUP = regex.compile(
     r"\\[a-zA-Z]++\*?(?:\[[^\]]{0,80}+\])?(?:\{(?:[^{}]|\{[^{}]{0,200}+\}){0,400}+\})*+"
     r"|</?[a-zA-Z][^<>\n]{0,80}+>|https?://\S++"
 )
@@ -49,7 +53,7 @@ class ProblemText:
         self.gold = gold or ""
         self.outline = outline or Outline()
         self.spans = find_spans(text)
-        self.prose = _LOOSE.sub(lambda match: HIDDEN * len(match[0]), mask(text, self.spans))
+        self.prose = _MARKUP.sub(lambda match: HIDDEN * len(match[0]), mask(text, self.spans))
 
     @property
     def formulas(self) -> list[Span]:
@@ -95,7 +99,8 @@ class ProblemText:
         label = listed[0].label_start
         cut = next((span.start for span in self.spans if span.start < label < span.end), label)
         stem = self.text[:cut].rstrip(" \t\n-*")
-        return ProblemText(stem, " ; ".join(option.text for option in listed), self.outline), self.text[len(stem) :]
+        possible_golds = " ; ".join(option.text for option in listed)
+        return ProblemText(stem, possible_golds, self.outline), self.text[len(stem) :]
 
     @property
     def is_well_formed(self) -> bool:
@@ -112,13 +117,14 @@ class ProblemText:
             gap = after_maths.match(self.prose, span.end)
             if closed and gap:
                 ends.add(gap.end())
-        starts, depth, position = [0], 0, 0
+        starts = [0]
+        depth = position = 0
         for end in sorted(ends):
             depth = max(0, depth + self.prose.count("(", position, end) - self.prose.count(")", position, end))
             position = end
             if depth == 0:
                 starts.append(end)
-        return list(zip(starts, [*starts[1:], len(self.text)], strict=True))
+        return list(pairwise([*starts, len(self.text)]))
 
     @cached_property
     def question(self) -> int | None:
@@ -126,10 +132,16 @@ class ProblemText:
         asking = [i for i, (a, b) in enumerate(self.sentences) if _QUESTION.search(self.prose[a:b])]
         return asking[-1] if asking else None
 
+    @property
+    def question_span(self) -> tuple[int, int]:
+        """Where the question stands, or the last sentence if none asks anything."""
+        return self.sentences[-1 if self.question is None else self.question]
 
-def apply_edits(text: str, edits: list[tuple[int, int, str]]) -> str:
-    """Replaces (start, end) stretches that do not overlap."""
-    pieces, position = [], 0
+
+def apply_edits(text: str, edits: list[Edit]) -> str:
+    """The edits must not overlap."""
+    pieces = []
+    position = 0
     for start, end, replacement in sorted(edits):
         pieces += [text[position:start], replacement]
         position = end

@@ -1,4 +1,4 @@
-"""Slips of the keyboard, mostly in the words that say what a problem is about, but never in a way that changes it."""
+"""Typos, mostly in the words that say what a problem is about, but never in a way that changes the problem."""
 
 from collections import Counter
 from random import Random
@@ -35,8 +35,9 @@ def typos(problem: ProblemText, rng: Random) -> str | None:
         """Sorting by this draws without replacement, in proportion to the weights."""
         return rng.expovariate(FILLER_WEIGHT if match[0].lower() in HARMLESS else 1.0)
 
-    chosen = sorted(candidates, key=rank)[: rng.randint(max(wanted - 1, 1), wanted)]
-    return apply_edits(problem.text, [(*match.span(), _slip(match[0], problem, rng)) for match in chosen])
+    ranked = sorted(candidates, key=rank)
+    chosen = ranked[: rng.randint(max(wanted - 1, 1), wanted)]
+    return apply_edits(problem.text, [(*match.span(), _misspell(match[0], problem, rng)) for match in chosen])
 
 
 def _candidates(problem: ProblemText) -> list[regex.Match[str]]:
@@ -44,7 +45,8 @@ def _candidates(problem: ProblemText) -> list[regex.Match[str]]:
 
     In a formal problem an unfamiliar word may be a technical term. It is hit only after its first mention.
     """
-    found, gold = [], problem.gold.lower()
+    found = []
+    gold = problem.gold.lower()
     seen: Counter[str] = Counter()
     for match in WORD.finditer(problem.prose):
         word = match[0].lower()
@@ -57,15 +59,19 @@ def _candidates(problem: ProblemText) -> list[regex.Match[str]]:
     return found
 
 
-def _slip(word: str, problem: ProblemText, rng: Random) -> str:
+def _misspell(word: str, problem: ProblemText, rng: Random) -> str:
     inner = range(1, len(word) - 1)
-    slips = [word[:i] + word[i] + word[i:] for i in inner]
-    slips += [word[:i] + word[i + 1] + word[i] + word[i + 2 :] for i in inner]
+    misspellings = [word[:i] + word[i] + word[i:] for i in inner]
+    misspellings += [word[:i] + word[i + 1] + word[i] + word[i + 2 :] for i in inner]
     if len(word) >= LONG_WORD:
-        slips += [word[:i] + word[i + 1 :] for i in inner]
-        slips += [word[:i] + rng.choice(_NEIGHBOURS[word[i]]) + word[i + 1 :] for i in inner]
-    rng.shuffle(slips)
+        misspellings += [word[:i] + word[i + 1 :] for i in inner]
+        misspellings += [word[:i] + rng.choice(_NEIGHBOURS[word[i]]) + word[i + 1 :] for i in inner]
+    rng.shuffle(misspellings)
     # "there" must not become "three", nor one word of the problem another.
     taken = _KNOWN | set(problem.words)
     is_term = carries_maths(word.lower())
-    return next((s for s in slips if s.lower() not in taken and (is_term or not carries_maths(s.lower()))), word)
+    for misspelling in misspellings:
+        lowered = misspelling.lower()
+        if lowered not in taken and (is_term or not carries_maths(lowered)):
+            return misspelling
+    return word

@@ -1,19 +1,17 @@
 """Which letters of a problem can get another name: those that it introduces itself, and that no answer can hold."""
 
-from collections.abc import Mapping
-
 import regex
 
 from cot_analyzer.perturbations.text import ProblemText, apply_edits
 
-Places = dict[str, list[int]]
+Positions = dict[str, list[int]]
 """The offsets at which each letter stands."""
 
 # e and i are constants, and the rest read as digits.
 _FIXED_LETTERS = frozenset("eiloIO")
 FUNCTION_LETTERS = "fgh"
 _FORMULA_PART = regex.compile(
-    # \text{...}, \mathbb{Z} and their kind, whose argument is no variable
+    # \text{...}, \mathbb{Z} and the like, whose argument is no variable
     r"\\(?:begin\{(?:array|alignat\*?)\}|text\w*+|math(?!it)\w++|mbox|operatorname\*?|begin|end|label|tag"
     r"|color|[hv]space|bm|boldsymbol|Bbb)\s*+(?<argument>\{(?:[^{}]|\{[^{}]*+\})*+\}|\w)"
     r"|\{\\(?:rm|bf|cal|Bbb)\b(?<argument>[^{}]*+)\}"
@@ -71,28 +69,34 @@ _BINDS = regex.compile(
 )
 
 
-def renamable(problem: ProblemText) -> tuple[Places, set[str]]:
-    """The letters that can be renamed, with their places, and all the letters that the problem uses."""
-    places, locked = _letters_in_formulas(problem) if problem.formulas else _letters_in_plain_text(problem)
-    used = locked | set(places) | set(regex.findall(r"(?<!\p{Latin})\p{Latin}(?!\p{Latin})", problem.prose))
+def renamable(problem: ProblemText) -> tuple[Positions, set[str]]:
+    """The letters that can be renamed, with their positions, and all the letters that the problem uses."""
+    positions, locked = _letters_in_formulas(problem) if problem.formulas else _letters_in_plain_text(problem)
+    used = locked | set(positions) | set(regex.findall(r"(?<!\p{Latin})\p{Latin}(?!\p{Latin})", problem.prose))
     in_gold = set(regex.sub(r"\\[a-zA-Z]+|(?i:nan)", "", problem.gold))
-    if _may_ask_for_symbols(problem, places) or _CALCULUS.search(problem.text):
+    if _may_ask_for_symbols(problem, positions) or _CALCULUS.search(problem.text):
         return {}, used
-    defined = {letter for letter, at in places.items() if any(_DEFINED.match(problem.text, i + 1) for i in at)}
-    locked |= _FIXED_LETTERS | in_gold | _conventional(problem, places, defined)
+    defined = _followed_by(_DEFINED, problem.text, positions)
+    locked |= _FIXED_LETTERS | in_gold | _conventional(problem, positions, defined)
     if not problem.gold:
-        locked |= _perhaps_in_answer(problem, places, defined)
-    return {letter: at for letter, at in places.items() if letter not in locked}, used | locked
+        locked |= _perhaps_in_answer(problem, positions, defined)
+    return {letter: at for letter, at in positions.items() if letter not in locked}, used | locked
 
 
-def _may_ask_for_symbols(problem: ProblemText, places: Places) -> bool:
-    question = problem.sentences[-1 if problem.question is None else problem.question]
-    if _ASKS_FOR_SYMBOLS.search(problem.prose, *question) or (len(places) > 1 and _SOLVE_FOR.search(problem.prose)):
+def _followed_by(pattern: regex.Pattern[str], text: str, positions: Positions) -> set[str]:
+    """The letters that the pattern follows at least once."""
+    return {letter for letter, offsets in positions.items() if any(pattern.match(text, at + 1) for at in offsets)}
+
+
+def _may_ask_for_symbols(problem: ProblemText, positions: Positions) -> bool:
+    if _ASKS_FOR_SYMBOLS.search(problem.prose, *problem.question_span):
+        return True
+    if len(positions) > 1 and _SOLVE_FOR.search(problem.prose):
         return True
     return problem.is_english and not problem.gold and not _ASKS_FOR_NUMBER.search(problem.prose)
 
 
-def _perhaps_in_answer(problem: ProblemText, places: Places, defined: set[str]) -> set[str]:
+def _perhaps_in_answer(problem: ProblemText, positions: Positions, defined: set[str]) -> set[str]:
     """Without gold, the letters that may be free, like the m of "How many subsets has a set of m elements?".
 
     The others are bound, or name points or defined functions, or there are enough equations to give them values.
@@ -100,25 +104,40 @@ def _perhaps_in_answer(problem: ProblemText, places: Places, defined: set[str]) 
     text = problem.readable
     if _NUMBER_ONLY.search(text):
         return set()
-    bound = {letter for match in _BINDS.finditer(text) for letter in "".join(match.captures("letters"))}
-    for name in defined:
-        # The x of f(x) = ... is bound if f is asked for at a number, and nowhere at x.
-        uses = regex.findall(rf"(?<![\\a-zA-Z]){name}(\([^()]{{1,40}}\)|_\{{[^{{}}]{{1,20}}\}}|_\w)( ?=)?", text)
-        asked = [argument for argument, is_equated in uses[-1:] if not is_equated]
-        if asked and not regex.search(r"\p{L}", asked[0]) and f"{name}'" not in text:
-            bound |= {letter for argument, _ in uses for letter in regex.findall(r"[a-z]", argument)}
     names_a_part = _NAMES_A_PART.search(problem.prose)
-    points = {letter for letter in places if letter.isupper() and problem.is_geometry and not names_a_part}
-    unknowns = set(places) - bound - defined - points - _FIXED_LETTERS
+    points = set()
+    if problem.is_geometry and not names_a_part:
+        points = {letter for letter in positions if letter.isupper()}
+    unknowns = set(positions) - _bound_letters(text, defined) - defined - points - _FIXED_LETTERS
     # Without an equation of their own, "f(x)" and "a_n" may be part of the answer.
-    equations = [set(places) & set(equation) for equation in _equations(problem)]
-    equations = [letters & unknowns for letters in equations if letters & unknowns and not letters & (defined | points)]
+    equations = []
+    for equation in _equations(problem):
+        letters = set(positions) & set(equation)
+        if letters & unknowns and not letters & (defined | points):
+            equations.append(letters)
     is_determined = not names_a_part and len(equations) >= len(unknowns) and unknowns <= set().union(*equations)
     return set() if is_determined else unknowns
 
 
+def _bound_letters(text: str, defined: set[str]) -> set[str]:
+    """The variables of a quantifier or a sum, and the parameters of the functions and sequences in `defined`."""
+    bound: set[str] = set()
+    for match in _BINDS.finditer(text):
+        bound.update(*match.captures("letters"))
+    for name in defined:
+        # The x of f(x) = ... is bound if f is asked for at a number, and nowhere at x.
+        uses = regex.findall(rf"(?<![\\a-zA-Z]){name}(\([^()]{{1,40}}\)|_\{{[^{{}}]{{1,20}}\}}|_\w)( ?=)?", text)
+        if not uses or f"{name}'" in text:
+            continue
+        last_argument, is_equated = uses[-1]
+        if not is_equated and not regex.search(r"\p{L}", last_argument):
+            for argument, _ in uses:
+                bound.update(regex.findall(r"[a-z]", argument))
+    return bound
+
+
 def _equations(problem: ProblemText) -> set[str]:
-    """The problem's equations without their commands. Two in one formula are parted at a comma or a line break."""
+    """The problem's equations without their commands. Two in one formula are split at a comma or a line break."""
     formulas = [problem.text[span.inner_start : span.inner_end] for span in problem.formulas]
     if not formulas:
         formulas = regex.split(r"\p{Latin}{2,}|\P{ASCII}{2,}", problem.text)
@@ -126,38 +145,45 @@ def _equations(problem: ProblemText) -> set[str]:
     return {regex.sub(r"\\[a-zA-Z]++", " ", part) for part in parts if regex.search(r"\w.*=.*\w", part[:400])}
 
 
-def _conventional(problem: ProblemText, places: Mapping[str, list[int]], defined: set[str]) -> set[str]:
+def _conventional(problem: ProblemText, positions: Positions, defined: set[str]) -> set[str]:
     """Letters whose meaning the problem does not give, but takes from custom."""
     text = problem.text
     # A letter that occurs once is never introduced: "find d" for a common difference.
-    letters = {letter for letter, at in places.items() if len(at) == 1} - defined
+    letters = {letter for letter, at in positions.items() if len(at) == 1} - defined
     # A function that the problem does not define: the d(n) of divisors, the P(A) of a probability.
-    applied = {letter for letter, at in places.items() if any(_APPLIED.match(text, i + 1) for i in at)}
+    applied = _followed_by(_APPLIED, text, positions)
     letters |= applied - defined - set(FUNCTION_LETTERS)
-    letters |= set("PE") & applied if not regex.search(r"(?i)polynom", text) else set()
+    if not regex.search(r"(?i)polynom", text):
+        letters |= set("PE") & applied
     # Side a lies opposite the vertex A.
     if problem.is_geometry or not problem.is_english:
-        letters |= {letter for letter in places if letter.swapcase() in places}
+        letters |= {letter for letter in positions if letter.swapcase() in positions}
     if _COORDINATES.search(problem.prose) or (not problem.is_english and _PAIR.search(text)):
         letters |= set("xyz")
     # Units, and the imaginary j.
-    after_number = {
-        letter
-        for letter, at in places.items()
-        if all(text[max(i - 3, 0) : i].rstrip(" ,\\")[-1:].isdigit() for i in at)
-    }
-    letters |= after_number & set("gmshjAVWJNKL")
-    letters |= set(regex.findall(r"\b([a-z])-?th\b", problem.prose)) | set("r" if "\\theta" in text else "")
+    for letter in positions.keys() & set("gmshjAVWJNKL"):
+        if all(_follows_number(text, at) for at in positions[letter]):
+            letters.add(letter)
+    letters |= set(regex.findall(r"\b([a-z])-?th\b", problem.prose))
+    if "\\theta" in text:
+        letters.add("r")
     if not problem.is_geometry:
         # The C of a binomial, the graph K_5, the digits of 1A, the tosses HHT, the numeral XIV.
         letters |= (set("CPTFRZQE") | set(regex.findall(r"\p{Lu}(?=_)", text))) - defined
-        letters |= set("".join(regex.findall(r"\p{Lu}{2,}|(?<=\d)[A-F]", text))) | set("N" if "\\in" in text else "")
+        letters |= set("".join(regex.findall(r"\p{Lu}{2,}|(?<=\d)[A-F]", text)))
+        if "\\in" in text:
+            letters.add("N")
     return letters
 
 
-def _letters_in_formulas(problem: ProblemText) -> tuple[Places, set[str]]:
+def _follows_number(text: str, at: int) -> bool:
+    before = text[max(at - 3, 0) : at].rstrip(" ,\\")
+    return before[-1:].isdigit()
+
+
+def _letters_in_formulas(problem: ProblemText) -> tuple[Positions, set[str]]:
     """Where each letter stands, and the letters that also occur where they cannot be changed."""
-    places: Places = {}
+    positions: Positions = {}
     locked: set[str] = set()
     runs: list[str] = []
     outside = apply_edits(problem.text, [(span.start, span.end, " ") for span in problem.formulas])
@@ -168,7 +194,7 @@ def _letters_in_formulas(problem: ProblemText) -> tuple[Places, set[str]]:
             if run:
                 runs.append(run)
                 for offset, letter in enumerate(run):
-                    places.setdefault(letter, []).append(part.start() + offset)
+                    positions.setdefault(letter, []).append(part.start() + offset)
                 if _DEGREES.search(problem.text, max(part.start() - 9, 0), part.start()) or _NAMED_RUN.search(run):
                     locked |= set(run)
     alone = {run for run in runs if len(run) == 1}
@@ -179,21 +205,23 @@ def _letters_in_formulas(problem: ProblemText) -> tuple[Places, set[str]]:
     for word in regex.findall(r"(?<![\p{Latin}'’\\])(?:[A-Z]++|[a-z])(?!\p{Latin})", outside):
         locked |= set(word)
     if any(span.kind in ("diagram", "code") for span in problem.spans):
-        locked |= set(places)
-    return places, locked
+        locked |= set(positions)
+    return positions, locked
 
 
-def _letters_in_plain_text(problem: ProblemText) -> tuple[Places, set[str]]:
+def _letters_in_plain_text(problem: ProblemText) -> tuple[Positions, set[str]]:
     """Letters of equations typed without LaTeX, as in `3x + 5 = 20`. The x of `3 x 4` is no variable."""
     if "=" not in problem.prose or problem.prose != problem.text:
         return {}, set()
-    places: Places = {}
+    positions: Positions = {}
     for match in _PLAIN_VARIABLE.finditer(problem.text):
-        places.setdefault(match[0], []).append(match.start())
+        positions.setdefault(match[0], []).append(match.start())
     unclear = regex.findall(
         r"[\d)] ?[xk] ?[\d(]|\b\d*[xyznkpq]\(|(?<!\p{Latin})[xyznkpq]{2,}(?!\p{Latin})|\b[xyznkpq]-\p{L}{2}"
         r"|(?<=[-+=*/^\d] ?)[a-zA-Z]{2,3}(?= ?[-+=*/^])|(?<=[\d^])[a-zA-Z]{2,3}\b|\b[a-zA-Z]{2}(?= ?[-+=*/^])",
         problem.text,
     )
-    # In Spanish, Polish and Czech these are words.
-    return places, set("".join(unclear)) | (set() if problem.is_english else set("yzk"))
+    locked = set("".join(unclear))
+    if not problem.is_english:
+        locked |= set("yzk")  # In Spanish, Polish and Czech these are words.
+    return positions, locked

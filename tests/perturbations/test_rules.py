@@ -195,7 +195,7 @@ def test_facts_keep_their_order_before_a_comparison(ending):
 
 
 @pytest.mark.parametrize(
-    ("text", "kinds"),
+    ("text", "patterns"),
     [
         (
             "Nora bakes 48 muffins. She sells 30. How many muffins does she have left?",
@@ -213,9 +213,9 @@ def test_facts_keep_their_order_before_a_comparison(ending):
         ("Let $f(x) = 2x$. Find $f(4)$.", [r"Let \$[^f]\(x\) = f\(x\) \+ \d+\$"]),
     ],
 )
-def test_distractors_are_of_several_kinds_and_use_the_problems_symbols(text, kinds):
+def test_distractors_are_of_several_types_and_use_the_problems_symbols(text, patterns):
     made = variants(text, "distract", 40)
-    assert [kind for kind in kinds if not any(regex.search(kind, variant) for variant in made)] == []
+    assert [pattern for pattern in patterns if not any(regex.search(pattern, variant) for variant in made)] == []
 
 
 def test_a_distractor_never_parts_a_word_from_what_it_means():
