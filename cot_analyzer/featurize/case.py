@@ -23,8 +23,8 @@ class Case:
         ordered = sorted((replace(r, gold=None) for r in rollouts), key=lambda r: (r.slot, r.text))
         self.key = ordered[0].key
         originals = [Trace(r) for r in ordered if r.is_original]
-        asked = next((r.problem for r in ordered if r.is_original and r.problem), None)
-        variants = [Trace(r, asked) for r in ordered if not r.is_original and r.keeps_answer]
+        original_text = next((r.problem for r in ordered if r.is_original and r.problem), None)
+        variants = [Trace(r, original_text) for r in ordered if not r.is_original and r.keeps_answer]
         self.has_original = bool(originals)
         self.originals = originals or variants or [Trace(ordered[0])]
         self.variants = variants if originals else []
@@ -41,21 +41,23 @@ class Case:
     @cached_property
     def readable(self) -> list[Trace]:
         """The originals whose text is measured: those that show their thinking, if any do."""
-        written = [trace for trace in self.originals if trace.text.strip()]
+        written = _with_text(self.originals)
         return [trace for trace in written if trace.shows_thinking] or written
 
     @cached_property
-    def alike(self) -> tuple[list[Trace], list[Trace]]:
+    def comparable(self) -> tuple[list[Trace], list[Trace]]:
         """Originals and variants whose texts can be compared; both empty if either is.
 
         Some APIs return the thinking of some rollouts only. Then all are cut down to their final replies.
         """
-        sides = [self.readable, [trace for trace in self.variants if trace.text.strip()]]
+        originals = self.readable
+        variants = _with_text(self.variants)
         # Without markers, a trace that was cut off may have been thinking still, so it proves nothing.
-        if len({t.shows_thinking for side in sides for t in side if not t.truncated}) > 1:
-            sides = [[reply_only(trace) for trace in side] for side in (self.originals, self.variants)]
-            sides = [[trace for trace in side if trace.text.strip()] for side in sides]
-        return (sides[0], sides[1]) if all(sides) else ([], [])
+        shows_thinking = {trace.shows_thinking for trace in originals + variants if not trace.truncated}
+        if len(shows_thinking) > 1:
+            originals = _with_text(map(reply_only, self.originals))
+            variants = _with_text(map(reply_only, self.variants))
+        return (originals, variants) if originals and variants else ([], [])
 
     def new_numbers(self, trace: Trace) -> set[str]:
         """The numbers that the trace writes and the original problem does not give."""
@@ -64,6 +66,10 @@ class Case:
     @cached_property
     def _given_numbers(self) -> set[str]:
         return set(numerals_in(self.problem or ""))
+
+
+def _with_text(traces: Iterable[Trace]) -> list[Trace]:
+    return [trace for trace in traces if trace.text.strip()]
 
 
 def reply_only(trace: Trace) -> Trace:

@@ -22,11 +22,8 @@ def catalogue() -> str:
         lines += [f"| `{f.name}` | {f.meaning} | {', '.join(f.needs)} | {_POINTS_TO[f.direction]} |" for f in features]
         lines.append("")
     lines += ["## Counts\n", "These describe the evidence. No classifier learns from them.\n"]
-    lines += [
-        "| Column | Meaning |",
-        "|---|---|",
-        *(f"| `{name}` | {text} |" for name, text in COUNTS.items()),
-    ]
+    lines += ["| Column | Meaning |", "|---|---|"]
+    lines += [f"| `{name}` | {text} |" for name, text in COUNTS.items()]
     return "\n".join(lines) + "\n"
 
 

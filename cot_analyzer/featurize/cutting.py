@@ -15,8 +15,10 @@ def cut_short(rollout: Rollout, tokens: int) -> Rollout:
     trace = Trace(rollout)
     if trace.offsets is None:
         end = tokens * CHARS_PER_TOKEN
+    elif tokens < len(trace.offsets):
+        end = max(int(trace.offsets[tokens]), 0)
     else:
-        end = max(int(trace.offsets[tokens]), 0) if tokens < len(trace.offsets) else len(trace.text)
+        return rollout
     if end >= len(trace.text):
         return rollout
     return replace(
@@ -25,7 +27,7 @@ def cut_short(rollout: Rollout, tokens: int) -> Rollout:
         reasoning=None,
         starts_in_thinking=trace.sections[0].kind == "thinking",
         finish_reason="length",
-        tokens=rollout.tokens and rollout.tokens[:tokens],
+        tokens=None if rollout.tokens is None else rollout.tokens[:tokens],
         logprobs=None if rollout.logprobs is None else rollout.logprobs[:tokens],
         top_logprobs=None if rollout.top_logprobs is None else rollout.top_logprobs[:tokens],
         forced_answers=tuple(forced for forced in rollout.forced_answers if forced.position <= tokens),

@@ -23,12 +23,15 @@ class Feature:
 
     Once released, a feature keeps its definition; a better one gets a new name.
 
-    `direction` is what a higher value points to. `says` words a value for a user: it may use `{value}`, `{exp}` and
-    `{expm1}` (of the value), `{value_s}` and so on for the plural ending of what each counts, and `{samples}` for
-    what stands for the original. Where the number would mean nothing to a user, `says` only names the quantity. `of`
-    names the count that the value is a share of. `per_llm` marks a value whose usual level differs between LLMs, and
-    `counted` one that the counts of answers already cover. One `for_unfinished` is offered only to classifiers of
-    cut-off traces. One `of_problem` reads no trace.
+    - `says`: the template that describes a value to a user. It may use `{value}`, `{exp}` and `{expm1}` (of the value),
+      `{value_s}` and so on for their plural endings, `{part}` and `{whole}` for a share, and `{samples}` for what
+      stands for the original. Where the number would mean nothing to a user, it only names the quantity.
+    - `direction`: what a higher value points to.
+    - `of`: the count that the value is a share of.
+    - `per_llm`: the usual level differs between LLMs.
+    - `counted`: the counts of answers already cover it.
+    - `for_unfinished`: only classifiers of cut-off traces may use it.
+    - `of_problem`: it reads the problem and no trace.
     """
 
     name: str

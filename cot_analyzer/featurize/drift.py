@@ -3,6 +3,7 @@
 Embedding is the slow part, so it sees a bounded choice of traces and steps. Lexical drift reads every step.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations, pairwise, product
 from typing import NamedTuple, Protocol
@@ -139,33 +140,48 @@ class Paths(NamedTuple):
 
     @property
     def texts(self) -> list[str]:
-        texts = [text for path in (*self.samples, *self.originals, *self.variants) for text in path.values()]
-        return texts + ([self.problem] if self.problem and texts else [])
+        texts: list[str] = []
+        for path in self.samples + self.originals + self.variants:
+            texts += path.values()
+        if texts and self.problem:
+            texts.append(self.problem)
+        return texts
 
 
 def paths_of(case: Case) -> Paths:
-    samples, originals, variants = ([*map(_path, side)] for side in (case.readable[:MAX_ORIGINALS], *_compared(case)))
-    return Paths(samples, originals, variants, case.problem[:MAX_PROBLEM_CHARS] if case.problem else None)
+    originals, variants = _compared(case)
+    return Paths(
+        samples=[_step_texts(trace) for trace in case.readable[:MAX_ORIGINALS]],
+        originals=[_step_texts(trace) for trace in originals],
+        variants=[_step_texts(trace) for trace in variants],
+        problem=case.problem[:MAX_PROBLEM_CHARS] if case.problem else None,
+    )
 
 
 def compute(case: Case, vectors: Mapping[str, Floats] | None) -> dict[str, float]:
     """The drift features. Without `vectors`, only the lexical ones."""
     values = column_means(_lexical(trace, case.problem) for trace in case.readable)
-    values["sample_value_overlap"] = _value_overlap(list(combinations(case.readable[:MAX_ORIGINALS], 2)))
-    values["value_overlap"] = _value_overlap(list(product(*_compared(case))))
-    values |= routes.compute(case, case.readable[:MAX_ORIGINALS], *_compared(case))
-    return values if vectors is None else values | semantic(paths_of(case), vectors)
+    samples = case.readable[:MAX_ORIGINALS]
+    originals, variants = _compared(case)
+    values["sample_value_overlap"] = mean(_value_overlap(*pair) for pair in combinations(samples, 2))
+    values["value_overlap"] = mean(_value_overlap(*pair) for pair in product(originals, variants))
+    values |= routes.compute(case, samples, originals, variants)
+    if vectors is not None:
+        values |= semantic(paths_of(case), vectors)
+    return values
 
 
 def semantic(paths: Paths, vectors: Mapping[str, Floats]) -> dict[str, float]:
     """The features that need the embedder."""
 
+    def embed(path: dict[int, str]) -> Floats:
+        return np.array([vectors[text] for text in path.values()])
+
     def distance(pairs: Iterable[tuple[dict[int, str], dict[int, str]]]) -> float:
-        embedded = [[np.array([vectors[text] for text in path.values()]) for path in pair] for pair in pairs]
-        return mean(aligned_distance(one, other) for one, other in embedded if len(one) and len(other))
+        return mean(aligned_distance(embed(one), embed(other)) for one, other in pairs if one and other)
 
     problem = vectors.get(paths.problem) if paths.problem else None
-    values = column_means(_along(path, vectors, problem) for path in paths.samples)
+    values = column_means(_semantic_within(path, vectors, problem) for path in paths.samples)
     values["sample_path_distance"] = distance(combinations(paths.samples, 2))
     values["path_distance"] = distance(product(paths.originals, paths.variants))
     usual = distance(combinations(paths.originals, 2))
@@ -187,17 +203,17 @@ def aligned_distance(one: Floats, other: Floats) -> float:
 
 def _compared(case: Case) -> tuple[list[Trace], list[Trace]]:
     """The first originals, and variants taken from each family in turn."""
-    originals, variants = case.alike
-    seen: dict[str, int] = {}
-    turns = []
+    originals, variants = case.comparable
+    seen: Counter[str] = Counter()
+    rank_in_family = {}
     for trace in variants:
-        seen[trace.rollout.perturbation] = seen.get(trace.rollout.perturbation, 0) + 1
-        turns.append(seen[trace.rollout.perturbation])
-    order = sorted(range(len(variants)), key=turns.__getitem__)
-    return originals[:MAX_ORIGINALS], [variants[index] for index in order[:MAX_VARIANTS]]
+        seen[trace.rollout.perturbation] += 1
+        rank_in_family[trace] = seen[trace.rollout.perturbation]
+    interleaved = sorted(variants, key=lambda trace: rank_in_family[trace])
+    return originals[:MAX_ORIGINALS], interleaved[:MAX_VARIANTS]
 
 
-def _path(trace: Trace) -> dict[int, str]:
+def _step_texts(trace: Trace) -> dict[int, str]:
     """Texts by step number: all steps of a short trace, or else evenly spaced pairs of neighbours."""
     numbers: Sequence[int] = range(len(trace.steps))
     if len(numbers) > MAX_STEPS:
@@ -207,17 +223,22 @@ def _path(trace: Trace) -> dict[int, str]:
     return {number: text for number, text in texts.items() if text}
 
 
-def _along(path: dict[int, str], vectors: Mapping[str, Floats], problem: Floats | None) -> dict[str, float]:
-    def apart(one: int, other: int) -> float:
+def _semantic_within(path: dict[int, str], vectors: Mapping[str, Floats], problem: Floats | None) -> dict[str, float]:
+    def distance_between(one: int, other: int) -> float:
         return max(0.0, 1 - float(vectors[path[one]] @ vectors[path[other]]))
 
-    nearest = [min((apart(n, m) for m in path if m < n - 1), default=None) for n in path]
+    returns = []
+    for step in path:
+        distances = [distance_between(step, earlier) for earlier in path if earlier < step - 1]
+        if distances:
+            returns.append(min(distances) < RETURN_DISTANCE)
+    problem_distance = MISSING
+    if problem is not None:
+        problem_distance = mean(1 - float(vectors[text] @ problem) for text in path.values())
     return {
-        "step_distance": mean(apart(n, n + 1) for n in path if n + 1 in path),
-        "problem_distance": MISSING
-        if problem is None
-        else mean(1 - float(vectors[t] @ problem) for t in path.values()),
-        "return_share": mean(distance < RETURN_DISTANCE for distance in nearest if distance is not None),
+        "step_distance": mean(distance_between(step, step + 1) for step in path if step + 1 in path),
+        "problem_distance": problem_distance,
+        "return_share": mean(returns),
     }
 
 
@@ -226,17 +247,19 @@ def _lexical(trace: Trace, problem: str | None) -> dict[str, float]:
     steps = [words for words in words_per_step if words]
     asked = words_of(problem) if problem else None
     seen: set[str] = set()
-    stale = 0
+    without_new_words = 0
     for words in steps:
-        stale += words <= seen
+        if words <= seen:
+            without_new_words += 1
         seen |= words
     return {
         "lexical_step_distance": mean(1 - len(a & b) / len(a | b) for a, b in pairwise(steps)),
         "lexical_problem_distance": mean(len(words - asked) / len(words) for words in steps) if asked else MISSING,
-        "lexical_return_share": share(stale, max(len(steps) - 1, 0)),
+        "lexical_return_share": share(without_new_words, max(len(steps) - 1, 0)),
     }
 
 
-def _value_overlap(pairs: Sequence[tuple[Trace, Trace]]) -> float:
-    computed = [[{value for step in trace.steps for value in step.values} for trace in pair] for pair in pairs]
-    return mean(share(len(one & other), len(one | other)) for one, other in computed)
+def _value_overlap(one: Trace, other: Trace) -> float:
+    """The Jaccard index of the values that two traces compute."""
+    values = set(one.step_values)
+    return share(len(values.intersection(other.step_values)), len(values.union(other.step_values)))

@@ -1,6 +1,6 @@
 """Entropy profile: how sure was the model, and where? Each value is a mean over traces."""
 
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -122,28 +122,32 @@ _MEASURES = (
         SPURIOUS,
     ),
 )
-_POOLED = ("five_part_score", "entropy_at_digits", "peak_digit_entropy")
+_OVER_ALL_PROBES = ("five_part_score", "entropy_at_digits", "peak_digit_entropy")
 
 
 def _declare() -> tuple[Feature, ...]:
-    within, across = [], []
+    within = []
+    across = []
     for name, meaning, words, direction in _MEASURES:
-        feature = Feature(name, meaning, words, direction, (LOGPROBS,), per_llm=True)
-        within.append(feature)
-        both = replace(feature, needs=(LOGPROBS, VARIANTS))
-        says = f"on variants, beside the original, {words}"
-        across.append(
-            replace(
-                both,
-                name=f"{name}_shift",
-                meaning=f"`{name}`, variants minus original.",
-                says=says,
-                per_llm=False,
-            )
+        within.append(Feature(name, meaning, words, direction, (LOGPROBS,), per_llm=True))
+        shift = Feature(
+            f"{name}_shift",
+            f"`{name}`, variants minus original.",
+            f"on variants, beside the original, {words}",
+            direction,
+            (LOGPROBS, VARIANTS),
         )
-        if name in _POOLED:
-            says = f"over all rollouts, {feature.says}"
-            across.append(replace(both, name=f"probe_{name}", meaning=f"`{name}` over all probes.", says=says))
+        across.append(shift)
+        if name in _OVER_ALL_PROBES:
+            overall = Feature(
+                f"probe_{name}",
+                f"`{name}` over all probes.",
+                f"over all rollouts, {words}",
+                direction,
+                (LOGPROBS, VARIANTS),
+                per_llm=True,
+            )
+            across.append(overall)
     distance = Feature(
         "profile_distance",
         "Root mean square difference between the original's and a variant's entropy, each resampled to 16 points.",
@@ -157,29 +161,40 @@ def _declare() -> tuple[Feature, ...]:
 FEATURES = _declare()
 
 
+class _Measured(NamedTuple):
+    """A trace's values, and its entropy resampled to `PROFILE_POINTS`."""
+
+    values: dict[str, float]
+    profile: Floats | None
+
+
 def compute(case: Case) -> dict[str, float]:
-    originals, variants = ([_measure(trace) for trace in side] for side in (case.originals, case.variants))
-    values = column_means(measures for measures, _ in originals)
-    shifted = column_means(measures for measures, _ in variants)
-    pooled = column_means(measures for measures, _ in originals + variants)
-    values |= {f"{name}_shift": shifted[name] - values[name] for name in values.keys() & shifted.keys()}
-    values |= {f"probe_{name}": pooled[name] for name in _POOLED if name in shifted}
-    profiles = [[profile for _, profile in side if profile is not None] for side in (originals, variants)]
-    if all(profiles):
-        differences = np.array(profiles[0])[:, None] - np.array(profiles[1])[None]
+    originals = [_measure(trace) for trace in case.originals]
+    variants = [_measure(trace) for trace in case.variants]
+    values = column_means(each.values for each in originals)
+    on_variants = column_means(each.values for each in variants)
+    overall = column_means(each.values for each in originals + variants)
+    values |= {f"{name}_shift": on_variants[name] - values[name] for name in values.keys() & on_variants.keys()}
+    values |= {f"probe_{name}": overall[name] for name in _OVER_ALL_PROBES if name in on_variants}
+    original_profiles = [each.profile for each in originals if each.profile is not None]
+    variant_profiles = [each.profile for each in variants if each.profile is not None]
+    if original_profiles and variant_profiles:
+        differences = np.array(original_profiles)[:, None] - np.array(variant_profiles)[None]
         values["profile_distance"] = float(np.sqrt((differences**2).mean(axis=2)).mean())
     return values
 
 
-def _measure(trace: Trace) -> tuple[dict[str, float], Floats | None]:
-    """The trace's values, and its resampled profile."""
-    sampled, top = trace.rollout.logprobs, trace.rollout.top_logprobs
+def _measure(trace: Trace) -> _Measured:
+    sampled = trace.rollout.logprobs
+    top = trace.rollout.top_logprobs
     values = {} if sampled is None else {"surprisal_mean": -_mean(sampled)}
     if top is None:
-        return values, None
+        return _Measured(values, profile=None)
     entropy = token_entropy(top)
     known = entropy[~np.isnan(entropy)]
-    parts, confidence, quarters = five_parts(known), window_confidence(top[:, :TOP]), resample(known, 4)
+    parts = five_parts(known)
+    confidence = window_confidence(top[:, :TOP])
+    quarters = resample(known, 4)
     values |= {
         "five_part_score": parts.score,
         "entropy_mean": parts.mean,
@@ -196,19 +211,21 @@ def _measure(trace: Trace) -> tuple[dict[str, float], Floats | None]:
     }
     values["entropy_slope"], values["entropy_r2"] = trend(known)
     if top.shape[1] > 1:
-        values["top2_margin"] = _mean((np.exp(top[:, 0]) - np.exp(top[:, 1]))[~np.isnan(entropy)])
-    return values | _located(trace, entropy, parts.mean), resample(known, PROFILE_POINTS)
+        margins = np.exp(top[:, 0]) - np.exp(top[:, 1])
+        values["top2_margin"] = _mean(margins[~np.isnan(entropy)])
+    values |= _by_position(trace, entropy, parts.mean)
+    return _Measured(values, profile=resample(known, PROFILE_POINTS))
 
 
-def _located(trace: Trace, entropy: Floats, overall: float) -> dict[str, float]:
+def _by_position(trace: Trace, entropy: Floats, overall: float) -> dict[str, float]:
     """The values that need to know which token is where."""
     if trace.offsets is None or trace.rollout.tokens is None:
         return {}
     numeric = {token for token in set(trace.rollout.tokens) if any(map(str.isdigit, token)) and "<" not in token}
     at_digits = entropy[np.fromiter(map(numeric.__contains__, trace.rollout.tokens), np.bool_)]
     at_digits = at_digits[~np.isnan(at_digits)]
-    answer = trace.answer and trace.token_span(trace.answer.start, trace.answer.end)
-    steps = _means_from([step.token_span[0] for step in trace.steps if step.token_span], entropy)
+    answer = trace.token_span(trace.answer.start, trace.answer.end) if trace.answer else None
+    steps = _segment_means([step.token_span[0] for step in trace.steps if step.token_span], entropy)
     return {
         "entropy_at_answer": _mean(entropy[slice(*answer)]) if answer else MISSING,
         "entropy_at_digits": _mean(at_digits),
@@ -217,13 +234,14 @@ def _located(trace: Trace, entropy: Floats, overall: float) -> dict[str, float]:
     }
 
 
-def _means_from(starts: list[int], values: Floats) -> Floats:
+def _segment_means(starts: list[int], values: Floats) -> Floats:
     """The mean from each start to the next, or to the end. A stretch without a value is left out."""
     distinct = sorted(set(starts) - {len(values)})
     if not distinct:
         return np.empty(0)
     known = ~np.isnan(values)
-    sums, counts = (np.add.reduceat(each, distinct, dtype=np.float64) for each in (np.where(known, values, 0), known))
+    sums = np.add.reduceat(np.where(known, values, 0), distinct, dtype=np.float64)
+    counts = np.add.reduceat(known, distinct, dtype=np.float64)
     means: Floats = sums[counts > 0] / counts[counts > 0]
     return means
 

@@ -45,14 +45,13 @@ def extract(
 ) -> dict[str, float]:
     """Every feature of those groups, NaN where it cannot be computed, and the counts."""
     values: dict[str, float] = {}
-    for name, module in (
-        ("stability", stability),
-        ("entropy", entropy),
-        ("entropy", replays),
-        ("structure", structure),
-    ):
-        if name in groups:
-            values |= module.compute(case)
+    if "stability" in groups:
+        values |= stability.compute(case)
+    if "entropy" in groups:
+        values |= entropy.compute(case)
+        values |= replays.compute(case)
+    if "structure" in groups:
+        values |= structure.compute(case)
     if "drift" in groups:
         values |= drift.compute(case, vectors)
     if "grounding" in groups and outline:
@@ -63,38 +62,53 @@ def extract(
 
 def _counts(case: Case) -> dict[str, int]:
     rollouts = [trace.rollout for trace in case.probes]
-    voters = len(stability.votes(case.originals)), len(stability.votes(case.variants))
-    with_logprobs = sum(r.top_logprobs is not None or r.logprobs is not None for r in rollouts)
-    forced = sum(len(rollout.forced_answers) for rollout in rollouts)
-    counts = (len(case.originals), len(case.variants), *voters, sum(voters), with_logprobs, forced)
-    return dict(zip(COUNTS, counts, strict=True))
+    original_votes = len(stability.votes(case.originals))
+    variant_votes = len(stability.votes(case.variants))
+    return {
+        "n_originals": len(case.originals),
+        "n_variants": len(case.variants),
+        "n_original_votes": original_votes,
+        "n_variant_votes": variant_votes,
+        "n_votes": original_votes + variant_votes,
+        "n_with_logprobs": sum(r.top_logprobs is not None or r.logprobs is not None for r in rollouts),
+        "n_forced": sum(len(rollout.forced_answers) for rollout in rollouts),
+    }
 
 
 def describe_evidence(case: Case) -> str:
     """What the features had to go on, in words."""
     counts = _counts(case)
-    families = sorted({trace.rollout.perturbation for trace in case.probes if not trace.rollout.is_original})
-    if case.has_original:
-        parts = [f"{several(counts['n_originals'], 'sample')} of the original"]
-        parts += [
-            f"{several(len(case.variants), 'variant rollout')} ({', '.join(families)})" if families else "no variants"
-        ]
-    else:
-        parts = [
-            "no original",
-            f"{several(len(case.originals), 'variant rollout')} in its place ({', '.join(families)})",
-        ]
-    known = counts["n_with_logprobs"]
-    parts += ["logprobs" if known == len(case.probes) else f"logprobs for {known}" if known else "no logprobs"]
-    readers = sorted({trace.rollout.logprobs_model or case.key.model_id for trace in case.probes} - {case.key.model_id})
-    if readers:
-        parts[-1] += f" (from {', '.join(readers)})"
-    parts += [several(counts["n_forced"], "forced answer")] if counts["n_forced"] else []
+    parts = [_describe_rollouts(case), _describe_logprobs(case, counts["n_with_logprobs"])]
+    if counts["n_forced"]:
+        parts.append(several(counts["n_forced"], "forced answer"))
     replayed = sum(len(trace.rollout.replays) for trace in case.originals)
-    parts += [several(replayed, "replay")] if replayed else []
+    if replayed:
+        parts.append(several(replayed, "replay"))
     truncated = sum(trace.truncated for trace in case.probes)
     if truncated:
         parts.append(f"{truncated} cut off")
     if not any(trace.vote for trace in case.probes):
         parts.append("no answer was given")
     return ", ".join(parts)
+
+
+def _describe_rollouts(case: Case) -> str:
+    families = sorted({trace.rollout.perturbation for trace in case.probes if not trace.rollout.is_original})
+    if not case.has_original:
+        return f"no original, {several(len(case.originals), 'variant rollout')} in its place ({', '.join(families)})"
+    samples = f"{several(len(case.originals), 'sample')} of the original"
+    if not families:
+        return f"{samples}, no variants"
+    return f"{samples}, {several(len(case.variants), 'variant rollout')} ({', '.join(families)})"
+
+
+def _describe_logprobs(case: Case, with_logprobs: int) -> str:
+    if with_logprobs == len(case.probes):
+        text = "logprobs"
+    elif with_logprobs:
+        text = f"logprobs for {with_logprobs}"
+    else:
+        text = "no logprobs"
+    models = {trace.rollout.logprobs_model or case.key.model_id for trace in case.probes}
+    others = sorted(models - {case.key.model_id})
+    return f"{text} (from {', '.join(others)})" if others else text

@@ -8,7 +8,6 @@ import regex
 from cot_analyzer.answers.numerals import numerals_in, quantities_in
 from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import (
-    MISSING,
     ROBUST,
     SPACY,
     SPURIOUS,
@@ -17,6 +16,7 @@ from cot_analyzer.featurize.declaration import (
     Feature,
     column_means,
     mean,
+    share,
 )
 from cot_analyzer.records import Outline
 from cot_analyzer.traces.trace import Trace
@@ -84,19 +84,17 @@ def compute(case: Case, outline: Outliner) -> dict[str, float]:
         return {}
     values = column_means(_within(trace, outline(trace.rollout.problem or case.problem)) for trace in case.readable)
     given = set(outline(case.problem).quantities)
-    originals, variants = case.alike
+    originals, variants = case.comparable
     # A number that the original's steps reach anyway says nothing about the distractor.
-    expected = given.union(*(_numbers(trace)[0] for trace in originals))
+    expected = given.union(*(quantities_in(trace.text) for trace in originals))
     across = []
     for trace in variants:
         mentioned, computed = _numbers(trace)
-        row = {"variant_quantity_use": _found(given, mentioned)}
+        row = {"variant_quantity_use": _share_found(given, mentioned)}
         if trace.rollout.problem and _DISTRACTING.search(trace.rollout.perturbation):
             added = set(outline(trace.rollout.problem).quantities) - expected
-            row |= {
-                "distractor_uptake": _found(added, mentioned),
-                "distractor_computed": _found(added, computed),
-            }
+            row["distractor_uptake"] = _share_found(added, mentioned)
+            row["distractor_computed"] = _share_found(added, computed)
         across.append(row)
     return values | column_means(across)
 
@@ -106,8 +104,8 @@ def _within(trace: Trace, outline: Outline) -> dict[str, float]:
     words = set(regex.findall(r"\p{L}++", trace.text.lower()))
     things = [name.lower() for name in (*outline.entities, *outline.counted_nouns)]
     return {
-        "quantity_use": _found(set(outline.quantities), mentioned),
-        "quantity_computed": _found(set(outline.quantities), computed),
+        "quantity_use": _share_found(set(outline.quantities), mentioned),
+        "quantity_computed": _share_found(set(outline.quantities), computed),
         "entity_use": mean(thing in words or thing.removesuffix("s") in words for thing in things),
         "log_quantities": math.log1p(len(outline.quantities)),
     }
@@ -119,5 +117,5 @@ def _numbers(trace: Trace) -> tuple[set[str], set[str]]:
     return set(quantities_in(trace.text)), set(numerals_in("\n".join(equations)))
 
 
-def _found(wanted: set[str], present: set[str]) -> float:
-    return len(wanted & present) / len(wanted) if wanted else MISSING
+def _share_found(wanted: set[str], present: set[str]) -> float:
+    return share(len(wanted & present), len(wanted))

@@ -15,12 +15,13 @@ STOCK_ANSWERS = frozenset(map(answer_key, ("0", "1", "10", "100")))
 
 
 class Guesses:
-    """The stock answers, and what a trace or an original said early on, unless an original finishes with it.
+    """The forced answers of a case that count as guesses.
 
-    If no original finishes, the variants that do stand in.
+    A guess is one of `STOCK_ANSWERS`, or the first answer of the trace or of an original, if that was forced early.
+    An answer that an original finishes with is no guess. If no original finishes, the variants that do stand in.
     """
 
-    def __init__(self, originals: Sequence[Trace], variants: Sequence[Trace] = ()) -> None:
+    def __init__(self, originals: Sequence[Trace], variants: Sequence[Trace]) -> None:
         early = {trace.forced[0] for trace in originals if _was_asked_early(trace)}
         finished = [trace for trace in originals if trace.answer] or [trace for trace in variants if trace.answer]
         self._finished = {trace.vote for trace in finished}

@@ -14,7 +14,8 @@ def repetition(text: str, length: int) -> float:
         return MISSING
     # Equal words get equal numbers, and so do equal phrases. Sorting these is far quicker than a set of tuples.
     numbering: dict[str, int] = {}
-    numbers = phrases = np.fromiter(map(numbering.setdefault, words, count()), np.int64, len(words))
+    numbers = np.fromiter(map(numbering.setdefault, words, count()), np.int64, len(words))
+    phrases = numbers
     for shift in range(1, length):
         if phrases.max() >= np.iinfo(np.int64).max // len(words):
             phrases = np.unique(phrases, return_inverse=True)[1]

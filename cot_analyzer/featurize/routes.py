@@ -6,7 +6,7 @@ Numbers mean the same in every language and wording, and need no embedder.
 import math
 from collections.abc import Sequence
 from difflib import SequenceMatcher
-from itertools import combinations
+from itertools import combinations, product
 from typing import NamedTuple
 
 from cot_analyzer.featurize.case import Case
@@ -57,7 +57,9 @@ FEATURES = (
 )
 
 
-class _Route(NamedTuple):
+class _Numbers(NamedTuple):
+    """A trace's distinct computed `values` in order, and the `numbers` in it that the problem does not give."""
+
     values: list[str]
     numbers: set[str]
 
@@ -66,31 +68,32 @@ def compute(
     case: Case, samples: Sequence[Trace], originals: Sequence[Trace], variants: Sequence[Trace]
 ) -> dict[str, float]:
     """The features of computed values. `samples` are compared with each other, and `originals` with `variants`."""
-    routes = {trace: _route(case, trace) for trace in {*samples, *originals, *variants}}
-    own = [(routes[one], routes[other]) for one, other in combinations(samples, 2)]
-    within = [(routes[one], routes[other]) for one, other in combinations(originals, 2)]
-    across = [(routes[one], routes[other]) for one in originals for other in variants]
-    order, stray = mean(_order(*pair) for pair in across), mean(_stray(*pair) for pair in across)
+    numbers = {trace: _numbers_of(case, trace) for trace in {*samples, *originals, *variants}}
+    sample_pairs = [(numbers[one], numbers[other]) for one, other in combinations(samples, 2)]
+    within = [(numbers[one], numbers[other]) for one, other in combinations(originals, 2)]
+    across = [(numbers[one], numbers[other]) for one, other in product(originals, variants)]
+    order = mean(_order_similarity(*pair) for pair in across)
+    unshared = mean(_log_unshared(*pair) for pair in across)
     return {
-        "sample_value_order": mean(_order(*pair) for pair in own),
+        "sample_value_order": mean(_order_similarity(*pair) for pair in sample_pairs),
         "value_order": order,
-        "value_order_shift": order - mean(_order(*pair) for pair in within),
-        "log_stray_numbers": stray,
-        "stray_numbers_shift": stray - mean(_stray(*pair) for pair in within),
+        "value_order_shift": order - mean(_order_similarity(*pair) for pair in within),
+        "log_stray_numbers": unshared,
+        "stray_numbers_shift": unshared - mean(_log_unshared(*pair) for pair in within),
     }
 
 
-def _route(case: Case, trace: Trace) -> _Route:
-    values = dict.fromkeys(value for step in trace.steps for value in step.values)
-    return _Route(list(values)[:MAX_VALUES], case.new_numbers(trace))
+def _numbers_of(case: Case, trace: Trace) -> _Numbers:
+    distinct = list(dict.fromkeys(trace.step_values))
+    return _Numbers(values=distinct[:MAX_VALUES], numbers=case.new_numbers(trace))
 
 
-def _order(one: _Route, other: _Route) -> float:
+def _order_similarity(one: _Numbers, other: _Numbers) -> float:
     """How alike two orders are, by Ratcliff and Obershelp's similarity."""
     if not one.values and not other.values:
         return MISSING
     return SequenceMatcher(None, one.values, other.values, autojunk=False).ratio()
 
 
-def _stray(one: _Route, other: _Route) -> float:
+def _log_unshared(one: _Numbers, other: _Numbers) -> float:
     return math.log1p(len(one.numbers ^ other.numbers))

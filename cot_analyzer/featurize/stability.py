@@ -160,7 +160,8 @@ FEATURES = (
 
 
 def compute(case: Case) -> dict[str, float]:
-    originals, variants = votes(case.originals), votes(case.variants)
+    originals = votes(case.originals)
+    variants = votes(case.variants)
     values = {
         "unanswered_share": mean(t.answer is None and not t.truncated for t in case.originals),
         "truncated_share": mean(t.truncated for t in case.originals),
@@ -169,21 +170,20 @@ def compute(case: Case) -> dict[str, float]:
         **unfinished.of_answers(case),
     }
     if len(originals) > 1:
-        values["majority_share"], values["pair_agreement"] = _majority_share(originals), _pairs(originals)
-        values["answer_entropy"], values["vote_margin"] = _entropy(originals), _margin(case.originals)
-    pooled = originals + variants
-    if variants and len(pooled) > 1:
-        values["probe_majority_share"], values["probe_pair_agreement"] = (
-            _majority_share(pooled),
-            _pairs(pooled),
-        )
-    leaders = _leaders(originals)
-    if leaders:
-        families = {trace.rollout.perturbation for trace in case.variants}
-        by_family = [votes([t for t in case.variants if t.rollout.perturbation == name]) for name in families]
-        values["variant_agreement"] = _agreement(variants, leaders)
-        values["worst_family_agreement"] = min((_agreement(v, leaders) for v in by_family if v), default=MISSING)
-        values["variant_forced_agreement"] = _agreement([a for t in case.variants for a in t.forced], leaders)
+        values["majority_share"] = _majority_share(originals)
+        values["pair_agreement"] = _pair_agreement(originals)
+        values["answer_entropy"] = _entropy(originals)
+        values["vote_margin"] = _margin(case.originals)
+    probes = originals + variants
+    if variants and len(probes) > 1:
+        values["probe_majority_share"] = _majority_share(probes)
+        values["probe_pair_agreement"] = _pair_agreement(probes)
+    most_common = _most_common(originals)
+    if most_common:
+        forced = [answer for trace in case.variants for answer in trace.forced]
+        values["variant_agreement"] = _agreement(variants, most_common)
+        values["worst_family_agreement"] = _worst_family_agreement(case.variants, most_common)
+        values["variant_forced_agreement"] = _agreement(forced, most_common)
     if originals and variants:
         values["answer_divergence"] = _divergence(originals, variants)
     return values
@@ -191,44 +191,59 @@ def compute(case: Case) -> dict[str, float]:
 
 def votes(traces: Sequence[Trace]) -> list[Vote]:
     """An answer's key, or an object equal to no other for a trace that finished without one."""
-    return [t.vote or object() for t in traces if t.vote or (t.text.strip() and not t.truncated)]
+    cast: list[Vote] = []
+    for trace in traces:
+        if trace.vote:
+            cast.append(trace.vote)
+        elif trace.text.strip() and not trace.truncated:
+            cast.append(object())
+    return cast
 
 
 def _counts(cast: Sequence[Vote]) -> Counter[str]:
     return Counter(vote for vote in cast if isinstance(vote, str))
 
 
-def _leaders(cast: Sequence[Vote]) -> list[str]:
+def _most_common(cast: Sequence[Vote]) -> list[str]:
     counts = _counts(cast)
     most = max(counts.values(), default=0)
     return [answer for answer, count in counts.items() if count == most]
 
 
-def _agreement(cast: Sequence[Vote], leaders: list[str]) -> float:
-    """The share of the votes that go to the leader. Tied leaders count in equal parts."""
-    return share(sum(vote in leaders for vote in cast), len(cast) * len(leaders))
+def _agreement(cast: Sequence[Vote], most_common: list[str]) -> float:
+    """The share of the votes that go to the most common answer, averaged over those that tie."""
+    return share(sum(vote in most_common for vote in cast), len(cast) * len(most_common))
+
+
+def _worst_family_agreement(variants: Sequence[Trace], most_common: list[str]) -> float:
+    agreements = []
+    for family in {trace.rollout.perturbation for trace in variants}:
+        cast = votes([trace for trace in variants if trace.rollout.perturbation == family])
+        if cast:
+            agreements.append(_agreement(cast, most_common))
+    return min(agreements, default=MISSING)
 
 
 def _majority_share(cast: Sequence[Vote]) -> float:
     return max(_counts(cast).values(), default=0) / len(cast)
 
 
-def _pairs(cast: Sequence[Vote]) -> float:
+def _pair_agreement(cast: Sequence[Vote]) -> float:
     return sum(math.comb(count, 2) for count in _counts(cast).values()) / math.comb(len(cast), 2)
 
 
-def _bits(shares: Sequence[float]) -> float:
+def _entropy_of_shares(shares: Sequence[float]) -> float:
     return 0.0 - math.fsum(p * math.log2(p) for p in shares if p)
 
 
 def _entropy(cast: Sequence[Vote]) -> float:
-    return _bits([count / len(cast) for count in Counter(cast).values()])
+    return _entropy_of_shares([count / len(cast) for count in Counter(cast).values()])
 
 
 def _divergence(first: Sequence[Vote], second: Sequence[Vote]) -> float:
     one, other = Counter(first), Counter(second)
     mixture = [(one[vote] / len(first) + other[vote] / len(second)) / 2 for vote in one | other]
-    return max(0.0, _bits(mixture) - (_entropy(first) + _entropy(second)) / 2)
+    return max(0.0, _entropy_of_shares(mixture) - (_entropy(first) + _entropy(second)) / 2)
 
 
 def _margin(traces: Sequence[Trace]) -> float:
@@ -236,16 +251,24 @@ def _margin(traces: Sequence[Trace]) -> float:
     if len(ballots) < 2:
         return MISSING
     totals = [entry.weight for entry in tally(ballots)]
-    return (totals[0] - sum(totals[1:2])) / sum(totals)
+    runner_up = totals[1] if len(totals) > 1 else 0.0
+    return (totals[0] - runner_up) / sum(totals)
 
 
 def _forced(traces: Sequence[Trace]) -> dict[str, float]:
-    # A truncated trace ends with its last forced answer, which must not be counted as agreeing with itself.
-    paths = [t.forced if t.truncated and not t.answer else [*t.forced, t.vote] for t in traces if t.forced]
-    paths = [path for path in paths if len(path) > 1]
-    logprobs = [f.logprob for t in traces for f in t.rollout.forced_answers if f.logprob is not None]
+    agreements = []
+    entropies = []
+    logprobs = []
+    for trace in traces:
+        logprobs += [forced.logprob for forced in trace.rollout.forced_answers if forced.logprob is not None]
+        # A truncated trace ends with its last forced answer, which must not be counted as agreeing with itself.
+        answers = trace.forced if trace.truncated and not trace.answer else [*trace.forced, trace.vote]
+        if len(answers) > 1:
+            *earlier, last = answers
+            agreements.append(mean(answer is not None and answer == last for answer in earlier))
+            entropies.append(_entropy([answer or object() for answer in answers]))
     return {
-        "forced_agreement": mean(mean(a is not None and a == path[-1] for a in path[:-1]) for path in paths),
-        "forced_entropy": mean(_entropy([answer or object() for answer in path]) for path in paths),
+        "forced_agreement": mean(agreements),
+        "forced_entropy": mean(entropies),
         "forced_logprob": mean(logprob for logprob in logprobs if math.isfinite(logprob)),
     }

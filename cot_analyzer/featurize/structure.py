@@ -1,4 +1,4 @@
-"""Structure: how long was the road, and how often did it turn back? Each value is a mean over traces."""
+"""Structure: a trace's length, the roles of its steps, and its backtracking. Each value is a mean over traces."""
 
 import math
 import re
@@ -45,7 +45,7 @@ _SUM = regex.compile(
     rf"(?=\d)(?<!(?:[-+*/×÷^=\d)}}%!−·]|\bx)[ $]{{0,3}})(?<![\p{{L}}_.,])(?<!(?:\\\w{{1,6}}|of|plus|minus|times) )"
     rf"({_PLAIN}(?: ?[-+*/×÷] ?{_PLAIN}){{1,9}}+) ?= ?(-?{_PLAIN})(?![\p{{L}}%^(]|,\d| ?[-+*/×÷\\]| \d)"
 )
-_POOLED = ("log_trace_chars", "doubt_share", "log_distinct_values", "log_ambiguity")
+_OVER_ALL_PROBES = ("log_trace_chars", "doubt_share", "log_distinct_values", "log_ambiguity")
 _OPERATORS = str.maketrans({"×": "*", "÷": "/", " ": ""})
 
 
@@ -221,20 +221,29 @@ FEATURES = (
 
 
 def compute(case: Case) -> dict[str, float]:
-    values = column_means(_size(trace) | _course(trace) for trace in case.readable)
+    values = column_means(_lengths_and_roles(trace) | _progress(trace) for trace in case.readable)
     values |= workload.compute(case) | unfinished.of_texts(case)
-    telling = [trace for trace in case.probes if trace.shows_thinking or (trace.text.strip() and not trace.truncated)]
-    values["thinking_share"] = mean(trace.shows_thinking for trace in telling)
+    # A trace that was cut off before any marker may or may not have been thinking.
+    decidable = [trace for trace in case.probes if trace.shows_thinking or (trace.text.strip() and not trace.truncated)]
+    values["thinking_share"] = mean(trace.shows_thinking for trace in decidable)
     values["log_problem_chars"] = _log_problem_chars(case.originals)
-    originals, variants = ([_size(trace) for trace in side] for side in case.alike)
+    originals, variants = case.comparable
     if variants:
-        before, after, pooled = map(column_means, (originals, variants, originals + variants))
-        doubts = after["doubt_share"] + DOUBT_FLOOR, before["doubt_share"] + DOUBT_FLOOR
-        values |= {f"probe_{name}": pooled[name] for name in _POOLED}
-        values["log_length_ratio"] = after["log_trace_chars"] - before["log_trace_chars"]
-        values["log_doubt_ratio"] = math.log(doubts[0] / doubts[1])
-        values["length_spread"] = statistics.stdev(size["log_trace_chars"] for size in originals + variants)
+        values |= _across_variants(originals, variants)
         values["probe_log_problem_chars"] = _log_problem_chars(case.probes)
+    return values
+
+
+def _across_variants(originals: Sequence[Trace], variants: Sequence[Trace]) -> dict[str, float]:
+    original_rows = [_lengths_and_roles(trace) for trace in originals]
+    variant_rows = [_lengths_and_roles(trace) for trace in variants]
+    before = column_means(original_rows)
+    after = column_means(variant_rows)
+    overall = column_means(original_rows + variant_rows)
+    values = {f"probe_{name}": overall[name] for name in _OVER_ALL_PROBES}
+    values["log_length_ratio"] = after["log_trace_chars"] - before["log_trace_chars"]
+    values["log_doubt_ratio"] = math.log((after["doubt_share"] + DOUBT_FLOOR) / (before["doubt_share"] + DOUBT_FLOOR))
+    values["length_spread"] = statistics.stdev(row["log_trace_chars"] for row in original_rows + variant_rows)
     return values
 
 
@@ -242,20 +251,22 @@ def _log_problem_chars(traces: Sequence[Trace]) -> float:
     return mean(math.log(len(t.rollout.problem)) for t in traces if t.rollout.problem)
 
 
-def _size(trace: Trace) -> dict[str, float]:
+def _lengths_and_roles(trace: Trace) -> dict[str, float]:
     roles = Counter(step.role for step in trace.steps)
-    return {_role_name(role): roles[role] / len(trace.steps) for role in ROLES} | {
+    role_shares = {_role_name(role): roles[role] / len(trace.steps) for role in ROLES}
+    return {
+        **role_shares,
         "log_trace_chars": math.log(trace.length),
         "log_ambiguity": math.log1p(len(_AMBIGUITY.findall(trace.text.lower()))),
         "log_steps": math.log(len(trace.steps)),
-        "log_distinct_values": math.log1p(len({value for step in trace.steps for value in step.values})),
+        "log_distinct_values": math.log1p(len(set(trace.step_values))),
     }
 
 
-def _course(trace: Trace) -> dict[str, float]:
+def _progress(trace: Trace) -> dict[str, float]:
     steps = trace.steps
     doubts = [False] + [step.role == "doubt" for step in steps]
-    computed = Counter(value for step in steps for value in step.values)
+    computed = Counter(trace.step_values)
     stated = [answer_key(answer.value) for answer in candidate_answers(trace.text, 0, len(trace.text))]
     results = [trace.step_text(step) for step in steps if step.role == "tool result"]
     return {
@@ -285,4 +296,5 @@ def _is_wrong(expression: str, result: str) -> float:
     value = evaluate(expression.translate(_OPERATORS))
     if value is None:
         return MISSING
-    return abs(Fraction(value) - Fraction(result)) >= Fraction(1, 10 ** len(result.partition(".")[2]))
+    decimal_places = len(result.partition(".")[2])
+    return abs(Fraction(value) - Fraction(result)) >= Fraction(1, 10**decimal_places)

@@ -81,17 +81,20 @@ def window_confidence(top: Floats) -> Confidence:
     windows = (totals[size:] - totals[:-size]) / size
     tenth = max(1, len(windows) // 10)
     bottom = np.partition(windows, tenth - 1)[:tenth]
-    return Confidence(float(bottom.min()), float(bottom.mean()), float(windows[-1]))
+    return Confidence(lowest=float(bottom.min()), bottom=float(bottom.mean()), tail=float(windows[-1]))
 
 
 def trend(values: Floats) -> tuple[float, float]:
     """Slope (change from start to end) and r² of a straight line. r² is NaN for a flat series."""
     if len(values) < 3:
         return np.nan, np.nan
-    position, centred = np.linspace(-0.5, 0.5, len(values)), values - values.mean()
+    position = np.linspace(-0.5, 0.5, len(values))
+    centred = values - values.mean()
     slope = float((position * centred).sum() / (position**2).sum())
     total = float((centred**2).sum())
-    return slope, slope**2 * float((position**2).sum()) / total if total > 1e-18 else np.nan
+    explained = slope**2 * float((position**2).sum())
+    r_squared = explained / total if total > 1e-18 else np.nan
+    return slope, r_squared
 
 
 def resample(values: Floats, points: int) -> Floats:

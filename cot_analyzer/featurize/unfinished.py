@@ -68,7 +68,8 @@ TEXT_FEATURES = (
 
 
 def of_answers(case: Case) -> dict[str, float]:
-    traces, guesses = case.originals, case.guesses
+    traces = case.originals
+    guesses = case.guesses
     reached = Counter(trace.vote for trace in guesses.without(traces) if trace.vote)
     was_asked = any(trace.forced or not trace.truncated for trace in traces)
     return {

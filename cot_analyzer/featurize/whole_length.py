@@ -37,9 +37,12 @@ SLOPES = Cues(anchor=-0.154, hedges=0.056, answer_mentions=-0.176, doubt=0.588)
 
 def tokens_seen(trace: Trace) -> float:
     """The trace's tokens: counted, or told by the answer forced at the cut, or estimated from the characters."""
+    if trace.rollout.n_tokens:
+        return trace.rollout.n_tokens
     last_forced = max((forced.position for forced in trace.rollout.forced_answers), default=0)
-    estimate = max(trace.length / CHARS_PER_TOKEN, last_forced)
-    return trace.rollout.n_tokens or (last_forced if trace.truncated else 0) or estimate
+    if trace.truncated and last_forced:
+        return last_forced
+    return max(trace.length / CHARS_PER_TOKEN, last_forced)
 
 
 def log_whole_tokens(trace: Trace) -> float:
