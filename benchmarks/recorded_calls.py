@@ -23,7 +23,7 @@ SAME, SAME_ERROR, NO_OUTPUT = "the same text", "the same error", "no output in b
 def calls_of(trace: Trace) -> Iterator[tuple[str, str]]:
     """Each call's code and its recorded output."""
     for call, result in pairwise(trace.sections):
-        if (call.kind, result.kind) == ("tool call", "tool result"):
+        if (call.type, result.type) == ("tool call", "tool result"):
             yield trace.text[call.body : call.body_end], trace.text[result.body : result.body_end]
 
 

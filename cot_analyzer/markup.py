@@ -41,7 +41,7 @@ class Span(NamedTuple):
     end: int
     inner_start: int
     inner_end: int
-    kind: SpanType
+    type: SpanType
 
 
 class _Finder:

@@ -4,6 +4,9 @@ import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
+from small_corpus import GROUPS, corpus
+
+import cot_analyzer
 
 settings.register_profile(
     "full",
@@ -55,3 +58,17 @@ def own_cache(tmp_path_factory):
 def notes(caplog):
     caplog.set_level(logging.INFO, logger="cot_analyzer")
     return caplog
+
+
+@pytest.fixture(scope="session")
+def tables():
+    """The features and the labels of the small corpus."""
+    rollouts = cot_analyzer.split(corpus(30))
+    return cot_analyzer.features(rollouts, groups=GROUPS), cot_analyzer.label(rollouts)
+
+
+@pytest.fixture(scope="session")
+def trained(tables, tmp_path_factory):
+    """The folder of a classifier of the small corpus, and its cross-validated result."""
+    folder = tmp_path_factory.mktemp("model")
+    return folder, cot_analyzer.train(*tables, folder)

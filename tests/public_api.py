@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 import regex
 from scripted_server import scripted
+from small_corpus import corpus
 from support import DATA, ROOT
 from typer.main import get_command
 
@@ -51,8 +52,9 @@ def settings(table, prefix=""):
 
 def columns(scratch):
     run, problem = DATA / "v1/run", "Tom has 3 apples. He buys 4 more. How many has he now?"
-    readers = ("parse", "vote", "attempts", "split", "label", "features", "score", "compare")
+    readers = ("parse", "vote", "attempts", "split", "label", "score", "compare")
     tables = {name: getattr(cot, name)(run) for name in readers}
+    tables["features"] = cot.features(run, embedder="none")
     tables |= {"compare.pairs": tables["compare"].pairs, "compare.reading": tables["compare"].reading}
     tables["perturb"] = cot.perturb(pl.DataFrame({"problem": [problem]}))
     with scripted() as server:
@@ -60,9 +62,9 @@ def columns(scratch):
         tables["check"] = cot.check(problem, llm="m", servers=servers)
         tables["rollout"] = cot.rollout(pl.DataFrame({"problem": [problem]}), scratch / "run", llm="m", servers=servers)
     tables["check.rollouts"] = pl.DataFrame(tables["check"]["rollouts"][0].to_list())
-    corpus, labels = ROOT / "data/rollouts.parquet", pl.read_csv(ROOT / "data/labels.csv").drop_nulls("is_robust")
-    tables["calibrate"] = cot.calibrate(corpus, scratch / "calibrated")
-    tables["train"] = cot.train(cot.features(corpus, groups=["stability"]), labels.head(60), scratch / "model")
+    small = cot.split(corpus(12))
+    tables["calibrate"] = cot.calibrate(small, scratch / "calibrated")
+    tables["train"] = cot.train(cot.features(small, groups=["stability"]), cot.label(small), scratch / "model")
     tables["bundle"] = cot.bundle(scratch / "bundle.zip")
     for name, table in tables.items():
         yield from (

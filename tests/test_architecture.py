@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from cot_analyzer.analysis.measurements import feature_code
 from cot_analyzer.codabench.packaging.contents import PACKAGE, portable_files
 
 STAGES = [
@@ -109,3 +110,14 @@ for words in (["--help"], ["score", "--help"], ["train", "--help"], ["rollout", 
 def test_torch_and_lightgbm_never_share_a_command():
     assert "torch" not in loaded_after("from cot_analyzer import train")
     assert "lightgbm" not in loaded_after("from cot_analyzer import check, features, rollout, score")
+
+
+def test_the_bundle_carries_no_training_code():
+    assert {name.partition("/")[0] for name in portable_files()}.isdisjoint({"training", "commands", "io", "runs"})
+
+
+def test_the_cache_of_features_knows_all_code_that_they_come_from():
+    script = "import sys, cot_analyzer.featurize.measurement, cot_analyzer.analysis.language; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    used = {MODULES.get(name.removeprefix("cot_analyzer.")) for name in loaded if name.startswith("cot_analyzer.")}
+    assert used - set(feature_code()) == {None, MODULES["engines.server_options"]}

@@ -17,8 +17,10 @@ from cot_analyzer.io.classifiers import load_classifier
 from cot_analyzer.io.rollouts import read_cases, read_rollouts
 from cot_analyzer.io.sources.rollout_rows import rollout_frame
 from cot_analyzer.training.case_tables import read_features, read_labels
+from cot_analyzer.verdict.classifier import SHIPPED, SHIPPED_FOR_BUNDLE
 
 
+@pytest.mark.slow
 def test_a_run_with_its_features_labels_and_classifier():
     old = DATA / "v1"
     (features,) = read_features(old / "features.parquet")
@@ -86,3 +88,14 @@ def test_tables_with_counts_of_guesses_and_fingerprints_of_texts():
     (label,), (now,) = read_labels(DATA / "v3/labels.csv"), read_labels(cot_analyzer.label(DATA / "v1/run"))
     assert label.fingerprints.numbered_texts
     assert (label.is_robust, vars(label.fingerprints)) == (now.is_robust, vars(now.fingerprints))
+
+
+def test_the_shipped_classifiers_are_saved_again_as_they_are():
+    for folder in (SHIPPED, SHIPPED_FOR_BUNDLE):
+        assert load_classifier(folder).to_json() == (folder / "model.json").read_text()
+
+
+def test_a_classifier_of_format_1_goes_into_a_bundle(tmp_path):
+    cot_analyzer.bundle(tmp_path / "old.zip", model=DATA / "v1/model")
+    shutil.unpack_archive(tmp_path / "old.zip", tmp_path)
+    assert load_classifier(DATA / "v1/model") in vars(Entry.from_folder(tmp_path, 0)).values()

@@ -26,7 +26,7 @@ def test_each_trace_thinks_then_answers(traces):
     for trace in traces:
         rollout = trace.rollout
         right = "7" if "48" in rollout.problem else "24"
-        assert [section.kind for section in trace.sections] == ["thinking", "final"]
+        assert [section.type for section in trace.sections] == ["thinking", "final"]
         assert first_thought(rollout.text, None, False).startswith("Okay")
         assert trace.answer.value == right and trace.answer.start > trace.sections[1].start
         assert [(forced.position, forced.answer) for forced in rollout.forced_answers] == [(256, right)]

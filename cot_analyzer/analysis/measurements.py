@@ -22,11 +22,14 @@ _BULK = ("text", "reasoning", "logprobs", "top_logprobs")
 _UNREAD = ("gold", "role", "group", "seconds", "is_numbered")
 
 
+def feature_code() -> list[Path]:
+    return sorted(file for pattern in _CODE for file in _PACKAGE.glob(pattern))
+
+
 @cache
 def code_identity() -> str:
     """A hash of the code that features come from, so that a correction never meets a stale result."""
-    files = sorted(file for pattern in _CODE for file in _PACKAGE.glob(pattern))
-    return digest([file.read_text(encoding="utf-8") for file in files])
+    return digest([file.read_text(encoding="utf-8") for file in feature_code()])
 
 
 class MeasurementCache:

@@ -178,8 +178,8 @@ class _AnswerFinder:
         self._problem = problem
 
     def answer(self, sections: list[Section]) -> Answer | None:
-        replies = [s for s in sections if s.kind == "final" and s.body < s.body_end]
-        thoughts = [s for s in sections if s.kind == "thinking"]
+        replies = [s for s in sections if s.type == "final" and s.body < s.body_end]
+        thoughts = [s for s in sections if s.type == "thinking"]
         for reply in reversed(replies[-MAX_CANDIDATES:]):
             answer = self._before_next_problem(reply) or self._explicit_answer(reply)
             if answer:
@@ -193,7 +193,7 @@ class _AnswerFinder:
         answer = self._conclusion(replies[-1]) if replies else None
         if answer:
             return answer
-        ends_in_call = not replies and any(s.kind == "tool call" for s in sections[-2:])
+        ends_in_call = not replies and any(s.type == "tool call" for s in sections[-2:])
         return self._end_of_thinking(thoughts[-1], replies) if thoughts and not ends_in_call else None
 
     def _end_of_thinking(self, thought: Section, replies: list[Section]) -> Answer | None:

@@ -52,7 +52,7 @@ class Section(NamedTuple):
     `start:end` includes the markers, so that sections cover the text; `body:body_end` does not.
     """
 
-    kind: SectionType
+    type: SectionType
     start: int
     end: int
     body: int

@@ -73,6 +73,6 @@ def _with_text(traces: Iterable[Trace]) -> list[Trace]:
 
 
 def reply_only(trace: Trace) -> Trace:
-    reply = "".join(trace.text[s.body : s.body_end] for s in trace.sections if s.kind == "final")
+    reply = "".join(trace.text[s.body : s.body_end] for s in trace.sections if s.type == "final")
     bare = replace(trace.rollout, text=reply, reasoning=None, tokens=None, starts_in_thinking=False)
     return Trace(bare)

@@ -25,7 +25,7 @@ def cut_short(rollout: Rollout, tokens: int) -> Rollout:
         rollout,
         text=trace.text[:end],
         reasoning=None,
-        starts_in_thinking=trace.sections[0].kind == "thinking",
+        starts_in_thinking=trace.sections[0].type == "thinking",
         finish_reason="length",
         tokens=None if rollout.tokens is None else rollout.tokens[:tokens],
         logprobs=None if rollout.logprobs is None else rollout.logprobs[:tokens],

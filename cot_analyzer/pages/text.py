@@ -31,18 +31,18 @@ def prose(text: str, shading: Shading | None = None, offset: int = 0) -> Markup:
     position = 0
     for span in find_spans(text):
         before = text[position : span.start]
-        if span.kind == "display":
+        if span.type == "display":
             before = before.rstrip()  # A displayed formula is a block, which breaks the line by itself.
         pieces.append(verbatim(before, shading, offset + position))
         source = verbatim(text[span.start : span.end], shading, offset + span.start)
         formula = _formula(text, span, source, shading, offset)
         position = span.end
-        if span.kind == "inline" and formula.startswith("<span") and text.startswith(_PUNCTUATION, position):
+        if span.type == "inline" and formula.startswith("<span") and text.startswith(_PUNCTUATION, position):
             mark = verbatim(text[position], shading, offset + position)
             formula = f'<span class="joined">{formula}{mark}</span>'
             position += 1
         pieces.append(formula)
-        while span.kind == "display" and text[position : position + 1].isspace():
+        while span.type == "display" and text[position : position + 1].isspace():
             position += 1
     pieces.append(verbatim(text[position:], shading, offset + position))
     return Markup("".join(pieces))
@@ -70,20 +70,20 @@ def answer(value: str) -> Markup:
 
 def _formula(text: str, span: Span, source: Markup, shading: Shading | None, offset: int) -> str:
     """A formula typeset and as its source, of which the page shows one."""
-    if span.kind in ("code", "diagram"):
+    if span.type in ("code", "diagram"):
         return f"<code>{source}</code>"
     is_environment = text.startswith("\\begin", span.start)
     start, end = (span.start, span.end) if is_environment else (span.inner_start, span.inner_end)
-    maths = typeset(text[start:end], span.kind == "display")
+    maths = typeset(text[start:end], span.type == "display")
     if maths is None:
-        return f'<code class="{span.kind}">{source}</code>'
+        return f'<code class="{span.type}">{source}</code>'
     attributes = 'class="set"'
     highest = shading.highest(offset + start, offset + end) if shading else None
     if shading and highest:
         maths = _shade_numbers(maths, text[start:end], shading, offset + start)
         attributes = f'class="set peak{highest.level}" title="up to {highest.bits:.1f} bits"'
     return (
-        f'<span class="formula {span.kind}"><span {attributes}>{maths}</span>'
+        f'<span class="formula {span.type}"><span {attributes}>{maths}</span>'
         f'<code class="source">{source}</code></span>'
     )
 

@@ -272,7 +272,7 @@ def _new_letter(problem: ProblemText, letters: str, rng: Random) -> str | None:
 
 def _formula(problem: ProblemText, maths: str) -> str:
     """The maths in the problem's own delimiters, if it has any."""
-    inline = next((span for span in problem.formulas if span.kind == "inline"), None)
+    inline = next((span for span in problem.formulas if span.type == "inline"), None)
     if inline is None:
         return f"\\({maths}\\)" if problem.formulas else maths
     return f"{problem.text[inline.start : inline.inner_start]}{maths}{problem.text[inline.inner_end : inline.end]}"

@@ -60,7 +60,7 @@ def outline_from(problem: str, tokenize: Callable[[str], list[Word]] = plain_wor
     eponyms = {word.text for index, word in capitalised.items() if _is_eponym(words[index + 1 : index + 3])}
     people = [word.text for index, word in capitalised.items() if word.text not in eponyms and _is_person(words, index)]
     entities = people + [word.text for word in capitalised.values() if not word.is_stop and not word.starts_sentence]
-    diagrams = [span for span in find_spans(problem) if span.kind == "diagram"]
+    diagrams = [span for span in find_spans(problem) if span.type == "diagram"]
     return Outline(
         people=_distinct(people),
         counted_nouns=_distinct(_counted_nouns(words)),

@@ -47,7 +47,7 @@ def _question_can_come_first(problem: ProblemText) -> bool:
     asked = problem.prose[start:].strip()
     is_last = problem.question == len(problem.sentences) - 1 and asked.endswith((".", "?")) and "\n" not in asked
     is_only_question = "?" not in problem.prose[:start]
-    has_diagram = any(span.kind in ("diagram", "code") and span.end > start for span in problem.spans)
+    has_diagram = any(span.type in ("diagram", "code") and span.end > start for span in problem.spans)
     return is_last and is_only_question and not has_diagram and not _DEPENDS_ON_POSITION.search(asked)
 
 

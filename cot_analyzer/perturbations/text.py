@@ -57,7 +57,7 @@ class ProblemText:
 
     @property
     def formulas(self) -> list[Span]:
-        return [span for span in self.spans if span.kind in ("inline", "display")]
+        return [span for span in self.spans if span.type in ("inline", "display")]
 
     @cached_property
     def words(self) -> list[str]:
@@ -75,7 +75,7 @@ class ProblemText:
     @cached_property
     def readable(self) -> str:
         """The text with its formulas, but with code and diagrams replaced by NULs."""
-        return mask(self.text, [span for span in self.spans if span.kind in ("diagram", "code")])
+        return mask(self.text, [span for span in self.spans if span.type in ("diagram", "code")])
 
     @cached_property
     def is_formal(self) -> bool:
@@ -113,7 +113,7 @@ class ProblemText:
         ends = {match.end() for match in _SENTENCE_END.finditer(self.prose)}
         after_maths = regex.compile(r"\s++(?=\p{Lu})")
         for span in self.spans:
-            closed = span.kind == "diagram" or self.text[span.inner_start : span.inner_end].rstrip()[-1:] == "."
+            closed = span.type == "diagram" or self.text[span.inner_start : span.inner_end].rstrip()[-1:] == "."
             gap = after_maths.match(self.prose, span.end)
             if closed and gap:
                 ends.add(gap.end())

@@ -204,7 +204,7 @@ def _letters_in_formulas(problem: ProblemText) -> tuple[Positions, set[str]]:
             locked |= set(run)
     for word in regex.findall(r"(?<![\p{Latin}'’\\])(?:[A-Z]++|[a-z])(?!\p{Latin})", outside):
         locked |= set(word)
-    if any(span.kind in ("diagram", "code") for span in problem.spans):
+    if any(span.type in ("diagram", "code") for span in problem.spans):
         locked |= set(positions)
     return positions, locked
 

@@ -145,7 +145,7 @@ def write_rewrites(
                     rewrites[keys[index]] = None
                 continue
             whole, sections = split_sections(result.text, result.reasoning, opens_thinking(result))
-            rewrite = tidy("".join(whole[s.body : s.body_end] for s in sections if s.kind == "final"))
+            rewrite = tidy("".join(whole[s.body : s.body_end] for s in sections if s.type == "final"))
             # The writer never sees the options of a multiple-choice problem, so they stay as they are.
             text, family, number = wanted[keys[index]]
             stem, options = ProblemText(text).without_options()

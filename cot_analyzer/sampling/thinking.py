@@ -31,7 +31,7 @@ def first_thought(text: str, reasoning: str | None, starts_in_thinking: bool) ->
     """The start of the thinking that a generation opens with: blank if that is empty, and None without any."""
     whole, sections = split_sections(text[:_OPENING_CHARS], reasoning, starts_in_thinking)
     first = sections[0]
-    return whole[first.body : first.body_end].strip() if first.kind == "thinking" else None
+    return whole[first.body : first.body_end].strip() if first.type == "thinking" else None
 
 
 def thinks(engine: Engine, problem: str, template_kwargs: dict[str, Any]) -> bool | Failure:

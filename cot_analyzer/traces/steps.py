@@ -59,11 +59,11 @@ def split_steps(text: str, sections: list[Section]) -> list[Step]:
             continue
         if steps and section.body == section.body_end:
             steps[-1] = steps[-1]._replace(end=section.end)
-        elif section.kind in ("tool call", "tool result"):
-            output = text[section.body : section.body_end] if section.kind == "tool result" else ""
+        elif section.type in ("tool call", "tool result"):
+            output = text[section.body : section.body_end] if section.type == "tool result" else ""
             printed = _PRINTED.fullmatch(output)
             values: tuple[str, ...] = (plain_numeral(printed[1]),) if printed else ()
-            steps.append(Step(section.start, section.end, role=section.kind, section=section.kind, values=values))
+            steps.append(Step(section.start, section.end, role=section.type, section=section.type, values=values))
         else:
             steps += _sentences(text, section)
     return steps
@@ -74,7 +74,7 @@ def _sentences(text: str, section: Section) -> Iterator[Step]:
     for start, end in pairwise([section.start, *ends, section.end]):
         sentence = text[max(start, section.body) : end]
         values = _values(sentence)
-        yield Step(start, end, role_of(sentence, bool(values)), section.kind, values)
+        yield Step(start, end, role_of(sentence, bool(values)), section.type, values)
 
 
 def _sentence_ends(body: str) -> Iterator[int]:

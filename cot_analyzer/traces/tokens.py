@@ -30,16 +30,16 @@ def token_offsets(text: str, tokens: Sequence[str], sections: list[Section]) -> 
         leading_spaces = len(text) - len(text.lstrip())
         ends = np.cumsum(lengths) - hidden_chars + leading_spaces
         return np.where(ends > 0, (ends - lengths).clip(0, len(text)), HIDDEN)
-    if joined.startswith(text) or all(section.kind != "tool result" for section in sections):
-        reply_start = next((s.start for s in sections if s.kind == "final"), 0)
+    if joined.startswith(text) or all(section.type != "tool result" for section in sections):
+        reply_start = next((s.start for s in sections if s.type == "final"), 0)
         is_reply_only = abs(len(text) - reply_start - len(joined)) < abs(len(text) - len(joined))
         return _offsets(text, tokens, reply_start if is_reply_only else 0)
     # The tokens leave out what tools printed. A server's may leave out the calls, and the thinking too.
     candidates = [
         [(0, len(text))],
         own_spans(text, sections),
-        [(s.body, s.body_end) for s in sections if s.kind in ("thinking", "final")],
-        [(s.body, s.body_end) for s in sections if s.kind == "final"],
+        [(s.body, s.body_end) for s in sections if s.type in ("thinking", "final")],
+        [(s.body, s.body_end) for s in sections if s.type == "final"],
     ]
     spans = min(candidates, key=lambda spans: abs(sum(end - start for start, end in spans) - len(joined)))
     offsets = _offsets("".join(text[start:end] for start, end in spans), tokens, 0)

@@ -37,10 +37,10 @@ class ToolUse(NamedTuple):
 
 
 def tool_use(text: str, sections: Sequence[Section]) -> ToolUse:
-    results = [text[section.body : section.body_end] for section in sections if section.kind == "tool result"]
+    results = [text[section.body : section.body_end] for section in sections if section.type == "tool result"]
     in_time = [result for result in results if not _TIMED_OUT.search(result)]
     return ToolUse(
-        tool_calls=sum(section.kind == "tool call" for section in sections),
+        tool_calls=sum(section.type == "tool call" for section in sections),
         tool_errors=sum(_FAILED.search(result) is not None for result in in_time),
         tool_timeouts=len(results) - len(in_time),
     )
@@ -51,7 +51,7 @@ def own_spans(text: str, sections: Sequence[Section]) -> list[tuple[int, int]]:
     spans = []
     start = 0
     for section in sections:
-        if section.kind == "tool result":
+        if section.type == "tool result":
             end = section.start
             # The model ends its call with this token, though it counts as part of the result's header.
             if text.startswith(HARMONY_CALL, end):
@@ -66,7 +66,7 @@ def own_spans(text: str, sections: Sequence[Section]) -> list[tuple[int, int]]:
 def own_tokens(tokens: Sequence[str]) -> NDArray[np.bool_]:
     """Which tokens of a trace that was read whole, results included, are the model's."""
     text, sections = split_sections("".join(tokens), reasoning=None, starts_in_thinking=False)
-    if sections[0].kind == "tool result" or all(section.kind != "tool result" for section in sections):
+    if sections[0].type == "tool result" or all(section.type != "tool result" for section in sections):
         return np.ones(len(tokens), np.bool_)
     is_own = np.zeros(len(text) + 1, np.bool_)
     for start, end in own_spans(text, sections):

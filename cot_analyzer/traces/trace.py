@@ -36,11 +36,11 @@ class Trace:
         """Stopped by the token cap or, with no finish reason, while thinking and without an answer."""
         if self.rollout.finish_reason is not None:
             return self.rollout.finish_reason == "length"
-        return self.answer is None and self.sections[-1].kind in ("thinking", "tool call")
+        return self.answer is None and self.sections[-1].type in ("thinking", "tool call")
 
     @property
     def shows_thinking(self) -> bool:
-        return any(section.kind == "thinking" for section in self.sections)
+        return any(section.type == "thinking" for section in self.sections)
 
     @cached_property
     def length(self) -> int:

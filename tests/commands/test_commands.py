@@ -4,11 +4,10 @@ import os
 import pty
 import subprocess
 import sys
-import zipfile
 
 import polars as pl
 import pytest
-from support import COMMAND, DATA, ROOT, SMALL_LLM, cli, read_jsonl, record, write_jsonl
+from support import COMMAND, SMALL_LLM, cli, read_jsonl, record, write_jsonl
 
 import cot_analyzer
 
@@ -26,7 +25,9 @@ def rollouts(tmp_path):
         ("parse", {"answer": ["7", "12", "7", "12"], "correct": [True, False] * 2, "n_steps": [1] * 4}),
         ("vote", {"answer": ["7"], "votes": [2], "correct": [True]}),
         ("label", {"is_robust": [False], "max_drop": [1.0], "base_accuracy": [1.0], "worst_family": ["typos"]}),
-        ("features", {"majority_share": [1.0], "variant_agreement": [0.0], "n_variants": [2]}),
+        pytest.param(
+            "features", {"majority_share": [1.0], "variant_agreement": [0.0], "n_variants": [2]}, marks=pytest.mark.slow
+        ),
         ("score", {"answer": ["7"], "n_rollouts": [4], "worst_family": ["typos"], "is_robust": [False]}),
     ],
 )
@@ -94,18 +95,3 @@ def test_check_explains_a_real_models_verdict(tmp_path):
     verdict = cot_analyzer.score(tmp_path).row(0, named=True)
     assert f"p_robust = {verdict['p_robust']:.2f}" in done.stdout and verdict["reasons"].split("; ")[0] in done.stdout
     assert "4 variant rollouts (distract, rename, reorder, typos), logprobs, 7 forced answers" in done.stdout
-
-
-@pytest.mark.slow
-def test_the_wheel_scores_on_its_own(tmp_path):
-    subprocess.run(
-        [sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT],
-        check=True,
-        capture_output=True,
-    )
-    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
-    script = "import cot_analyzer.commands.main as m; assert 'site' in m.__file__.split('/'); m.main()"
-    arguments = ["score", DATA / "vllm/chat_logprobs_n2.json", "--out", tmp_path / "out.csv"]
-    subprocess.run([sys.executable, "-c", script, *arguments], cwd=tmp_path / "site", check=True)
-    expected = cot_analyzer.score(DATA / "vllm/chat_logprobs_n2.json")["p_robust"].to_list()
-    assert pl.read_csv(tmp_path / "out.csv")["p_robust"].to_list() == pytest.approx(expected)

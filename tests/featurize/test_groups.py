@@ -172,6 +172,7 @@ def test_embeddings_per_trace_are_bounded():
     assert len(set(drift.paths_of(Case([rollout(text)])).texts)) == drift.MAX_STEPS + 1
 
 
+@pytest.mark.slow
 def test_the_cache_spares_the_model_and_survives_damage(tmp_path, monkeypatch, notes):
     monkeypatch.setenv("COT_ANALYZER_CACHE", str(tmp_path))
     first = CachedEmbedder(DEFAULT_EMBEDDER)(["a cat", "a dog", "a cat"])

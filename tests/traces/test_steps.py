@@ -35,12 +35,12 @@ def pieces(text, **fields):
 )
 def test_every_form_of_thinking(text, fields):
     parsed = trace(text, **fields)
-    found = [(s.kind, parsed.text[s.body : s.body_end].strip()) for s in parsed.sections]
+    found = [(s.type, parsed.text[s.body : s.body_end].strip()) for s in parsed.sections]
     assert found == [("thinking", "Try it."), ("final", "Done.")]
 
 
 def test_the_word_analysis_is_no_marker():
-    assert [section.kind for section in trace("analysis shows that x is 3.").sections] == ["final"]
+    assert [section.type for section in trace("analysis shows that x is 3.").sections] == ["final"]
 
 
 @pytest.mark.parametrize(

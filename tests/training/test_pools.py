@@ -41,7 +41,10 @@ def test_draws_come_in_many_sizes_and_leave_the_rest_to_the_label():
     assert {0, 1, 2, 4, 8} <= {sum(not rollouts[index].is_original for index in draw.probes) for draw in found}
     for draw in found:
         assert len(draw.probes) + sum(map(len, draw.label_grades.values())) == len(rollouts)
-        assert len(draw.label_grades["original"]) >= 6 and min(len(draw.marks[name]) for name in ("typos", "distract")) >= 10
+        assert (
+            len(draw.label_grades["original"]) >= 6
+            and min(len(draw.marks[name]) for name in ("typos", "distract")) >= 10
+        )
 
 
 def test_no_probe_decides_its_own_label():

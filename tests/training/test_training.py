@@ -1,10 +1,10 @@
 import json
-import random
 
 import numpy as np
 import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
+from small_corpus import corpus
 from support import record
 
 import cot_analyzer
@@ -17,39 +17,6 @@ from cot_analyzer.training.dataset import build_dataset, join
 from cot_analyzer.training.fit import folds
 from cot_analyzer.training.metrics import auroc
 from cot_analyzer.verdict.inputs import feature_matrix
-
-GROUPS = ["stability", "structure", "grounding"]
-
-
-def corpus(cases, seed=0):
-    """Even-numbered problems are robust. On the others, variants mostly go wrong."""
-    rng = random.Random(seed)
-    return pl.DataFrame(
-        record(
-            problem_id=f"p{case}",
-            problem=f"What is {case} + {'1' * (case * 7 % 5 + 1)}?",
-            perturbation=family,
-            sample=sample,
-            gold="7",
-            text="So it goes. " * rng.randint(1, 9) + f"ANSWER: {8 if wrong else 7}",
-        )
-        for case in range(cases)
-        for family in ("original", "typos", "distract")
-        for sample in range(6)
-        for wrong in [case % 2 and family != "original" and rng.random() < 0.8]
-    )
-
-
-@pytest.fixture(scope="module")
-def tables():
-    rollouts = cot_analyzer.split(corpus(30))
-    return cot_analyzer.features(rollouts, groups=GROUPS), cot_analyzer.label(rollouts)
-
-
-@pytest.fixture(scope="module")
-def trained(tables, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("model")
-    return folder, cot_analyzer.train(*tables, folder)
 
 
 def test_thirty_cases_are_enough_to_learn_a_clear_signal(trained):
