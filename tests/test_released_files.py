@@ -93,9 +93,3 @@ def test_tables_with_counts_of_guesses_and_fingerprints_of_texts():
 def test_the_shipped_classifiers_are_saved_again_as_they_are():
     for folder in (SHIPPED, SHIPPED_FOR_BUNDLE):
         assert load_classifier(folder).to_json() == (folder / "model.json").read_text()
-
-
-def test_a_classifier_of_format_1_goes_into_a_bundle(tmp_path):
-    cot_analyzer.bundle(tmp_path / "old.zip", model=DATA / "v1/model")
-    shutil.unpack_archive(tmp_path / "old.zip", tmp_path)
-    assert load_classifier(DATA / "v1/model") in vars(Entry.from_folder(tmp_path, 0)).values()

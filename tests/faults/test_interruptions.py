@@ -27,7 +27,7 @@ QUICK = ["--groups", "stability,entropy,structure"]
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("COT_ANALYZER_CACHE", str(tmp_path / "cache"))
-    return tmp_path / "cache" / "features-v1.sqlite"
+    return tmp_path / "cache" / "features-v2.sqlite"
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,7 @@ def visible(folder):
 
 def cached(path):
     with suppress(sqlite3.Error), closing(sqlite3.connect(f"file:{path}?mode=rw", uri=True)) as database:
-        return database.execute("SELECT count(*) FROM vectors").fetchone()[0]
+        return database.execute("SELECT count(*) FROM entries").fetchone()[0]
     return 0
 
 
@@ -164,7 +164,7 @@ def test_a_damaged_cache_changes_no_result_and_heals(cache, notes, damage):
     cache.write_bytes({"replaced": b"junk" * 999, "cut": data[: len(data) // 2]}.get(damage, data))
     if damage == "altered":
         with closing(sqlite3.connect(cache)) as database, database:
-            database.execute("UPDATE vectors SET (vector, crc) = (SELECT min(vector), crc FROM vectors)")
+            database.execute("UPDATE entries SET (value, crc) = (SELECT min(value), crc FROM entries)")
     assert cot_analyzer.features(frame, groups=["structure"]).equals(expected)
     assert cot_analyzer.features(frame, groups=["structure"]).equals(expected)
     notes.clear()

@@ -43,7 +43,7 @@ def test_draws_come_in_many_sizes_and_leave_the_rest_to_the_label():
         assert len(draw.probes) + sum(map(len, draw.label_grades.values())) == len(rollouts)
         assert (
             len(draw.label_grades["original"]) >= 6
-            and min(len(draw.marks[name]) for name in ("typos", "distract")) >= 10
+            and min(len(draw.label_grades[name]) for name in ("typos", "distract")) >= 10
         )
 
 
@@ -52,7 +52,7 @@ def test_no_probe_decides_its_own_label():
     for number, draw in enumerate(draws(rollouts, [True] * len(rollouts), 0)):
         asked = {rollouts[index].slot[:2] for index in draw.probes} - {("original", "0")}
         spoilt = [index not in draw.probes and each.slot[:2] not in asked for index, each in enumerate(rollouts)]
-        assert list(draws(rollouts, spoilt, 0))[number].label_grades == draw.marks
+        assert list(draws(rollouts, spoilt, 0))[number].label_grades == draw.label_grades
 
 
 def test_draws_follow_the_seed_and_not_the_order():
