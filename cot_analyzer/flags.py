@@ -26,6 +26,10 @@ class Flag:
     max: float | None = None
     panel: str | None = None
 
+    def __repr__(self) -> str:
+        """Keeps the signatures that `help()` prints short."""
+        return repr(self.help)
+
 
 @dataclass(frozen=True)
 class FlagsOf:

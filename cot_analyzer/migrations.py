@@ -35,6 +35,8 @@ def upgrade_classifier(saved: dict[str, Any], source: str) -> dict[str, Any]:
     upgraded: dict[str, Any] = {"assumed": [], "for_unfinished": None, "knows_solved": False} | saved
     if saved["cot_model_format"] == 1:
         upgraded |= {"prior": asdict(Prior()), "kinds": {}, "trees_without_variants": []}
+    if upgraded["for_unfinished"]:
+        upgraded["for_unfinished"] = upgrade_classifier(upgraded["for_unfinished"], source)
     return upgraded
 
 

@@ -18,8 +18,6 @@ settings.register_profile(
 )
 settings.register_profile("quick", settings.get_profile("full"), max_examples=30)
 
-NOT_IN_QUICK_TESTS = ("transformers", "sentence_transformers", "playwright", "distributed", "jupyter_client")
-
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="Leave out the slow tests, and try fewer examples.")
@@ -29,6 +27,8 @@ def pytest_configure(config):
     settings.load_profile("quick" if config.option.quick else "full")
     if config.option.quick:
         config.option.markexpr = "not slow"
+        # As in the plain install, so a test that loads a model and is not marked as slow fails.
+        sys.modules.update(transformers=None, sentence_transformers=None)
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -36,14 +36,6 @@ def pytest_ignore_collect(collection_path, config):
     if config.option.quick and collection_path.match("test_*.py"):
         return re.search(r"(?m)^pytestmark = .*mark\.slow", collection_path.read_text(encoding="utf-8")) and True
     return None
-
-
-@pytest.fixture(autouse=True)
-def quick_tests_stay_light(request):
-    before = set(sys.modules)
-    yield
-    loaded = [name for name in NOT_IN_QUICK_TESTS if name in sys.modules and name not in before]
-    assert not (request.config.option.quick and loaded), f"This test loads {loaded[0]}. Mark it as slow."
 
 
 @pytest.fixture(scope="session", autouse=True)

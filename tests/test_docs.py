@@ -12,7 +12,13 @@ from support import ROOT
 from cot_analyzer import perturb
 from cot_analyzer.recipe import Tools, load_recipe
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "data/README.md", ROOT / "models/README.md"]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    *sorted(ROOT.glob("docs/*.md")),
+    ROOT / "data/README.md",
+    ROOT / "models/README.md",
+]
 
 
 def blocks(page, language):

@@ -86,6 +86,7 @@ def test_it_samples_from_a_server(plain):
         (["features", DATA / "v1/run", "--out", "f.csv"], "embeddings"),
         (["score", DATA / "v1/run", "--scheduler", "tcp://127.0.0.1:1"], "dask"),
         (["rollout", ROOT / "data/demo.toml", "--llm", "m", "--out", "run"], "local"),
+        (["rollout", ROOT / "data/demo.toml", "--llm", "m", "--engine", "vllm", "--out", "run"], "vllm"),
         (["rescore", DATA / "v1/run", "--out", "r.parquet"], "local"),
         (["perturb", ROOT / "data/demo.toml", "--llm", "m"], "local"),
         (["check", PROBLEM, "--llm", "m", "--url", "http://127.0.0.1:1/v1", "--recipe", "gpt-oss-h100-tools"], "tools"),

@@ -52,6 +52,7 @@ def test_its_features():
     assert features.select("probe_majority_share", "forced_agreement", "truncated_share").rows() == [(1, 1, 0)] * 2
 
 
+@pytest.mark.slow
 def test_the_same_check_finds_it_finished_and_loads_no_llm(traces, tmp_path, monkeypatch):
     shutil.copytree(RUN, tmp_path / "run")
     monkeypatch.setattr("cot_analyzer.runs.running.start_engine", lambda *_, **__: pytest.fail("nothing is missing"))

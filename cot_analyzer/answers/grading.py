@@ -117,4 +117,6 @@ def _rounds_to(decimal: str, value: Number) -> bool:
     size = abs(Fraction(value))
     error = abs(Fraction(decimal) - Fraction(value))
     # The last digits of a printed float are noise, and a tiny value rounds to anything.
-    return error <= max(Fraction(1, 10 ** len(match[1])), size / 10**14) and error <= size / 10**4
+    last_place = Fraction(1, 10 ** len(match[1]))
+    float_noise = size / 10**14
+    return error <= max(last_place, float_noise) and error <= size / 10**4

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 
 import regex
@@ -149,7 +149,8 @@ def _meant(gold: str, problem: str) -> str:
 def _with_variant(problem: Problem, row: Row) -> Problem:
     family, gold = perturbation_of(row), gold_of(row, "gold", "answer")
     taken = {variant.variant for variant in problem.variants if variant.perturbation == family}
-    name = row.word("variant") or next(str(n) for n in range(len(taken) + 1) if str(n) not in taken)
+    free_names = (name for name in map(str, count()) if name not in taken)
+    name = row.word("variant") or next(free_names)
     same_gold = gold is None or problem.gold is None or _meant(gold, _text(row)) == _meant(problem.gold, problem.text)
     keeps = keeps_answer(row, default=same_gold)
     if keeps and not gold:

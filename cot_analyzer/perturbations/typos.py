@@ -1,6 +1,7 @@
 """Typos, mostly in the words that say what a problem is about, but never in a way that changes the problem."""
 
 from collections import Counter
+from itertools import pairwise
 from random import Random
 
 import regex
@@ -19,7 +20,11 @@ MAX_TYPOS = 12
 # A word such as "that" is this much less likely to be hit than one that has content.
 FILLER_WEIGHT = 0.05
 _KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
-_NEIGHBOURS = {key: row[max(at - 1, 0) : at] + row[at + 1 : at + 2] for row in _KEYBOARD for at, key in enumerate(row)}
+_NEIGHBOURS: dict[str, str] = {}
+for _row in _KEYBOARD:
+    for _left, _right in pairwise(_row):
+        _NEIGHBOURS[_left] = _NEIGHBOURS.get(_left, "") + _right
+        _NEIGHBOURS[_right] = _left
 _KNOWN = FUNCTION_WORDS | HARMLESS | UNMISTAKABLE | {*NUMBER_WORDS, *SCALE_WORDS}
 
 

@@ -25,6 +25,8 @@ def engine_name(name: str | None, servers: ServerOptions) -> str:
         raise UserError(f"There is no engine {name}. Choose from {', '.join(ENGINES)}.")
     if servers.urls and name != "server":
         raise UserError(f"--url is for the server engine, not for {name}. Leave out one of the two.")
+    if name == "vllm":
+        require("vllm", "--engine vllm", "In a clone, `make setup-gpu` does that too.")
     if name == "transformers":
         require("local", "An LLM on this machine", "For one on a server, give --url.")
     return name

@@ -85,7 +85,8 @@ class Planner:
         if self._recipe.writer and wanted_rewrites(problem, needed).keys() - self._rewrites.keys():
             return None
         make = partial(make_variants, problem, recipe=self._recipe, seed=self._seed, rewrites=self._rewrites)
-        made = recover_variants(needed, self._saved.get(key, []), make)
+        saved = self._saved.get(key)
+        made = recover_variants(needed, saved, make) if saved else make(needed)
         self._folder.variants.add(name, made)
         self.gaps.note(problem, needed, made)
         return made

@@ -41,7 +41,8 @@ def token_offsets(text: str, tokens: Sequence[str], sections: list[Section]) -> 
         [(s.body, s.body_end) for s in sections if s.type in ("thinking", "final")],
         [(s.body, s.body_end) for s in sections if s.type == "final"],
     ]
-    spans = min(candidates, key=lambda spans: abs(sum(end - start for start, end in spans) - len(joined)))
+    lengths = np.array([sum(end - start for start, end in spans) for spans in candidates])
+    spans = candidates[np.abs(lengths - len(joined)).argmin()]
     offsets = _offsets("".join(text[start:end] for start, end in spans), tokens, 0)
     if offsets is None:
         return None

@@ -17,7 +17,7 @@ from cot_analyzer.io.tables.formats import FORMAT_VERSION, scan_rows
 from cot_analyzer.io.tables.rows import Row
 from cot_analyzer.io.tables.skipping import BadRows
 from cot_analyzer.io.tables.table import Sources
-from cot_analyzer.migrations import upgrade_counts
+from cot_analyzer.migrations import check_version, upgrade_counts
 from cot_analyzer.records import CaseKey, Rollout, group_of
 from cot_analyzer.training.dataset import FeatureRow, LabelRow
 from cot_analyzer.training.fingerprints import FINGERPRINTS, TEXT_FINGERPRINTS, Fingerprints
@@ -88,9 +88,7 @@ def _add_features(found: dict[CaseKey, FeatureRow], row: Row) -> None:
     values = {name: row.number(name) for name in row.cells if name in FEATURES}
     if not values:
         raise row.error("there are no feature columns. Make them first: cot-analyzer features ROLLOUTS --out F.")
-    version = row.integer("feature_version") or FEATURE_VERSION
-    if version > FEATURE_VERSION:
-        raise row.error(f"feature version {version} is from a newer cot-analyzer. Upgrade to read it.")
+    check_version("feature_version", row.integer("feature_version") or FEATURE_VERSION, FEATURE_VERSION, row.where)
     known = {name: value for name, value in values.items() if value is not None and math.isfinite(value)}
     key = read_key(row)
     entry = FeatureRow(

@@ -36,10 +36,15 @@ def read_examples(inputs: Sources, labels: Sources | None, seed: int) -> list[Pa
     tables: list[Input] = []
     pools: list[list[Input]] = []
     for files in expand_by_folder(inputs):
-        found = [item for item in files if holds_features(item)]
-        tables += found
-        # Whatever else was only found beside a table of features is not meant as a pool.
-        others = [item for item in files if not any(item is table for table in found) and (item.named or not found)]
+        others = []
+        for item in files:
+            if holds_features(item):
+                tables.append(item)
+            else:
+                others.append(item)
+        if len(others) < len(files):
+            # Whatever else was only found beside a table of features is not meant as a pool.
+            others = [item for item in others if item.named]
         if others:
             pools.append(others)
     if labels is not None and not tables:

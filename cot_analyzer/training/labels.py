@@ -112,4 +112,8 @@ def assign_roles(rollouts: Sequence[Rollout], seed: int, originals: int, per_fam
         wanted = max((originals if family == ORIGINAL else per_family) - have, 0)
         shuffled = sorted(fingerprints, key=lambda fingerprint: digest(seed, fingerprint))
         probes.update(shuffled[: min(wanted, len(shuffled) // 2)])
-    return [r if r.role else replace(r, role=PROBE if r.fingerprint in probes else LABEL) for r in rollouts]
+    assigned = []
+    for rollout in rollouts:
+        role = PROBE if rollout.fingerprint in probes else LABEL
+        assigned.append(replace(rollout, role=rollout.role or role))
+    return assigned

@@ -27,7 +27,8 @@ def split_batches(
         roles = {key: [r.role for r in assign_roles(case, seed, originals, per_family)] for key, case in cases.items()}
         probes = sum(each.count(PROBE) for each in roles.values())
         log.info("%d probe and %d label rollouts in %s.", probes, len(given) - probes, several(len(cases), "case"))
-        lacking = sum(PROBE not in roles[key] for key in {info.key for info in given.infos if info.role is None})
+        newly_split = {info.key for info in given.infos if info.role is None}
+        lacking = sum(PROBE not in roles[key] for key in newly_split)
         if lacking:
             log.warning("%s got no probe: no family has two rollouts to share out.", several(lacking, "case"))
         queues = {key: iter(each) for key, each in roles.items()}

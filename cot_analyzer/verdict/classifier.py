@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -116,7 +116,7 @@ class Classifier:
             assumed=saved["assumed"],
             recipe=storable(Recipe().override(saved["recipe"], source)),
             training=saved["training"],
-            prior=Prior(**saved["prior"]),
+            prior=Prior(**{each.name: saved["prior"][each.name] for each in fields(Prior)}),
             type_references=saved["kinds"],
             trees_without_variants=[Tree(**tree) for tree in saved["trees_without_variants"]],
             for_unfinished=cls.from_saved(inner, source) if inner else None,

@@ -111,6 +111,7 @@ def test_an_embedder_that_is_any_folder(tmp_path):
         cot_analyzer.score(pl.DataFrame(ROWS), model=model_in(tmp_path, embeds=True, embedder=str(tmp_path)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["code", "pickle"])
 def test_a_writer_that_brings_code(tmp_path, payload, kind):
     model = model_in(tmp_path / "model", llm={"m": {"writer": hub_folder(tmp_path / "writer", payload, kind)}})
@@ -127,6 +128,7 @@ def test_the_users_trust_in_their_own_llm_does_not_reach_the_writer(tmp_path):
     assert resolve_recipe(recipe, model).writer == "stranger/llm"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["pipeline", "./pipeline", "installed", "blank:en"])
 @pytest.mark.parametrize("per_llm", [False, True])
 def test_a_spacy_pipeline_must_be_one_that_is_installed(tmp_path, payload, monkeypatch, name, per_llm):
@@ -210,3 +212,11 @@ def test_damaged_bytes_give_a_verdict_or_a_user_error(tmp_path, measured, at, ju
         assert 0 <= judge_all(load_classifier(tmp_path), measured)[0].p_robust <= 1
     except UserError as error:
         assert "model.json" in str(error) and len(str(error)) < 600
+
+
+def test_a_prior_that_lacks_a_parameter_is_damaged(tmp_path):
+    content = json.loads(load_classifier().to_json())
+    del content["prior"]["slack"]
+    (tmp_path / "model.json").write_text(json.dumps(content))
+    with pytest.raises(UserError, match="is damaged"):
+        load_classifier(tmp_path)

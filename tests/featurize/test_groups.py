@@ -184,6 +184,7 @@ def test_the_cache_spares_the_model_and_survives_damage(tmp_path, monkeypatch, n
     assert "is damaged" in notes.text
 
 
+@pytest.mark.slow
 def test_every_declared_feature_is_computed_and_can_be_worded():
     values = everything(rich_case())
     assert [name for name in FEATURES if math.isnan(values[name])] == []
@@ -198,6 +199,7 @@ def test_a_count_of_one_is_worded_in_the_singular():
     assert FEATURES["anchor"].describe(1, {}) == "the reasoning arrives at one number 1 time"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("need", "strip"),
     [
@@ -214,11 +216,13 @@ def test_what_a_feature_needs_is_what_it_declares(need, strip):
     assert {n for n in FEATURES if math.isnan(values[n])} == {n for n, f in FEATURES.items() if lacking & set(f.needs)}
 
 
+@pytest.mark.slow
 def test_neither_order_nor_gold_matters():
     shuffled = [replace(r, gold="9") for r in random.Random(1).sample(rich_case(), 4)]
     assert everything(shuffled) == everything(rich_case())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", ["", " ", "<think>", "</think>", "<think></think>", "7"])
 def test_hardly_any_text_gives_missing_values_and_no_error(text):
     values = everything([rollout(text), rollout(text, perturbation="typos"), rollout("So 7.", perturbation="x")])

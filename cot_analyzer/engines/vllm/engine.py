@@ -41,14 +41,9 @@ class VllmEngine:
     can_read = True
 
     def __init__(self, model_id: str, options: dict[str, Any], may_ask: bool = True) -> None:
-        try:
-            import vllm
-            from vllm.platforms import current_platform
-        except ImportError as error:
-            raise UserError(
-                'vLLM is not installed. Run `make setup-gpu` (or `pip install ".[vllm]"`), '
-                "or use --engine transformers."
-            ) from error
+        import vllm
+        from vllm.platforms import current_platform
+
         self._vllm = vllm
         self._tokenizer = load_tokenizer(
             options.get("tokenizer", model_id),
