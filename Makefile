@@ -103,12 +103,12 @@ features_of = features/corpora/$(notdir $(1))/features.parquet
 examples = $(foreach corpus,$(corpora),$(call features_of,$(corpus))) $(wildcard $(addsuffix /pool.parquet,$(corpora))) \
 	data/rollouts.parquet $(call each_corpus,labels,labels.csv)
 
-shipped-models: public-corpora features/corpora
-	$(BIN)/python -m models.bundle_study $(call quote,$(CORPORA)) cot_analyzer/shipped/bundle
+shipped-models: public-corpora features/corpora bundle-study
+	$(COT) train features/bundle/features.parquet --labels features/bundle/labels.csv --out cot_analyzer/shipped/bundle --for-bundle
 	$(COT) train $(examples) --out cot_analyzer/shipped/default --recipe cpu --unfinished cot_analyzer/shipped/bundle
 
 bundle-study: public-corpora $(READY)
-	$(BIN)/python -m models.bundle_study $(call quote,$(CORPORA))
+	$(BIN)/python -m models.bundle_study $(call quote,$(CORPORA)) features/bundle
 
 length-fit: public-corpora $(READY)
 	$(BIN)/python -m models.length_fit $(call quote,$(CORPORA))
@@ -129,9 +129,11 @@ guidance-study: $(READY)
 public-corpora:
 	@test $(words $(corpora)) -gt 1 || { echo "Set CORPORA to a folder that holds */labels.csv" >&2; exit 2; }
 
-# A table per corpus, since corpora share cases.
+# A table per corpus, since corpora share cases. Only the study of drift needs embeddings.
+embedding = --embedder none
+drift-study: embedding =
 features/corpora: $(READY) $(if $(CORPORA),public-corpora)
-	$(foreach corpus,$(corpora),$(COT) features $(corpus)/rollouts.parquet --out $(call features_of,$(corpus)) &&) true
+	$(foreach corpus,$(corpora),$(COT) features $(corpus)/rollouts.parquet $(embedding) --out $(call features_of,$(corpus)) &&) true
 
 features/corpora.parquet: $(READY) $(if $(CORPORA),public-corpora)
 	$(COT) features $(addsuffix /rollouts.parquet,$(corpora)) --out $@

@@ -17,13 +17,15 @@ import polars as pl
 
 from benchmarks.ratio import ROOT
 from cot_analyzer.errors import UserError
-from cot_analyzer.featurize.counting import counts_from_features
 from cot_analyzer.featurize.extract import FEATURES
 from cot_analyzer.io.classifiers import load_classifier
 from cot_analyzer.io.problems import read_problems
 from cot_analyzer.io.rollouts import read_rollouts
+from cot_analyzer.records import ORIGINAL
+from cot_analyzer.traces.counts import AnswerCounts, FamilyCount
 from cot_analyzer.training.case_tables import read_labels
 from cot_analyzer.verdict.classifier import SHIPPED
+from cot_analyzer.verdict.judge import judge
 
 DATA = ROOT / "tests" / "data"
 MAX_SEED_BYTES = 70_000
@@ -131,8 +133,8 @@ def check_model(path: Path) -> None:
     with suppress(UserError):
         model = load_classifier(path)
         values = np.array([[value] * len(FEATURES) for value in (0.5, np.nan)])
-        counts = [counts_from_features(dict(zip(FEATURES, row, strict=True))) for row in values.tolist()]
-        assert np.isfinite(model.assess(values, ["m", "m"], counts).probability()).all(), "a model gives no probability"
+        counts = [AnswerCounts(original=FamilyCount(ORIGINAL, kept=1))] * 2
+        assert np.isfinite(judge(model, values, ["m", "m"], counts).p_robust).all(), "a model gives no probability"
         model.to_json().encode()
 
 

@@ -9,12 +9,12 @@ from cot_analyzer.answers.finding import candidate_answers
 from cot_analyzer.answers.grading import is_correct
 from cot_analyzer.answers.numerals import numerals_in
 from cot_analyzer.featurize import structure
-from cot_analyzer.featurize.case import Case
 from cot_analyzer.perturbations.outline import outline_from
 from cot_analyzer.perturbations.rewrite import rejection, tidy
 from cot_analyzer.perturbations.rules import RULES, by_rule
 from cot_analyzer.perturbations.text import ProblemText
 from cot_analyzer.records import CaseKey, Rollout
+from cot_analyzer.traces.case import Case
 from cot_analyzer.traces.trace import Trace
 
 _MARKS = [*"{}[]()<>$\\^_!?.,:;=+-*/#%&|'\"`~ \n\t\r\0\x08\xa0", *"0179xenAKİßſ²½−×≈√π°。！万答ก٣’😀", "  ", "\n\n"]

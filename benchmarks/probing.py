@@ -21,12 +21,12 @@ from cot_analyzer.recipe import MAX_PROBES, Probes, Recipe
 from cot_analyzer.records import ORIGINAL, PROBE, Rollout, Variant
 from cot_analyzer.sampling.until_sure import FIRST_ORIGINALS, Judge, UntilSure
 from cot_analyzer.training.labels import decide, grades_by_family
-from cot_analyzer.verdict.judge import Verdict
+from cot_analyzer.verdict.verdicts import Verdict
 
 POOLS = ("languages", "aime")
 CASES = 150
 PER_FAMILY = (1, 2, 4)
-SURE_AT = (0.8, Probes.sure_at, 0.97)
+SURE_AT = (0.9, Probes.sure_at, 0.99)
 
 
 class Score(NamedTuple):
@@ -59,8 +59,8 @@ def compared(name: str, path: Path, most: int | None, seed: int) -> list[Ratio]:
     halves = (halved(case, rng) for case in read_cases(path, None).values())
     cases = [(stock, label) for stock, label in halves if label is not None]
     stocks, labels = zip(*rng.sample(cases, min(most or len(cases), len(cases))), strict=True)
-    fixed = [score([judge(fixed_recipe(stock, size)) for stock in stocks], labels) for size in PER_FAMILY]
-    largest = score([judge(stock) for stock in stocks], labels)
+    fixed = [score([judge.verdict(fixed_recipe(stock, size)) for stock in stocks], labels) for size in PER_FAMILY]
+    largest = score([judge.verdict(stock) for stock in stocks], labels)
     courses = [verdicts_by_round(stock, judge) for stock in stocks]
     adaptive = {sure_at: score([stopped(course, sure_at) for course in courses], labels) for sure_at in SURE_AT}
     ours = adaptive[Probes.sure_at]
@@ -78,7 +78,7 @@ def compared(name: str, path: Path, most: int | None, seed: int) -> list[Ratio]:
 
 
 def halved(case: Sequence[Rollout], rng: Random) -> tuple[list[Rollout], bool | None]:
-    """The rollouts that may be probes, and the label from the rest.
+    """The rollouts that may be probes, without their gold, and the label from the rest.
 
     The samples of one of several variants stay together. A lone original has to be on both sides.
     """
@@ -93,7 +93,8 @@ def halved(case: Sequence[Rollout], rng: Random) -> tuple[list[Rollout], bool | 
             half = [rollout for rollout in members if variants.index(rollout.variant) < len(variants) / 2]
         stock += [rollout for rollout in half if rollout.keeps_answer]
         rest += [rollout for rollout in members if rollout not in stock] or (members if family == ORIGINAL else [])
-    return stock, decide(grades_by_family(rest, math_verify)).is_robust if ORIGINAL in families else None
+    label = decide(grades_by_family(rest, math_verify)).is_robust if ORIGINAL in families else None
+    return [replace(rollout, gold=None) for rollout in stock], label
 
 
 def fixed_recipe(stock: Sequence[Rollout], per_family: int) -> list[Rollout]:
@@ -114,12 +115,12 @@ def verdicts_by_round(stock: Sequence[Rollout], judge: Judge) -> list[Verdict]:
     verdicts = []
 
     def noted(probes: Sequence[Rollout]) -> Verdict:
-        verdicts.append(judge(probes))
+        verdicts.append(judge.verdict(probes))
         return verdicts[-1]._replace(p_robust=0.5, verdict="unsure")
 
     key, recipe = stock[0].key, Recipe(probes=Probes(until_sure=MAX_PROBES))
     variants = [variant for variant in left if variant.perturbation != ORIGINAL]
-    policy = UntilSure(key, Problem(key.problem_id, ""), variants, recipe, 0, noted)
+    policy = UntilSure(key, Problem(key.problem_id, ""), variants, recipe, 0, judge._replace(verdict=noted))
     while jobs := policy.next_round():
         for job in jobs:
             if left[job.variant]:

@@ -75,7 +75,7 @@ class Probes:
     force_at_cap: bool = True
     stop_after_agreement: int = _within(0, 0)
     until_sure: int = _within(0, 0, MAX_PROBES)
-    sure_at: float = _within(0.9, 0.7, 1)
+    sure_at: float = _within(0.95, 0.7, 1)
     replay: bool = True
     replay_tokens: int = _within(512, 1)
 

@@ -22,6 +22,10 @@ LABEL = "label"
 # Fresh samples that test a witness. They feed no feature and no label.
 CONFIRM = "confirm"
 ROLES = (PROBE, LABEL, CONFIRM)
+# The finish reasons of a reply that the server gave up on or withheld, which says nothing of the LLM.
+ABANDONED = ("abort", "error", "insufficient_system_resource")
+WITHHELD = ("content_filter", "refusal", "safety", "recitation", "blocklist", "prohibited_content", "spii")
+GIVEN_UP = (*ABANDONED, *WITHHELD, "failed", "cancelled", "in_progress", "queued", "other")
 
 
 class CaseKey(NamedTuple):

@@ -23,4 +23,3 @@ for verdict in cot.score(run).sort("p_robust", descending=True).iter_rows(named=
     print(f"  verdict: {verdict['verdict']}, p_robust = {verdict['p_robust']:.2f}")
     for reason in verdict["reasons"].split("; "):
         print(f"    - {reason}")
-print("\nA verdict is about stability, not correctness: a model that is consistently wrong can look robust.")

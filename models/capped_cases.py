@@ -24,7 +24,7 @@ from cot_analyzer.recipe import load_recipe
 from cot_analyzer.records import DEFAULT_EFFORT, CaseKey, ForcedAnswer, Rollout
 from cot_analyzer.traces.trace import Trace
 from cot_analyzer.training.case_tables import read_labels
-from cot_analyzer.verdict.counts import ROBUST_DROP, SPURIOUS_DROP
+from cot_analyzer.verdict.prior import ROBUST_DROP, SPURIOUS_DROP
 
 FORCED_CAPS = (1500, 2000, 3000, 4500, 6000, 8000, 12_000, 20_000)
 # Per draw from a case of `forced`: how many paths, and the tokens between two checkpoints after the first at 500.

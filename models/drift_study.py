@@ -5,23 +5,23 @@ here, not in the package, since none has earned a place there. Embedding takes h
 """
 
 import sys
-from dataclasses import replace
 from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
 
 from cot_analyzer.analysis.embeddings import CachedEmbedder
-from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import EMBEDDER, MISSING, SPURIOUS, mean
 from cot_analyzer.featurize.drift import MAX_STEP_CHARS
 from cot_analyzer.featurize.extract import FEATURES, GROUP_OF
+from cot_analyzer.io.classifiers import load_classifier
 from cot_analyzer.io.rollouts import read_cases
 from cot_analyzer.records import PROBE, Floats
+from cot_analyzer.traces.case import Case
 from cot_analyzer.traces.trace import Trace
 from cot_analyzer.training.dataset import Dataset, build_dataset
 from cot_analyzer.training.examples import read_examples
-from cot_analyzer.training.fit import FOLDS, Learner, balanced_weights, folds
+from cot_analyzer.training.fit import DEFAULT_FEATURES, FOLDS, Learner, balanced_weights, folds
 from cot_analyzer.training.metrics import auroc
 from cot_analyzer.training.validation import Splits, cross_validate
 
@@ -87,7 +87,7 @@ def main(corpora: list[Path]) -> None:
     pairs = read_examples(tables, [corpus / "labels.csv" for corpus in corpora], seed=0)
     data = build_dataset(pairs)
     splits = list(folds(data, FOLDS, 0))
-    rest = replace(Learner(), features=[name for name in Learner().features if GROUP_OF[name] != "drift"])
+    rest = Learner(load_classifier().prior, [name for name in DEFAULT_FEATURES if GROUP_OF[name] != "drift"])
     p_robust = cross_validate(data, rest, splits).p_robust
     base = np.log(p_robust / (1 - p_robust))
 

@@ -14,7 +14,6 @@ from transformers import AutoTokenizer
 
 import cot_analyzer
 from cot_analyzer.engines.base import Engine, Generation
-from cot_analyzer.featurize.case import Case
 from cot_analyzer.io.rollouts import read_cases
 from cot_analyzer.perturbations.problem import Problem
 from cot_analyzer.records import CONFIRM, PROBE, Rollout, Slot, Variant
@@ -24,6 +23,8 @@ from cot_analyzer.sampling.confirmation import next_samples, witness_candidates
 from cot_analyzer.sampling.loop import generate_all
 from cot_analyzer.sampling.plan import Job, variants_needed
 from cot_analyzer.sampling.replay import replay_request
+from cot_analyzer.traces.case import Case
+from cot_analyzer.traces.tally import tally_with_gold
 from cot_analyzer.verdict.witness import find_witness
 
 LLM = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -46,10 +47,13 @@ def logprobs_under(engine: Engine, trace: Rollout, variants: Sequence[Variant]) 
     return {variant: float(logprobs.sum()) for variant, logprobs in read.items() if logprobs is not None}
 
 
-def confirm(engine: Engine, case: Case, order: Sequence[Variant], known: dict[Slot, Rollout]) -> list[Rollout]:
+def confirm(
+    engine: Engine, probes: list[Rollout], order: Sequence[Variant], known: dict[Slot, Rollout]
+) -> list[Rollout]:
     """The fresh samples that this order takes. What `known` lacks is sampled, and added to it."""
     made: list[Rollout] = []
-    while wanted := next_samples(case, Variant(case.problem or ""), order, made):
+    case = Case(probes)
+    while wanted := next_samples(tally_with_gold(probes + made, None), Variant(case.problem or ""), order):
         jobs = [Job(case.key, variant, sample, CONFIRM) for variant, sample in wanted]
         new = [job for job in jobs if job.slot not in known]
         for index, result in generate_all(engine, (job.request(RECIPE, 0) for job in new)):
@@ -69,21 +73,22 @@ def main(folder: Path) -> None:
                 continue
             probes = [rollout for rollout in rollouts if rollout.role == PROBE]
             case, known = Case(probes), {rollout.slot: rollout for rollout in rollouts if rollout.role == CONFIRM}
+            tally = tally_with_gold(probes, None)
             problem = Problem(key.problem_id, case.problem or "")
             by_probes = witness_candidates(
-                case, make_variants(problem, variants_needed(problem, RECIPE), RECIPE, 0, {})
+                tally, make_variants(problem, variants_needed(problem, RECIPE), RECIPE, 0, {})
             )
             read = logprobs_under(engine, case.originals[0].rollout, by_probes)
             by_replay = sorted(by_probes, key=read.__getitem__)
             orders = {
                 "probes": by_probes,
                 "replays": by_replay,
-                "probes, then replays": witness_candidates(case, by_replay),
+                "probes, then replays": witness_candidates(tally, by_replay),
             }
             for name, order in orders.items():
-                fresh = confirm(engine, case, order, known)
+                fresh = confirm(engine, probes, order, known)
                 tokens = [sum(len(tokenizer.encode(r.text)) + 1 for r in part) for part in (probes, fresh)]
-                rows.append((name, find_witness(case, fresh) is not None, *tokens))
+                rows.append((name, find_witness(tally_with_gold(probes + fresh, None)) is not None, *tokens))
     table = pl.DataFrame(rows, ["candidates by", "witnesses", "probing", "confirming"], orient="row")
     totals = table.group_by("candidates by", maintain_order=True).sum()
     print(f"Decoded tokens in {len(spurious)} spurious cases of {TEMPLATES}:")

@@ -1,75 +1,104 @@
-"""Fits the parameters of the counts' prior, and prints them. Usage: python models/prior.py CORPORA
+"""Fits the counts' prior, and stores it in the shipped classifiers. Usage: python models/prior.py CORPORA
 
-How noisy the original is comes from the challenge's official labels, since the pools have few originals, most of them
-greedy. The families' parameters come from draws of the pools, whose noisy labels ask for ever more caution. So only
-values are tried under which the trees cannot overturn a required verdict. `likeness` is set to the same end.
+It maximises the likelihood of the counts of real cases that have many samples, each corpus weighing as the root of its
+size. No label is used. Only priors are allowed that give the `REQUIRED` verdicts, whatever the traces add.
 """
 
+import math
 import sys
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from scipy.optimize import minimize_scalar
-from scipy.special import expit
+from scipy.optimize import minimize
+from scipy.special import expit, logit
 
-from cot_analyzer.featurize.counting import AnswerCounts, FamilyCount
-from cot_analyzer.records import Floats
-from cot_analyzer.training.dataset import Dataset, build_dataset
-from cot_analyzer.training.examples import read_examples
-from cot_analyzer.training.fit import balanced_weights
-from cot_analyzer.verdict.classifier import TRACE_BOUND
-from cot_analyzer.verdict.counts import RATES, Prior, rate_prior
+from cot_analyzer.analysis.symbolic import math_verify
+from cot_analyzer.io.classifiers import load_classifier, save_classifier
+from cot_analyzer.io.rollouts import read_cases
+from cot_analyzer.records import ORIGINAL
+from cot_analyzer.traces.tally import tally_with_gold
+from cot_analyzer.verdict.classifier import SHIPPED, SHIPPED_FOR_BUNDLE, TRACE_BOUND, UNKNOWN_LLM_TRACE_BOUND
+from cot_analyzer.verdict.prior import Prior, Samples
 
-OFFICIAL_SAMPLES = 32
-# The share of labels taken to be wrong: two halves of our corpus's label rollouts disagree this often.
-FLIPPED = 0.15
-SLACKS = (0.007, 0.014, 0.028, 0.056)
-MILDNESSES = (-0.5, 0.0, 0.4, 0.8, 1.6, 3.2)
+# In log odds, so that rounding the fitted values breaks no requirement.
+MARGIN = 0.02
+# These corpora are cleaner than an LLM on hard problems is, so the fit may not rule noise out.
+BOUNDS = {each.name: (0.01, 0.99) for each in fields(Prior)} | {"clean": (0.01, 0.6), "noise": (0.02, 0.99)}
 OUR_POOL = Path(__file__).parent.parent / "data" / "rollouts.parquet"
+# The samples of the original and of each family, and the lowest and highest probability allowed. See docs/method.md.
+REQUIRED: list[tuple[list[Samples], float, float]] = [
+    ([(10, 0)] * 5, 0.9, 1),
+    ([(40, 0)] * 4 + [(24, 16)], 0, 0.05),
+    ([(1, 0)] + [(0, 1)] * 4, 0, 0.3),
+    ([(32, 8)] * 5, 0.5, 1),
+    ([(10, 0)] * 40 + [(0, 10)], 0, 0.03),
+]
+REQUIRED_IF_UNKNOWN: list[tuple[list[Samples], float, float]] = [
+    ([(1000, 0), (0, 1)], 0.1, 0.9),
+    ([(1, 0), (2, 0)], 0.1, 0.9),
+    # Sampling must not stop here: a family that keeps the answer 35% of the time does so thrice in 4% of the cases.
+    ([(2, 0)] + [(3, 0)] * 3, 0, 0.95),
+]
 
 
-def fit_noise(solve_rates: Floats) -> float:
-    right = (solve_rates * OFFICIAL_SAMPLES).round()[:, None]
-    likelihood = RATES**right * (1 - RATES) ** (OFFICIAL_SAMPLES - right)
-    best = minimize_scalar(lambda noise: -np.log(likelihood @ rate_prior(noise)).sum(), bounds=(0.01, 3))
-    return round(float(best.x), 3)
+def opinion_counts(corpora: Path) -> list[list[Samples]]:
+    cases = []
+    for case in pl.read_parquet(corpora / "opinions" / "answers.parquet").partition_by("problem_id"):
+        usual = case.filter(perturbation=ORIGINAL)["answer"].mode().min()
+        counted = case.group_by("perturbation").agg(kept=(pl.col("answer") == usual).sum(), tries=pl.len())
+        samples = {family: (kept, tries - kept) for family, kept, tries in counted.rows()}
+        cases.append([samples.pop(ORIGINAL), *samples.values()])
+    return cases
 
 
-def counts_of(*families: tuple[int, int]) -> AnswerCounts:
-    """From the rollouts that keep and lose the answer, of the original and then of one variant per family."""
-    original, *others = (FamilyCount("", *family, samples=[family]) for family in families)
-    return AnswerCounts("", False, original, others)
+def pool_counts(path: Path) -> list[list[Samples]]:
+    cases = []
+    for rollouts in read_cases(path, None).values():
+        counts = tally_with_gold(rollouts, math_verify).counts
+        if counts.original and counts.is_solved and counts.tested:
+            cases.append([family.evidence for family in (counts.original, *counts.tested)])
+    return cases
 
 
-def holds_required_verdicts(prior: Prior) -> bool:
-    """Those with the least room to spare. See docs/method.md."""
-    at_least = {0.9: counts_of(*[(10, 0)] * 5), 0.5: counts_of(*[(32, 8)] * 5)}
-    one_broken = counts_of(*[(40, 0)] * 4, (24, 16))
-    holds = [expit(prior.log_odds(counts) - TRACE_BOUND) >= least for least, counts in at_least.items()]
-    return all(holds) and expit(prior.log_odds(one_broken) + TRACE_BOUND) <= 0.05
+def shortfall(prior: Prior) -> float:
+    """By how many log odds the required verdicts are missed."""
+    missed = 0.0
+    for required, bound in ((REQUIRED, TRACE_BOUND), (REQUIRED_IF_UNKNOWN, UNKNOWN_LLM_TRACE_BOUND)):
+        for (original, *families), lowest, highest in required:
+            log_odds = prior.evidence(original, families).log_odds
+            missed += max(logit(lowest) - (log_odds - bound - MARGIN), 0)
+            missed += max(log_odds + bound + MARGIN - logit(highest), 0)
+    return missed
 
 
-def fit_families(prior: Prior, data: Dataset) -> Prior:
-    weights = balanced_weights(data)
-    for source in np.unique(data.sources):
-        weights[data.sources == source] /= max(weights[data.sources == source].sum(), 1) ** 0.5
+def fit(corpora: list[list[list[Samples]]]) -> Prior:
+    def loss(logits: np.ndarray) -> float:
+        prior = Prior(*expit(logits).tolist())
+        total = 0.0
+        for cases in corpora:
+            total -= sum(prior.evidence(original, families).total for original, *families in cases) / math.sqrt(
+                len(cases)
+            )
+        return total + 1000 * shortfall(prior)
 
-    def loss(tried: Prior) -> float:
-        p_robust = FLIPPED + (1 - 2 * FLIPPED) * expit([tried.log_odds(each) for each in data.counts])
-        return float(np.average(-np.log(np.where(data.robust, p_robust, 1 - p_robust)), weights=weights))
-
-    grid = (replace(prior, slack=slack, mildness=mildness) for slack in SLACKS for mildness in MILDNESSES)
-    return min(filter(holds_required_verdicts, grid), key=loss)
+    start = logit([0.55, 0.03, 0.7, 0.1, 0.4, 0.6, 0.45])
+    best = minimize(
+        loss,
+        start,
+        method="Nelder-Mead",
+        bounds=logit(list(BOUNDS.values())),
+        options={"maxfev": 800, "adaptive": True},
+    )
+    return Prior(*expit(best.x).round(3).tolist())
 
 
 def main(corpora: Path) -> None:
-    official = pl.read_csv(corpora / "challenge" / "measured.csv")
-    noises = [fit_noise(official.filter(is_robust=side)["solve_rate_32"].to_numpy()) for side in (True, False)]
-    data = build_dataset(read_examples([*sorted(corpora.glob("*/pool.parquet")), OUR_POOL], None, seed=0))
-    telling = ~data.unsolved & np.array([bool(each.families) for each in data.counts])
-    print(f"{fit_families(Prior(*noises), data.take(telling))}\non {telling.sum()} draws with variants.")
+    prior = fit([opinion_counts(corpora), pool_counts(OUR_POOL), pool_counts(corpora / "aime" / "pool.parquet")])
+    print(prior)
+    for folder in (SHIPPED, SHIPPED_FOR_BUNDLE):
+        save_classifier(replace(load_classifier(folder), prior=prior), folder)
 
 
 if __name__ == "__main__":

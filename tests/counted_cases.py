@@ -4,6 +4,7 @@ import polars as pl
 from support import record
 
 FAMILIES = ("distract", "rename", "reorder", "typos")
+PROBLEM = "Each of 4 boxes holds 5 pens. How many pens are there?"
 SENTENCE = "So 4 * 5 = 20 in all. "
 
 
@@ -19,7 +20,7 @@ def case(name="p", *, chars=50, one_variant=False, thinks=False, **families):
                 record(
                     model_id="unknown",
                     problem_id=name,
-                    problem="Each of 4 boxes holds 5 pens. How many pens are there?",
+                    problem=PROBLEM if family == "original" else f"({family} {slot.get('variant')}) {PROBLEM}",
                     perturbation=family,
                     text=f"{text}\nANSWER: {20 if n < kept else 21}",
                 )

@@ -6,6 +6,7 @@ import polars as pl
 from support import record
 
 GROUPS = ["stability", "structure", "grounding"]
+OPENINGS = {"original": "What", "typos": "Waht", "distract": "It rains. What"}
 
 
 def corpus(cases, seed=0):
@@ -14,7 +15,7 @@ def corpus(cases, seed=0):
     return pl.DataFrame(
         record(
             problem_id=f"p{case}",
-            problem=f"What is {case} + {'1' * (case * 7 % 5 + 1)}?",
+            problem=f"{OPENINGS[family]} is {case} + {'1' * (case * 7 % 5 + 1)}?",
             perturbation=family,
             sample=sample,
             gold="7",

@@ -50,7 +50,8 @@ def test_the_shipped_classifier_has_seen_no_demo_template():
 def test_the_shipped_classifier_keeps_its_quality():
     """It was trained on these cases, so this only guards against a feature that has changed under it."""
     labels = pl.read_csv(CORPUS / "labels.csv").drop_nulls("is_robust").select("problem_id", label="is_robust")
-    verdicts = cot_analyzer.score(CORPUS / "rollouts.parquet").join(labels, on="problem_id")
+    probes = pl.read_parquet(CORPUS / "rollouts.parquet").filter(role="probe").drop("gold")
+    verdicts = cot_analyzer.score(probes).join(labels, on="problem_id")
     assert roc_auc_score(verdicts["label"], verdicts["p_robust"]) > 0.72
     assert verdicts.filter(verdict="spurious")["label"].mean() < 0.2
     assert "spurious" not in verdicts.filter(pl.col("worst_family").is_null())["verdict"]

@@ -3,25 +3,29 @@
 import json
 import shutil
 from collections import Counter
+from dataclasses import replace
 
+import numpy as np
 import polars as pl
 import pytest
+from counted_cases import case, everywhere
 from support import DATA
 
 import cot_analyzer
 from cot_analyzer.codabench.budget import Budget
 from cot_analyzer.codabench.entry import Entry
-from cot_analyzer.featurize.case import Case
-from cot_analyzer.featurize.counting import count_answers
-from cot_analyzer.io.classifiers import load_classifier
+from cot_analyzer.io.classifiers import load_classifier, save_classifier
 from cot_analyzer.io.rollouts import read_cases, read_rollouts
 from cot_analyzer.io.sources.rollout_rows import rollout_frame
+from cot_analyzer.traces.case import Case
+from cot_analyzer.traces.tally import NO_GOLD, Tally
 from cot_analyzer.training.case_tables import read_features, read_labels
 from cot_analyzer.verdict.classifier import SHIPPED, SHIPPED_FOR_BUNDLE
+from cot_analyzer.verdict.forest import Tree, walk
 
 
 @pytest.mark.slow
-def test_a_run_with_its_features_labels_and_classifier():
+def test_a_run_with_its_features_and_labels():
     old = DATA / "v1"
     (features,) = read_features(old / "features.parquet")
     now = cot_analyzer.features(old / "run").row(0, named=True)
@@ -29,8 +33,6 @@ def test_a_run_with_its_features_labels_and_classifier():
     assert (
         read_labels(old / "labels.csv")[0].fingerprints == read_labels(cot_analyzer.label(old / "run"))[0].fingerprints
     )
-    expected = pl.read_csv(old / "verdicts.csv")["p_robust"].to_list()
-    assert cot_analyzer.score(old / "run", model=old / "model")["p_robust"].to_list() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("name", ["rollouts.csv", "rollouts.jsonl"])
@@ -46,22 +48,64 @@ def test_rescored_rollouts():
         assert rescored.top_logprobs == pytest.approx(sampled.top_logprobs, abs=1e-3)
 
 
-def test_a_classifier_of_format_1_stays_one_when_it_is_saved_again():
-    saved = (DATA / "v1/model/model.json").read_text()
-    again, before = json.loads(load_classifier(DATA / "v1/model").to_json()), json.loads(saved)
-    assert again | {"recipe": None} == before | {"recipe": None}
+@pytest.mark.parametrize("version", ["v1", "v2", "v3", "v4"])
+def test_a_classifier_of_any_version_goes_through_todays_judge(version, tmp_path):
+    model = load_classifier(DATA / version / "model")
+    save_classifier(model, tmp_path)
+    assert json.loads((tmp_path / "model.json").read_text())["cot_model_format"] == 4
+    assert load_classifier(tmp_path) == model and model.recipe.probes.sure_at == 0.95
+    cases = [
+        case("kept", **everywhere(10, 10)),
+        case("lost", **everywhere(10, 10) | {"typos": (0, 10)}),
+        case(original=(2, 3)),
+    ]
+    assert cot_analyzer.score(cases, model=tmp_path)["verdict"].to_list() == ["robust", "spurious", "unsure"]
 
 
-def test_a_classifier_of_format_2_and_features_with_counts():
-    expected = pl.read_csv(DATA / "v2/verdicts.csv")["p_robust"].to_list()
-    assert cot_analyzer.score(DATA / "v1/run", model=DATA / "v2/model")["p_robust"].to_list() == pytest.approx(expected)
+@pytest.mark.parametrize("version", ["v2", "v3"])
+def test_a_classifier_keeps_all_that_it_learned_of_traces(version):
+    saved = json.loads((DATA / version / "model/model.json").read_text())
+    now = load_classifier(DATA / version / "model").to_saved()
+    for before, after in [
+        (saved, now),
+        *([(saved["for_unfinished"], now["for_unfinished"])] if version == "v3" else []),
+    ]:
+        for key in ("trees", "trees_without_variants", "references", "training"):
+            assert after[key] == before[key]
+        assert after["type_references"] == before["kinds"]
+        assert [spec | {"trust": 1.0} for spec in after["inputs"]] == before["inputs"]
+
+
+def test_a_classifier_of_format_1_keeps_its_linear_score_and_its_trees():
+    saved, model = json.loads((DATA / "v1/model/model.json").read_text()), load_classifier(DATA / "v1/model")
+    inputs = np.random.default_rng(0).normal(size=(9, len(saved["inputs"])))
+    boost, _ = walk([Tree(**tree) for tree in saved["trees"]], inputs)
+    expected = saved["slope"] * (saved["intercept"] + inputs @ saved["weights"] + boost)
+    assert walk(model.trees, inputs)[0] + inputs @ model.weights == pytest.approx(expected)
+    assert (model.references, model.training) == (saved["references"], saved["training"])
+
+
+def test_a_classifier_of_format_4_gives_the_probabilities_that_it_gave():
+    verdicts = cot_analyzer.score([DATA / "v3/rollouts.parquet", DATA / "v1/run"], model=DATA / "v4/model")
+    assert verdicts["p_robust"].to_list() == pytest.approx(pl.read_csv(DATA / "v4/verdicts.csv")["p_robust"].to_list())
+
+
+def test_features_with_counts_by_variant():
     (features,) = read_features(DATA / "v2/features.csv")
-    assert features.counts == count_answers(Case(*read_cases(DATA / "v1/run", "probe").values()))
+    today = Tally(Case(*read_cases(DATA / "v1/run", "probe").values()), NO_GOLD).counts
+    assert features.counts.answer == today.answer
+    assert features.counts.original == replace(today.original, samples=((3, 0),))
+    assert features.counts.families == today.families
+
+
+def test_features_with_the_tally():
+    (features,) = read_features(DATA / "v4/features.csv")
+    assert features.counts == Tally(Case(*read_cases(DATA / "v1/run", "probe").values()), NO_GOLD).counts
 
 
 def test_a_bundles_settings(tmp_path):
-    for name in ("bundle.json", "model/model.json"):
-        shutil.copy(DATA / "v1" / name, tmp_path)
+    shutil.copy(DATA / "v1/bundle.json", tmp_path)
+    save_classifier(load_classifier(DATA / "v1/model"), tmp_path)
     assert Budget(160, 3600, 0.1, 7) in vars(Entry.from_folder(tmp_path, 0)).values()
 
 
@@ -73,17 +117,10 @@ def test_a_run_of_version_2_with_replays_and_a_witness():
     assert witnesses["garden-0"] is None and "cycles 3 meters a week" in witnesses["rope-0"]
 
 
-def test_a_classifier_of_format_3_with_one_for_unfinished_thinking():
-    saved, model = DATA / "v3", load_classifier(DATA / "v3/model")
-    verdicts = cot_analyzer.score([saved / "rollouts.parquet", DATA / "v1/run"], model=saved / "model")
-    assert verdicts["p_robust"].to_list() == pytest.approx(pl.read_csv(saved / "verdicts.csv")["p_robust"].to_list())
-    assert "reached_agreement" in model.for_unfinished.features and not model.knows_solved
-
-
 def test_tables_with_counts_of_guesses_and_fingerprints_of_texts():
     (features,) = read_features(DATA / "v3/features.csv")
     (rollouts,) = read_cases(DATA / "v3/rollouts.parquet", "probe").values()
-    assert features.counts == count_answers(Case(rollouts)) and features.values["past_guess_share"] == 3 / 4
+    assert features.counts == Tally(Case(rollouts), NO_GOLD).counts and features.values["past_guess_share"] == 3 / 4
     assert features.fingerprints.numbered_texts == {rollout.text_fingerprint for rollout in rollouts}
     (label,), (now,) = read_labels(DATA / "v3/labels.csv"), read_labels(cot_analyzer.label(DATA / "v1/run"))
     assert label.fingerprints.numbered_texts

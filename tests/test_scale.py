@@ -80,9 +80,7 @@ def test_a_script_without_a_main_guard_runs_once(tmp_path):
     code = f"import cot_analyzer as c\nprint(c.score({str(ROOT / 'data/rollouts.parquet')!r}, jobs=2).height)"
     (tmp_path / "script.py").write_text(code)
     done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True, check=True)
-    assert done.stdout.split() == [
-        str(pl.read_parquet(ROOT / "data/rollouts.parquet").filter(role="probe")["problem_id"].n_unique())
-    ]
+    assert done.stdout.split() == [str(pl.read_parquet(ROOT / "data/rollouts.parquet")["problem_id"].n_unique())]
 
 
 def test_a_killed_process_is_a_clear_error():

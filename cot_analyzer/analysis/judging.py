@@ -5,14 +5,16 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from cot_analyzer.analysis.measuring import Measurer
+from cot_analyzer.analysis.symbolic import math_verify
 from cot_analyzer.errors import UserError
-from cot_analyzer.featurize.case import Case
 from cot_analyzer.io.origins import recipes_of
 from cot_analyzer.io.rollouts import Cases
 from cot_analyzer.records import CaseKey, Rollout
 from cot_analyzer.sampling.until_sure import Judge
+from cot_analyzer.traces.case import Case
+from cot_analyzer.traces.tally import NO_GOLD, Gold, Tally
 from cot_analyzer.verdict.classifier import Classifier
-from cot_analyzer.verdict.judge import Verdict, judge_all
+from cot_analyzer.verdict.verdicts import Verdict, judge_all
 from cot_analyzer.verdict.witness import Witness, find_witness
 
 
@@ -25,28 +27,34 @@ def judge_cases(classifier: Classifier, measurer: Measurer, cases: Cases, prior:
     """Judges each case. A verdict leads with its case's witness, if there is one."""
     recipes_of(cases.infos)  # For its warning of logprobs that are not raw.
     measured = measurer.measure_all(cases)
-    found = witnesses_of(cases)
+    found = witnesses_of(cases, measurer.graded)
     verdicts = zip(measured, judge_all(classifier, measured, prior), strict=True)
     return {key: verdict.with_witness(found.get(key)) for key, verdict in verdicts}
 
 
-def witnesses_of(cases: Cases) -> dict[CaseKey, Witness]:
-    found = {key: find_witness(Case(cases[key]), cases.confirmations(key)) for key in cases if key in cases.confirming}
-    return {key: witness for key, witness in found.items() if witness}
+def witnesses_of(cases: Cases, graded: bool = True) -> dict[CaseKey, Witness]:
+    found = {}
+    for key in filter(cases.confirming.__contains__, cases):
+        rollouts = cases[key] + cases.confirmations(key)
+        witness = find_witness(Tally(Case(rollouts), Gold.of(rollouts, math_verify) if graded else NO_GOLD))
+        if witness:
+            found[key] = witness
+    return found
 
 
 def judge_with(classifier: Classifier) -> Judge:
     """Gives probes in memory the verdict that `score` will give them once they are saved."""
     measurer = Measurer.for_classifier(classifier)
 
-    def judge(probes: Sequence[Rollout]) -> Verdict:
+    def verdict(probes: Sequence[Rollout]) -> Verdict:
         return judge_all(classifier, {probes[0].key: measurer.measure(probes)})[0]
 
-    return judge
+    return Judge(classifier.prior, verdict, math_verify)
 
 
 def verdict_frame(verdicts: Mapping[CaseKey, Verdict]) -> pl.DataFrame:
     rows = [key._asdict() | verdict._asdict() for key, verdict in verdicts.items()]
     for row in rows:
         del row["records"]
-    return pl.DataFrame(rows, schema_overrides=dict.fromkeys(("answer", "worst_family", "witness"), pl.String))
+    types = dict.fromkeys(("answer", "worst_family", "witness", "kind"), pl.String) | {"correct": pl.Boolean}
+    return pl.DataFrame(rows, schema_overrides=types)

@@ -8,15 +8,25 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+import msgspec
+
 from cot_analyzer.analysis.embeddings import embedder_identity
-from cot_analyzer.featurize.counting import AnswerCounts
 from cot_analyzer.featurize.measurement import Measurement
 from cot_analyzer.hashing import digest
 from cot_analyzer.io.cache import DiskCache
 from cot_analyzer.records import CaseKey, Rollout
+from cot_analyzer.traces.counts import AnswerCounts
 
 _PACKAGE = Path(__file__).parent.parent
-_CODE = ("*.py", "answers/*.py", "traces/*.py", "perturbations/*.py", "featurize/*.py", "analysis/language.py")
+_CODE = (
+    "*.py",
+    "answers/*.py",
+    "traces/*.py",
+    "perturbations/*.py",
+    "featurize/*.py",
+    "analysis/language.py",
+    "analysis/symbolic.py",
+)
 _BULK = ("text", "reasoning", "logprobs", "top_logprobs")
 # What no feature reads. Any field that is added later counts unless it is listed here.
 _UNREAD = ("gold", "role", "group", "seconds", "is_numbered")
@@ -35,20 +45,22 @@ def code_identity() -> str:
 class MeasurementCache:
     """Features by case. Cases are known by their content, whatever file they come from and in whatever order."""
 
-    def __init__(self, groups: Collection[str], embedder: str | None) -> None:
+    def __init__(self, groups: Collection[str], embedder: str | None, graded: bool) -> None:
         tools = [embedder and embedder_identity(embedder), "grounding" in groups and version("spacy")]
         self._settings = code_identity(), sorted(set(groups)), tools
+        self._graded = graded
         self._cache = DiskCache("features-v2")
 
     def key(self, case: Sequence[Rollout]) -> str:
-        return digest(self._settings, sorted(map(_content, case)), length=32)
+        contents = [(_content(rollout), (rollout.gold or "") if self._graded else "") for rollout in case]
+        return digest(self._settings, sorted(contents), length=32)
 
     def get(self, keys: Iterable[str]) -> dict[str, bytes]:
         return self._cache.get(keys)
 
     def put(self, measurements: Mapping[str, Measurement]) -> dict[str, bytes]:
         """Stores the measurements, and returns them packed, as `get` does."""
-        packed = {key: zlib.compress(json.dumps(each).encode(), 1) for key, each in measurements.items()}
+        packed = {key: zlib.compress(json.dumps(each, default=vars).encode(), 1) for key, each in measurements.items()}
         self._cache.put(packed)
         return packed
 
@@ -67,7 +79,7 @@ class Measurements(Mapping[CaseKey, Measurement]):
 
     def __getitem__(self, key: CaseKey) -> Measurement:
         values, evidence, problem_hash, counts, _ = json.loads(zlib.decompress(self._packed[key]))
-        return Measurement(values, evidence, problem_hash, counts=AnswerCounts.from_json(counts))
+        return Measurement(values, evidence, problem_hash, counts=msgspec.convert(counts, AnswerCounts))
 
 
 def _content(rollout: Rollout) -> str:

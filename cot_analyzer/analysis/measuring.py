@@ -17,15 +17,17 @@ from cot_analyzer.analysis.parallel import (
     processes_for,
     work_of,
 )
+from cot_analyzer.analysis.symbolic import math_verify
 from cot_analyzer.errors import UserError
 from cot_analyzer.extras import require
-from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import EMBEDDER
 from cot_analyzer.featurize.measurement import Batch, Measurement, analyse, measure_case, with_embeddings
 from cot_analyzer.io.progress import progress
 from cot_analyzer.io.rollouts import Cases
 from cot_analyzer.records import Rollout
 from cot_analyzer.terminal import several
+from cot_analyzer.traces.case import Case
+from cot_analyzer.traces.tally import NO_GOLD, Gold
 from cot_analyzer.verdict.classifier import Classifier
 
 log = logging.getLogger(__name__)
@@ -35,6 +37,7 @@ log = logging.getLogger(__name__)
 class Measurer:
     """Computes these groups of features, on `jobs` processes or on the Dask cluster at `scheduler`.
 
+    If `graded`, answers are counted against the gold that the rollouts have. No feature reads it.
     Make it before reading any input: it refuses at once what cannot run here.
     """
 
@@ -42,6 +45,7 @@ class Measurer:
     embedder: str | None = None
     jobs: int | None = None
     scheduler: str | None = None
+    graded: bool = False
 
     def __post_init__(self) -> None:
         check_workers(self.jobs, self.scheduler)
@@ -50,16 +54,21 @@ class Measurer:
 
     @classmethod
     def for_classifier(
-        cls, classifier: Classifier, embedder: str | None = None, jobs: int | None = None, scheduler: str | None = None
+        cls,
+        classifier: Classifier,
+        embedder: str | None = None,
+        jobs: int | None = None,
+        scheduler: str | None = None,
+        graded: bool = True,
     ) -> "Measurer":
         """Computes what the classifier uses. `embedder` is the user's copy of the classifier's own."""
         if not classifier.needs(EMBEDDER):
-            return cls(classifier.groups, None, jobs, scheduler)
-        return cls(classifier.groups, embedder or classifier.recipe.embedder, jobs, scheduler)
+            return cls(classifier.groups, None, jobs, scheduler, graded)
+        return cls(classifier.groups, embedder or classifier.recipe.embedder, jobs, scheduler, graded)
 
     def measure_all(self, cases: Cases) -> Measurements:
         """In the order of `cases`. Each batch is cached as it finishes, so an interrupted call loses little."""
-        cache = MeasurementCache(self.groups, self.embedder)
+        cache = MeasurementCache(self.groups, self.embedder, self.graded)
         names = {key: cache.key(case) for key, case in cases.items()}
         known = cache.get(names.values())
         work = {key: work_of(cases.infos[key]) for key in cases if names[key] not in known}
@@ -80,7 +89,8 @@ class Measurer:
 
     def measure(self, rollouts: Sequence[Rollout]) -> Measurement:
         """One case in memory, in this process and without the cache of features."""
-        return measure_case(Case(rollouts), self.groups, self._embed, outline)
+        gold = Gold.of(rollouts, math_verify) if self.graded else NO_GOLD
+        return measure_case(Case(rollouts), self.groups, self._embed, outline, gold)
 
     @cached_property
     def _embed(self) -> CachedEmbedder | None:
@@ -100,4 +110,5 @@ class Measurer:
         outlines = {}
         if "grounding" in self.groups:
             outlines = {each.problem: outline(each.problem) for each in chain(*cases) if each.problem}
-        return Batch(cases, self.groups, outlines, embedded=self.embedder is not None)
+        grader = math_verify if self.graded else None
+        return Batch(cases, self.groups, outlines, embedded=self.embedder is not None, grader=grader)

@@ -1,20 +1,19 @@
 """The table of parsed rollouts, a batch at a time."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from cot_analyzer.analysis.symbolic import math_verify
-from cot_analyzer.answers.grading import is_correct
 from cot_analyzer.featurize.uncertainty import five_parts, token_entropy
 from cot_analyzer.io.progress import progress
 from cot_analyzer.io.rollouts import open_rollouts
 from cot_analyzer.io.sources.rollout_rows import SLOT_SCHEMA, slot_cells
 from cot_analyzer.io.tables.table import Source, Sources
-from cot_analyzer.records import ORIGINAL, Rollout
-from cot_analyzer.traces.gold import gold_for
+from cot_analyzer.records import Rollout
 from cot_analyzer.traces.steps import Step
+from cot_analyzer.traces.tally import tally_with_gold
 from cot_analyzer.traces.trace import Trace
 
 _STEP = pl.Struct(
@@ -33,21 +32,33 @@ _SCHEMA: dict[str, Any] = SLOT_SCHEMA | {
 }
 
 
+class _Result(NamedTuple):
+    answer: str | None
+    correct: bool | None
+    truncated: bool
+
+
 def parse_batches(rollouts: Sources, manifest: Source | None = None) -> Iterator[pl.DataFrame]:
     """The table of `parse` in pieces. It holds every step's text, so it is as large as the input."""
-    with open_rollouts(rollouts, manifest) as given, progress("Parsing", len(given)) as advance:
-        golds = {info.key: info.gold for info in reversed(given.infos) if info.gold and info.perturbation == ORIGINAL}
+    with open_rollouts(rollouts, manifest) as given, progress("Parsing", 2 * len(given)) as advance:
+        # An outcome depends on the whole case, whose rows may lie anywhere.
+        results: dict[int, _Result] = {}
+        cases = given.by_case()
+        for key, case in cases.items():
+            for info, outcome in zip(cases.infos[key], tally_with_gold(case, math_verify).outcomes, strict=True):
+                answer = outcome.answer.value if outcome.answer else None
+                results[info.place] = _Result(answer, outcome.correct, outcome.trace.truncated)
+            advance(len(case))
         for batch in given.batches():
-            yield pl.DataFrame([_row(each, gold_for(each, golds.get(each.key))) for each in batch], schema=_SCHEMA)
+            rows = [_row(rollout, results[info.place]) for rollout, info in zip(batch, batch.infos, strict=True)]
+            yield pl.DataFrame(rows, schema=_SCHEMA)
             advance(len(batch))
 
 
-def _row(rollout: Rollout, gold: str | None) -> dict[str, object]:
+def _row(rollout: Rollout, result: _Result) -> dict[str, object]:
     trace, top = Trace(rollout), rollout.top_logprobs
     return slot_cells(rollout) | {
-        "answer": trace.answer.value if trace.answer else None,
-        "correct": None if gold is None else is_correct(trace.answer, gold, math_verify),
-        "truncated": trace.truncated,
+        **result._asdict(),
         "entropy_score": None if top is None else five_parts(token_entropy(top)).score,
         "n_tokens": rollout.n_tokens,
         "n_steps": len(trace.steps),

@@ -64,7 +64,12 @@ class MathVerify:
         return child
 
 
-math_verify = MathVerify()
+_shared = MathVerify()
+
+
+def math_verify(gold: str, answer: str) -> bool:
+    """As a function, it can be sent to a worker, which then starts a child of its own."""
+    return _shared(gold, answer)
 
 
 def _serve(time_limit: float) -> None:

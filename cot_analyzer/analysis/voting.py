@@ -6,18 +6,16 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from cot_analyzer.analysis.symbolic import math_verify
-from cot_analyzer.answers.grading import is_correct
 from cot_analyzer.errors import UserError
 from cot_analyzer.featurize.uncertainty import FiveParts, five_parts, token_entropy
-from cot_analyzer.featurize.votes import METHODS, tally, weights
+from cot_analyzer.featurize.votes import METHODS, elect, weights
 from cot_analyzer.io.rollouts import open_cases
 from cot_analyzer.io.sources.rollout_rows import KEY_SCHEMA, SLOT_SCHEMA, slot_cells
 from cot_analyzer.io.tables.table import Source, Sources
-from cot_analyzer.records import CONFIRM, LABEL, ORIGINAL, CaseKey, Rollout
+from cot_analyzer.records import ORIGINAL, PROBE, CaseKey, Rollout
 from cot_analyzer.terminal import several
-from cot_analyzer.traces.gold import golds
+from cot_analyzer.traces.tally import Outcome, tally_with_gold
 from cot_analyzer.traces.tool_output import ToolUse, tool_use
-from cot_analyzer.traces.trace import Trace
 
 log = logging.getLogger(__name__)
 
@@ -50,8 +48,8 @@ _ATTEMPT_SCHEMA = (
 )
 
 
-def each_case(rollouts: Sources, manifest: Source | None) -> Iterator[tuple[CaseKey, list[Rollout]]]:
-    """Each case with the rollouts that vote."""
+def each_case(rollouts: Sources, manifest: Source | None) -> Iterator[tuple[CaseKey, list[Outcome]]]:
+    """Each case with the outcomes of the rollouts that vote."""
     with open_cases(rollouts, None, manifest) as cases:
         without = sum(all(info.perturbation != ORIGINAL for info in infos) for infos in cases.infos.values())
         if without == len(cases):
@@ -61,11 +59,11 @@ def each_case(rollouts: Sources, manifest: Source | None) -> Iterator[tuple[Case
         yield from ((key, _voters(case)) for key, case in cases.items())
 
 
-def vote_table(cases: Iterable[tuple[CaseKey, list[Rollout]]]) -> pl.DataFrame:
+def vote_table(cases: Iterable[tuple[CaseKey, list[Outcome]]]) -> pl.DataFrame:
     return pl.DataFrame([key._asdict() | _elect(case) for key, case in cases], schema=_VOTE_SCHEMA)
 
 
-def vote_and_attempts(cases: Iterator[tuple[CaseKey, list[Rollout]]]) -> tuple[pl.DataFrame, pl.DataFrame]:
+def vote_and_attempts(cases: Iterator[tuple[CaseKey, list[Outcome]]]) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Both tables from one reading."""
     votes: list[dict[str, object]] = []
     attempts: list[dict[str, object]] = []
@@ -75,27 +73,27 @@ def vote_and_attempts(cases: Iterator[tuple[CaseKey, list[Rollout]]]) -> tuple[p
     return pl.DataFrame(votes, schema=_VOTE_SCHEMA), pl.DataFrame(attempts, schema=_ATTEMPT_SCHEMA)
 
 
-def attempt_table(rollouts: Iterable[Rollout]) -> pl.DataFrame:
-    return pl.DataFrame([_attempt(rollout) for rollout in rollouts], schema=_ATTEMPT_SCHEMA)
+def attempt_table(cases: Iterable[tuple[CaseKey, list[Outcome]]]) -> pl.DataFrame:
+    return pl.DataFrame([_attempt(each) for _, case in cases for each in case], schema=_ATTEMPT_SCHEMA)
 
 
-def graded_attempts(rollouts: list[Rollout], gold: str | None) -> pl.DataFrame:
-    """`attempt_table`, with each attempt's grade against that gold, its trace and its role."""
-    traces = [Trace(rollout) for rollout in rollouts]
-    correct = [None if gold is None else is_correct(trace.outcome, gold, math_verify) for trace in traces]
-    return attempt_table(rollouts).with_columns(
-        correct=pl.Series(correct, dtype=pl.Boolean),
-        trace=pl.Series([trace.text for trace in traces]),
+def graded_attempts(rollouts: list[Rollout]) -> pl.DataFrame:
+    """The attempts of one case, each with its grade, its trace and its role."""
+    outcomes = tally_with_gold(rollouts, math_verify).outcomes
+    return attempt_table([(rollouts[0].key, outcomes)]).with_columns(
+        correct=pl.Series([each.correct for each in outcomes], dtype=pl.Boolean),
+        trace=pl.Series([each.trace.text for each in outcomes]),
         role=pl.Series([rollout.role for rollout in rollouts], dtype=pl.String),
     )
 
 
-def _attempt(rollout: Rollout) -> dict[str, object]:
-    trace = Trace(rollout)
+def _attempt(outcome: Outcome) -> dict[str, object]:
+    trace = outcome.trace
+    rollout = trace.rollout
     row = slot_cells(rollout) | {
         "problem": rollout.problem,
-        "answer": trace.outcome.value if trace.outcome else None,
-        "forced": trace.outcome is not None and trace.answer is None,
+        "answer": outcome.answer.value if outcome.answer else None,
+        "forced": outcome.is_counted and trace.is_forced,
         "tokens": rollout.n_tokens,
         "finish": rollout.finish_reason,
         "seconds": rollout.seconds,
@@ -108,27 +106,32 @@ def _attempt(rollout: Rollout) -> dict[str, object]:
     return row
 
 
-def _voters(case: list[Rollout]) -> list[Rollout]:
-    """The rollouts that vote: the probes, and other roles unless they lack the logprobs that the probes have."""
-    originals = sorted((r for r in case if r.is_original), key=lambda r: r.slot)
-    weighed = any(r.top_logprobs is not None for r in originals)
-    return [r for r in originals if not (weighed and r.role in (LABEL, CONFIRM) and r.top_logprobs is None)]
+def _voters(case: list[Rollout]) -> list[Outcome]:
+    """The original's rollouts that vote: the probes, and other roles unless they lack the probes' logprobs."""
+    originals = [each for each in tally_with_gold(case, math_verify).ordered if each.family == ORIGINAL]
+    if all(each.trace.rollout.top_logprobs is None for each in originals):
+        return originals
+    return [each for each in originals if _has_logprobs_or_is_probe(each.trace.rollout)]
 
 
-def _elect(case: list[Rollout]) -> dict[str, object]:
-    voters = [(t.vote, t.outcome, weights(t)) for t in map(Trace, case) if t.vote and t.outcome]
-    gold = next(iter(golds(case)), None)
+def _has_logprobs_or_is_probe(rollout: Rollout) -> bool:
+    return rollout.top_logprobs is not None or rollout.role in (PROBE, None)
+
+
+def _elect(case: list[Outcome]) -> dict[str, object]:
+    voters = [(each.trace.vote, each, weights(each.trace)) for each in case if each.answer and each.trace.vote]
     row: dict[str, object] = {"attempts": len(case), "votes": 0, "weight": 0.0}
     if not voters:
-        return row | {name: None if gold is None else False for name in _VOTE_SCHEMA if name.endswith("correct")}
+        is_wrong = any(each.correct is False for each in case)
+        return row | {name: False for name in _VOTE_SCHEMA if is_wrong and name.endswith("correct")}
     # Weights with and without logprobs are on different scales, so a method needs all its voters to have them.
     possible = [method for method in METHODS if all(method in weight for _, _, weight in voters)]
     for method in possible:
-        winner = tally((key, weight[method]) for key, _, weight in voters)[0]
-        answer = next(answer for key, answer, _ in voters if key == winner.key)
-        correct = None if gold is None else is_correct(answer, gold, math_verify)
-        row |= {f"{method}_answer": answer.value, f"{method}_correct": correct}
+        winner = elect((key, weight[method]) for key, _, weight in voters)[0]
+        first = next(outcome for key, outcome, _ in voters if key == winner.key)
+        answer = first.answer.value if first.answer else None
+        row |= {f"{method}_answer": answer, f"{method}_correct": first.correct}
         if method == possible[0]:
-            row |= {"answer": answer.value, "correct": correct, "method": method}
+            row |= {"answer": answer, "correct": first.correct, "method": method}
             row |= {"votes": winner.votes, "weight": winner.weight}
     return row

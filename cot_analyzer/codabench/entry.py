@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain, zip_longest
@@ -18,13 +18,10 @@ from cot_analyzer.codabench.budget import Budget, Clock
 from cot_analyzer.codabench.embedder import PlainEmbedder
 from cot_analyzer.codabench.probing import Probed, Prober
 from cot_analyzer.engines.local_model import LocalModel
-from cot_analyzer.featurize.case import Case
-from cot_analyzer.featurize.counting import AnswerCounts, counts_from_features
 from cot_analyzer.featurize.declaration import EMBEDDER
 from cot_analyzer.featurize.extract import FEATURES
 from cot_analyzer.featurize.measurement import measure_case
 from cot_analyzer.hashing import problem_id_of
-from cot_analyzer.migrations import classifier_from, upgrade_classifier
 from cot_analyzer.perturbations.outline import outline_from
 from cot_analyzer.perturbations.problem import Problem
 from cot_analyzer.perturbations.rules import RULES, by_rule
@@ -32,8 +29,10 @@ from cot_analyzer.perturbations.text import ProblemText
 from cot_analyzer.recipe import Recipe, load_recipe
 from cot_analyzer.records import DEFAULT_EFFORT, PROBE, CaseKey, Rollout
 from cot_analyzer.sampling.plan import Job, plan_case, variants_needed
+from cot_analyzer.traces.case import Case
 from cot_analyzer.verdict.classifier import MODEL_FILE, Classifier
 from cot_analyzer.verdict.inputs import feature_matrix, reference_key
+from cot_analyzer.verdict.judge import judge
 
 FALLBACK = "cot-analyzer: fallback"
 SETTINGS_FILE = "bundle.json"
@@ -90,8 +89,8 @@ class Entry:
     @classmethod
     def from_folder(cls, folder: Path, imported_at: float) -> "Entry":
         budget = Budget(**json.loads((folder / SETTINGS_FILE).read_bytes())["budget"])
-        saved = upgrade_classifier(json.loads((folder / MODEL_FILE).read_bytes()), MODEL_FILE)
-        return cls(classifier_from(saved, MODEL_FILE), folder, budget.with_environment(), imported_at)
+        classifier = Classifier.from_saved(json.loads((folder / MODEL_FILE).read_bytes()), MODEL_FILE)
+        return cls(classifier, folder, budget.with_environment(), imported_at)
 
     def judge(self, model_id: str, effort: str | None, problems: Sequence[str]) -> list[float]:
         return [analysis.p_robust for analysis in self.analyse(model_id, effort, problems)]
@@ -170,42 +169,31 @@ class Entry:
 
     def _score(self, probed: list[Probed], is_shallow: bool) -> Analysis:
         rollouts = [rollout for rollout, _ in probed]
-        case = Case(rollouts)
-        measured = measure_case(case, self._classifier.groups, self._embedder)
-        values = measured.values
-        if not any(one.stopped_early for one in probed):
-            unused = _ONLY_AT_FULL_CAP if is_shallow else ()
-            return Analysis(self._probability(case.key, values, measured.counts, unused), values, rollouts)
-        # Where nothing got as far as an answer, the fault is the clock's, and the traces alone decide.
-        counts = measured.counts if any(trace.vote for trace in case.probes) else None
-        answered = any(rollout.forced_answers or rollout.finish_reason == "stop" for rollout in rollouts)
-        if not answered or max(rollout.n_tokens or 0 for rollout in rollouts) < MIN_TOKENS:
-            print(
-                f"{FALLBACK} for {case.key.model_id}: the traces had hardly begun, or never answered", file=sys.stderr
-            )
-        else:
-            print("cot-analyzer: the clock stopped traces before the token cap", file=sys.stderr)
-        return Analysis(self._probability(case.key, values, counts, _ONLY_AT_FULL_CAP), values, rollouts)
+        key = rollouts[0].key
+        stopped_early = any(one.stopped_early for one in probed)
+        if stopped_early:
+            _report_early_stop(rollouts)
+        measured = measure_case(Case(rollouts), self._classifier.groups, self._embedder)
+        unused = _ONLY_AT_FULL_CAP if is_shallow or stopped_early else ()
+        values = feature_matrix([measured.values])
+        found = judge(self._classifier, values, [reference_key(key)], [measured.counts], unused=unused)
+        return Analysis(float(found.p_robust[0]), measured.values, rollouts)
 
     def _fall_back(self, key: CaseKey, problem: str, cause: str) -> Analysis:
-        """The probability for a problem that got no rollout.
-
-        A classifier that reads the problem's length judges by that, and any other gives even odds.
-        """
+        """Even odds, for a problem that got no rollout."""
         if not 0 < len(problem) <= MAX_PROBLEM_CHARS:
             cause = f"the problem has {len(problem)} characters"
         print(f"{FALLBACK} for {key.model_id}: {' '.join(cause.split()) or 'out of time'}", file=sys.stderr)
-        values = {"log_problem_chars": math.log(len(problem))} if problem else {}
-        is_of_use = any(name in values for name in self._classifier.features)
-        return Analysis(self._probability(key, values, None) if is_of_use else 0.5, values, [])
+        return Analysis(0.5, {}, [])
 
-    def _probability(
-        self, key: CaseKey, values: dict[str, float], counts: AnswerCounts | None, unused: Collection[str] = ()
-    ) -> float:
-        matrix = feature_matrix([values])
-        counts = counts or counts_from_features({name: values[name] for name in FEATURES if name in values})
-        ((classifier, _),) = self._classifier.route(matrix)
-        return float(classifier.assess(matrix, [reference_key(key)], [counts], unused).probability()[0])
+
+def _report_early_stop(rollouts: list[Rollout]) -> None:
+    answered = any(rollout.forced_answers or rollout.finish_reason == "stop" for rollout in rollouts)
+    if answered and max(rollout.n_tokens or 0 for rollout in rollouts) >= MIN_TOKENS:
+        print("cot-analyzer: the clock stopped traces before the token cap", file=sys.stderr)
+    else:
+        llm = rollouts[0].key.model_id
+        print(f"{FALLBACK} for {llm}: the traces had hardly begun, or never answered", file=sys.stderr)
 
 
 def _plan(key: CaseKey, text: str, recipe: Recipe) -> _Plan:

@@ -51,7 +51,7 @@ def calibrate(
     rollouts = reusable(rollouts)
     check_outputs([Path(out, MODEL_FILE)], rollouts, [manifest], [model or SHIPPED])
     classifier = load_classifier(model)
-    measurer = Measurer.for_classifier(classifier, jobs=jobs, scheduler=scheduler)
+    measurer = Measurer.for_classifier(classifier, jobs=jobs, scheduler=scheduler, graded=False)
     by_llm: dict[str, list[dict[str, float]]] = {}
     with open_cases(rollouts, PROBE, manifest) as cases:
         for key, measured in measurer.measure_all(cases).items():

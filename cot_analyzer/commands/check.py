@@ -4,12 +4,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
-from cot_analyzer.commands.printing import CAVEAT, print_table, say
+from cot_analyzer.commands.printing import print_table, say
 from cot_analyzer.errors import UserError
 from cot_analyzer.flags import Flag
 from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.io.tables.table import PathLike
-from cot_analyzer.records import CONFIRM, PROBE, WITH_PYTHON
+from cot_analyzer.records import CONFIRM, WITH_PYTHON
 from cot_analyzer.runs.options import RunOptions, with_run_options
 
 if TYPE_CHECKING:
@@ -25,16 +25,16 @@ def check(
     *,
     llm: Annotated[str, Flag("The LLM under study.")],
     out: Annotated[PathLike | None, Flag("A folder in which to keep the rollouts.", takes=Path)] = None,
-    gold: Annotated[str | None, Flag("The right answer, to grade with. The verdict does not use it.")] = None,
+    gold: Annotated[str | None, Flag("The right answer, which is then the answer to keep.")] = None,
     **options: Any,
 ) -> "pl.DataFrame":
     """One row: the columns of `score`, and under `rollouts` what each variant was and got.
 
-    `gold` fills the columns `correct`. It changes neither the rollouts nor the verdict. The other keywords are those
+    With `gold`, that is the answer to keep. It does not change what is sampled. The other keywords are those
     of `rollout`.
 
     Columns: `model_id`, `reasoning_effort`, `problem_id`, `p_robust`, `is_robust`, `reasons`, `evidence`, `verdict`,
-    `answer`, `n_rollouts`, `worst_family`, `witness`, `rollouts`, `correct`, `reason_list`.
+    `answer`, `n_rollouts`, `worst_family`, `witness`, `kind`, `correct`, `rollouts`, `reason_list`.
     """
     import polars as pl
 
@@ -42,7 +42,7 @@ def check(
     from cot_analyzer.analysis.measuring import Measurer
     from cot_analyzer.analysis.voting import graded_attempts
     from cot_analyzer.io.classifiers import load_classifier
-    from cot_analyzer.io.rollouts import open_cases, read_rollouts
+    from cot_analyzer.io.rollouts import open_rated, read_rollouts
     from cot_analyzer.verdict.wording import in_words
 
     if not problem.strip():
@@ -54,15 +54,13 @@ def check(
     classifier = load_classifier(run.model)
     measurer = Measurer.for_classifier(classifier)
 
-    made = _sample(problem, out, run)
-    attempts = graded_attempts(sorted(read_rollouts(made), key=lambda r: (not r.is_original, r.slot)), gold)
-    with open_cases(made, PROBE) as cases:
+    made = _sample(problem, out, run).with_columns(gold=pl.when("keeps_answer").then(pl.lit(gold, pl.String)))
+    attempts = graded_attempts(sorted(read_rollouts(made), key=lambda r: (not r.is_original, r.slot)))
+    with open_rated(made) as cases:
         verdicts = judge_cases(classifier, measurer, cases)
     (verdict,) = verdicts.values()
-    with_answer = attempts.filter(pl.col("answer") == pl.lit(verdict.answer, pl.String))
     return verdict_frame(verdicts).with_columns(
         rollouts=attempts.to_struct().implode(),
-        correct=pl.lit(None if gold is None else with_answer["correct"].head(1).any(), pl.Boolean),
         reason_list=pl.Series([[in_words(reason) for reason in verdict.records]]),
     )
 
@@ -83,10 +81,11 @@ def main(
 
     grade = {None: "", True: " (right)", False: " (wrong)"}[result["correct"]]
     say(f"\nAnswer: {result['answer'] or 'none'}{grade}")
-    say(f"Verdict: {result['verdict']} (p_robust = {result['p_robust']:.2f})")
+    kind = f", {result['kind']}" if result["kind"] else ""
+    say(f"Verdict: {result['verdict']}{kind} (p_robust = {result['p_robust']:.2f})")
     for reason in result["reason_list"]:
         say(f"  - {reason}")
-    say(f"Evidence: {result['evidence']}\n{CAVEAT}")
+    say(f"Evidence: {result['evidence']}")
     if arguments["until_sure"] is None and result["verdict"] in ("unsure", "spurious") and result["witness"] is None:
         say("--until-sure 40 samples until the verdict is sure, and confirms a variant that breaks the answer.")
 

@@ -47,12 +47,12 @@ def compare(
 
     if measure not in (None, *MEASURES):
         raise UserError(f"--measure is {measure}; it must be {' or '.join(MEASURES)}.")
-    with open_rated(rollouts, manifest) as (cases, _):
+    with open_rated(rollouts, manifest) as cases:
         findings = compare_cases(cases, by_variant, measure, jobs)
     if not findings.effects:
         raise UserError(
             "Every rollout is of an original, so there is nothing to compare. Name each variant's family in the column "
-            "`perturbation`, or sample variants with `cot-analyzer rollout`."
+            "`perturbation`, with its own text in `problem`, or sample variants with `cot-analyzer rollout`."
         )
     return Comparison.of(findings)
 

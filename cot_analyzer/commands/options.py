@@ -31,7 +31,7 @@ Manifest = Annotated[
     Source | None, Flag("A table that gives raw replies or logs their case, by custom_id or file name.", takes=Path)
 ]
 Out = Annotated[Path | None, Flag("A .jsonl, .csv or .parquet file. Without it, a table is printed.")]
-RobustShare = Annotated[float, Flag("The share of robust cases that you expect.")]
+RobustShare = Annotated[float, Flag("Above 0.5 if you expect mostly robust cases. It multiplies their odds.")]
 LocalEmbedder = Annotated[str | None, Flag("A local copy of the classifier's embedder, if it uses one.")]
 Jobs = Annotated[int | None, Flag("Processes to use. Default: one per core.", min=1)]
 Scheduler = Annotated[str | None, Flag("A Dask scheduler whose workers do the work.", metavar="ADDRESS")]

@@ -24,7 +24,6 @@ MAX_ROWS = 200
 
 MAX_CELL_CHARS = 600
 PIPE_WIDTH = 160
-CAVEAT = "A verdict is about stability, not correctness: a model that is consistently wrong can look robust."
 
 
 def _console() -> Console:

@@ -55,7 +55,7 @@ def report(
     `problems` keeps only the cases with those ids. Traces are shortened to keep the page within `max_mb` megabytes.
 
     Columns: `model_id`, `reasoning_effort`, `problem_id`, `p_robust`, `is_robust`, `reasons`, `evidence`, `verdict`,
-    `answer`, `n_rollouts`, `worst_family`, `witness`.
+    `answer`, `n_rollouts`, `worst_family`, `witness`, `kind`, `correct`.
     """
     from cot_analyzer.analysis.judging import verdict_frame
     from cot_analyzer.io.outputs import check_outputs, reusable
@@ -133,7 +133,7 @@ def _check_output(path: Path) -> None:
 
 
 def _summarise(path: Path, cases: Sequence["CasePage"], size: float, max_mb: float) -> None:
-    from cot_analyzer.verdict.judge import count_verdicts
+    from cot_analyzer.verdict.verdicts import count_verdicts
 
     counts = count_verdicts(case.verdict.verdict for case in cases)
     log.info("Wrote %s (%.2f MB): %s. Open it in a browser.", path, size, counts)

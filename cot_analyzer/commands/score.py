@@ -11,8 +11,7 @@ from cot_analyzer.commands.options import (
     Rollouts,
     Scheduler,
 )
-from cot_analyzer.commands.printing import CASE_COLUMNS, CAVEAT, check_tables, deliver, say
-from cot_analyzer.records import PROBE
+from cot_analyzer.commands.printing import CASE_COLUMNS, check_tables, deliver, say
 from cot_analyzer.runs.options import Model
 
 if TYPE_CHECKING:
@@ -29,32 +28,34 @@ def score(
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> "pl.DataFrame":
-    """A verdict per case. `prior` is the share of robust cases that you expect.
+    """A verdict per case, from all its rollouts, and against gold where they have one.
+
+    `prior` multiplies the odds of robust by prior / (1 - prior).
 
     `embedder` is a local copy of the classifier's own, for a machine without a network. The work goes to
     `jobs` processes, by default one per core, or to the Dask cluster at `scheduler`.
 
     Columns: `model_id`, `reasoning_effort`, `problem_id`, `p_robust`, `is_robust`, `reasons`, `evidence`, `verdict`,
-    `answer`, `n_rollouts`, `worst_family`, `witness`.
+    `answer`, `n_rollouts`, `worst_family`, `witness`, `kind`, `correct`.
     """
     from cot_analyzer.analysis.judging import check_prior, judge_cases, verdict_frame
     from cot_analyzer.analysis.measuring import Measurer
     from cot_analyzer.io.classifiers import load_classifier
-    from cot_analyzer.io.rollouts import open_cases
+    from cot_analyzer.io.rollouts import open_rated
 
     check_prior(prior)
     classifier = load_classifier(model)
     measurer = Measurer.for_classifier(classifier, embedder, jobs, scheduler)
-    with open_cases(rollouts, PROBE, manifest) as cases:
+    with open_rated(rollouts, manifest) as cases:
         return verdict_frame(judge_cases(classifier, measurer, cases, prior))
 
 
 def main(out: Out = None, **arguments: Any) -> None:
     """Give each case a verdict, with its reasons."""
-    from cot_analyzer.verdict.judge import count_verdicts
+    from cot_analyzer.verdict.verdicts import count_verdicts
 
     check_tables(arguments, out)
     table = score(**arguments)
     deliver(table, out, [*CASE_COLUMNS, "verdict", "p_robust", "reasons", "evidence"])
     if not out:
-        say(f"{count_verdicts(table['verdict'])}. {CAVEAT}")
+        say(f"{count_verdicts(table['verdict'])}.")

@@ -52,23 +52,26 @@ def train(
     from cot_analyzer.io.classifiers import load_classifier, save_classifier
     from cot_analyzer.io.outputs import check_outputs, reusable
     from cot_analyzer.io.progress import progress
+    from cot_analyzer.training.dataset import build_dataset
     from cot_analyzer.training.examples import read_examples
     from cot_analyzer.training.fit import FOLDS, fit, folds
     from cot_analyzer.training.recipes import recipe_for_training
-    from cot_analyzer.training.results import by_corpus, dataset_for, describe_training, learner_for
+    from cot_analyzer.training.results import by_corpus, describe_training, learner_for
     from cot_analyzer.training.validation import OURS, baselines, cross_validate
     from cot_analyzer.verdict.classifier import MODEL_FILE
 
     features, labels = reusable(features), reusable(labels)
     check_outputs([Path(out, MODEL_FILE)], features, [labels], [unfinished, recipe])
-    for_unfinished = None if unfinished is None else load_classifier(unfinished).as_inner(unfinished)
+    for_unfinished = None
+    if unfinished is not None:
+        for_unfinished = replace(load_classifier(unfinished), recipe=Recipe(), training={}, for_unfinished=None)
     pairs = read_examples(features, labels, seed)
     probes = recipe_for_training(recipe, [row for row, _ in pairs], for_bundle)
     embedders = sorted({row.embedder for row, _ in pairs if row.embedder}) or [probes.embedder]
     if len(embedders) > 1:
         raise UserError(f"The features come from different embedders ({', '.join(embedders)}). Use one for all.")
 
-    data = dataset_for(pairs, for_bundle)
+    data = build_dataset(pairs)
     learner = learner_for(for_bundle, seed, data)
     splits = list(folds(data, FOLDS, seed))
     with progress("Training", 3) as advance:
@@ -88,7 +91,6 @@ def train(
         recipe=replace(storable(probes), embedder=embedders[0]),
         training=describe_training(pairs, result, for_bundle),
         for_unfinished=for_unfinished,
-        knows_solved=for_bundle,
     )
     save_classifier(model, out)
     return result

@@ -38,7 +38,7 @@ def attempts(rollouts: Rollouts, *, manifest: Manifest = None) -> "pl.DataFrame"
     """
     from cot_analyzer.analysis.voting import attempt_table, each_case
 
-    return attempt_table(rollout for _, case in each_case(rollouts, manifest) for rollout in case)
+    return attempt_table(each_case(rollouts, manifest))
 
 
 def main(

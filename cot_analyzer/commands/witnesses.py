@@ -11,7 +11,7 @@ from cot_analyzer.commands.options import (
 )
 from cot_analyzer.commands.printing import check_tables, deliver
 from cot_analyzer.errors import UserError
-from cot_analyzer.records import ORIGINAL, PROBE
+from cot_analyzer.records import ORIGINAL
 
 if TYPE_CHECKING:
     import polars as pl
@@ -30,12 +30,12 @@ def witnesses(rollouts: Rollouts, *, manifest: Manifest = None) -> "pl.DataFrame
     import polars as pl
 
     from cot_analyzer.analysis.judging import witnesses_of
-    from cot_analyzer.io.rollouts import open_cases
+    from cot_analyzer.io.rollouts import open_rated
 
     originals: dict[str, dict[str, str | None]] = {}
     # By problem, the LLMs that each (family, text, gold) breaks.
     found: dict[str, dict[tuple[str, str, str | None], list[str]]] = {}
-    with open_cases(rollouts, PROBE, manifest) as cases:
+    with open_rated(rollouts, manifest) as cases:
         for key, witness in witnesses_of(cases).items():
             asked = next(rollout for rollout in cases[key] if rollout.is_original)
             row = {"problem_id": key.problem_id, "problem": asked.problem, "gold": asked.gold, "group": asked.group}

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import combinations, product
 from statistics import fmean
 from typing import NamedTuple
@@ -10,13 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cot_analyzer.analysis.symbolic import math_verify
-from cot_analyzer.answers.grading import is_correct
 from cot_analyzer.answers.numerals import numerals_in
-from cot_analyzer.featurize.case import reply_only
-from cot_analyzer.featurize.counting import casts_vote
 from cot_analyzer.featurize.uncertainty import token_entropy
-from cot_analyzer.records import CaseKey, Rollout
-from cot_analyzer.traces.gold import golds
+from cot_analyzer.records import ORIGINAL, CaseKey, Rollout, group_of
+from cot_analyzer.traces.case import reply_only
+from cot_analyzer.traces.tally import tally_with_gold
 from cot_analyzer.traces.trace import Trace
 
 ACCURACY = "accuracy"
@@ -45,6 +43,7 @@ class Rates(NamedTuple):
     """How often the original and the variants hit: are right, or for agreement give the original's answer.
 
     The `original` rate is None without an original. The counts hold no sample out, and are for people to read.
+    `evidence` has both without the repeats of greedy decoding, for a test.
 
     `answer` is what hits give, unless variants have answers of their own, and `instead` is the commonest other answer.
     `example` comes from the variant that misses most.
@@ -54,6 +53,7 @@ class Rates(NamedTuple):
     perturbed: float
     original_count: Count
     perturbed_count: Count
+    evidence: tuple[Count, Count]
     answer: str | None
     instead: str | None
     example: Miss | None
@@ -75,26 +75,32 @@ class Contrast(NamedTuple):
 class _Graded(NamedTuple):
     trace: Trace
     correct: bool | None
+    is_counted: bool
+    keeps_answer: bool
     numbers: set[str]
     entropy: float | None
 
 
 def contrasts_of(rollouts: Sequence[Rollout], by_variant: bool) -> list[Contrast]:
-    ordered = sorted(rollouts, key=lambda rollout: (rollout.slot, rollout.text))
-    problem = next((r.problem for r in ordered if r.is_original and r.problem), None)
     originals: list[_Graded] = []
     perturbed: dict[tuple[str, str | None], list[_Graded]] = {}
-    for rollout, gold in zip(ordered, golds(ordered), strict=True):
-        if rollout.is_original:
-            originals.append(_graded(Trace(rollout), gold))
+    tally = tally_with_gold(rollouts, math_verify)
+    independent = {outcome.trace for outcome in tally.independent}
+    for outcome in tally.ordered:
+        graded = _graded(outcome.trace, outcome.keeps_answer, outcome.correct, outcome.is_counted)
+        if outcome.family == ORIGINAL:
+            originals.append(graded)
         else:
-            variant = rollout.variant if by_variant else None
-            perturbed.setdefault((rollout.perturbation, variant), []).append(_graded(Trace(rollout, problem), gold))
-    key = ordered[0].key
-    group = next((r.group for r in ordered if r.group), None)
+            variant = outcome.trace.rollout.variant if by_variant else None
+            perturbed.setdefault((outcome.family, variant), []).append(graded)
+    key = rollouts[0].key
+    group = group_of(rollouts)
     contrasts = []
     for (family, variant), variants in perturbed.items():
-        measured = {ACCURACY: _accuracy(originals, variants), AGREEMENT: _agreement(originals, variants)}
+        measured = {
+            ACCURACY: _accuracy(originals, variants, independent),
+            AGREEMENT: _agreement(originals, variants, independent),
+        }
         contrast = Contrast(
             key=key,
             cluster=f"group {group}" if group else f"problem {key.problem_id}",
@@ -109,28 +115,32 @@ def contrasts_of(rollouts: Sequence[Rollout], by_variant: bool) -> list[Contrast
     return contrasts
 
 
-def _graded(trace: Trace, gold: str | None) -> _Graded:
+def _graded(trace: Trace, keeps_answer: bool, correct: bool | None = None, is_counted: bool = False) -> _Graded:
     top = trace.rollout.top_logprobs
     bits = np.empty(0) if top is None else token_entropy(top)
     return _Graded(
         trace=trace,
-        correct=None if gold is None else is_correct(trace.answer, gold, math_verify),
+        correct=correct,
+        is_counted=is_counted,
+        keeps_answer=keeps_answer,
         numbers=set(trace.numerals) - set(numerals_in(trace.rollout.problem or "")),
         entropy=float(np.nanmean(bits)) if np.isfinite(bits).any() else None,
     )
 
 
-def _accuracy(originals: list[_Graded], variants: list[_Graded]) -> Rates | None:
+def _accuracy(originals: list[_Graded], variants: list[_Graded], independent: set[Trace]) -> Rates | None:
     before = {each.trace: each.correct for each in originals if each.correct is not None}
     after = {each.trace: each.correct for each in variants if each.correct is not None}
     if not after:
         return None
-    answer = next((trace.answer.value for trace, right in before.items() if right and trace.answer), None)
+    answer = None
+    if all(each.keeps_answer for each in variants):
+        answer = next((trace.outcome.value for trace, right in before.items() if right and trace.outcome), None)
     original = fmean(before.values()) if before else None
-    return _rates(original, fmean(after.values()), before, after, answer)
+    return _rates(original, fmean(after.values()), before, after, answer, independent)
 
 
-def _agreement(originals: list[_Graded], variants: list[_Graded]) -> Rates | None:
+def _agreement(originals: list[_Graded], variants: list[_Graded], independent: set[Trace]) -> Rates | None:
     """Leave-one-out agreement with the original's most common answer.
 
     Each sample of the original in turn is held out, and it and the variants are set against the others' answer.
@@ -138,8 +148,8 @@ def _agreement(originals: list[_Graded], variants: list[_Graded]) -> Rates | Non
     So the original cannot agree with itself for having chosen the answer, and a family without an effect has an
     expected drop of exactly zero. Answers that tie share the credit. A lone original has the rate 1.
     """
-    before = [each.trace for each in originals if casts_vote(each.trace)]
-    after = [each.trace for each in variants if casts_vote(each.trace) and each.trace.rollout.keeps_answer]
+    before = [each.trace for each in originals if each.is_counted]
+    after = [each.trace for each in variants if each.is_counted and each.keeps_answer]
     votes = Counter(trace.vote for trace in before)
     variant_votes = Counter(trace.vote for trace in after)
     if not after or not _leaders(votes):
@@ -155,7 +165,7 @@ def _agreement(originals: list[_Graded], variants: list[_Graded]) -> Rates | Non
     answer = next(trace.outcome.value for trace in before if trace.outcome and trace.vote == leader)
     hits_before = {trace: trace.vote == leader for trace in before}
     hits_after = {trace: trace.vote == leader for trace in after}
-    return _rates(original / len(before), perturbed / len(before), hits_before, hits_after, answer)
+    return _rates(original / len(before), perturbed / len(before), hits_before, hits_after, answer, independent)
 
 
 def _leaders(votes: Counter[str | None]) -> list[str | None]:
@@ -165,7 +175,12 @@ def _leaders(votes: Counter[str | None]) -> list[str | None]:
 
 
 def _rates(
-    original: float | None, perturbed: float, before: dict[Trace, bool], after: dict[Trace, bool], answer: str | None
+    original: float | None,
+    perturbed: float,
+    before: dict[Trace, bool],
+    after: dict[Trace, bool],
+    answer: str | None,
+    independent: set[Trace],
 ) -> Rates:
     misses = [trace for trace, hit in after.items() if not hit]
     instead = example = None
@@ -178,12 +193,18 @@ def _rates(
     return Rates(
         original=original,
         perturbed=perturbed,
-        original_count=Count(sum(before.values()), len(before)),
-        perturbed_count=Count(sum(after.values()), len(after)),
-        answer=answer if all(trace.rollout.keeps_answer for trace in after) else None,
+        original_count=_count(before, before),
+        perturbed_count=_count(after, after),
+        evidence=(_count(before, independent), _count(after, independent)),
+        answer=answer,
         instead=instead,
         example=example,
     )
+
+
+def _count(hits: dict[Trace, bool], among: Collection[Trace]) -> Count:
+    counted = [hit for trace, hit in hits.items() if trace in among]
+    return Count(sum(counted), len(counted))
 
 
 def _shifts(originals: list[_Graded], variants: list[_Graded]) -> dict[str, float]:
@@ -205,7 +226,7 @@ def _shifts(originals: list[_Graded], variants: list[_Graded]) -> dict[str, floa
     if entropies_before and entropies_after:
         shifts["entropy"] = fmean(entropies_after) - fmean(entropies_before)
     samples = originals[:MAX_DRIFT_SAMPLES]
-    comparable = [each for each in variants if each.trace.rollout.keeps_answer]
+    comparable = [each for each in variants if each.keeps_answer]
     if len(samples) > 1 and comparable:
         between = fmean(_distance(*pair) for pair in product(samples, comparable))
         within = fmean(_distance(*pair) for pair in combinations(samples, 2))
@@ -214,8 +235,8 @@ def _shifts(originals: list[_Graded], variants: list[_Graded]) -> dict[str, floa
 
 
 def _final_replies(graded: list[_Graded]) -> list[_Graded]:
-    replies = [reply_only(each.trace) for each in graded]
-    return [_graded(trace, None)._replace(entropy=None) for trace in replies if trace.text.strip()]
+    replies = [_graded(reply_only(each.trace), each.keeps_answer) for each in graded]
+    return [each._replace(entropy=None) for each in replies if each.trace.text.strip()]
 
 
 def _mean_log_length(graded: list[_Graded]) -> float:

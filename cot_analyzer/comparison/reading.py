@@ -56,6 +56,7 @@ def _break(contrast: Contrast, measure: str) -> BrokenProblem | None:
     drop = Fraction(before.hits, before.tries) - Fraction(after.hits, after.tries)
     if 2 * before.hits <= before.tries or drop < SPURIOUS_DROP or rates.example is None:
         return None
+    original, perturbed = rates.evidence
     return BrokenProblem(
         model_id=contrast.key.model_id,
         reasoning_effort=contrast.key.reasoning_effort,
@@ -69,7 +70,7 @@ def _break(contrast: Contrast, measure: str) -> BrokenProblem | None:
         perturbed_hits=after.hits,
         perturbed_tries=after.tries,
         drop=float(drop),
-        p_value=fisher(after.misses, after.tries, before.misses, before.tries),
+        p_value=fisher(perturbed.misses, perturbed.tries, original.misses, original.tries),
         answer=rates.answer,
         instead=rates.instead,
         problem=rates.example.problem,

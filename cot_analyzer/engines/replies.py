@@ -24,12 +24,6 @@ CUT_OFF = (
     *("model_length", "model_context_window_exceeded", "pause_turn"),
 )
 _ENDED = ("eos", "eos_token", "end_turn", "stop_sequence", "complete", "completed")
-# And for one that the server gave up on or withheld, which says nothing of the LLM.
-ABANDONED = ("abort", "error", "insufficient_system_resource")
-GIVEN_UP = (
-    *(*ABANDONED, "failed", "cancelled", "in_progress", "queued", "content_filter", "refusal"),
-    *("safety", "recitation", "blocklist", "prohibited_content", "spii", "other"),
-)
 
 
 def read_choice(choice: Mapping[str, Any]) -> Generation:

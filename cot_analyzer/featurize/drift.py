@@ -11,7 +11,6 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from cot_analyzer.featurize import routes
-from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import (
     EMBEDDER,
     MISSING,
@@ -26,6 +25,7 @@ from cot_analyzer.featurize.declaration import (
     share,
 )
 from cot_analyzer.records import Floats
+from cot_analyzer.traces.case import Case
 from cot_analyzer.traces.departure import words_of
 from cot_analyzer.traces.trace import Trace
 

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import (
     LOGPROBS,
     MISSING,
@@ -24,6 +23,7 @@ from cot_analyzer.featurize.uncertainty import (
     window_confidence,
 )
 from cot_analyzer.records import Floats
+from cot_analyzer.traces.case import Case
 from cot_analyzer.traces.trace import Trace
 
 PROFILE_POINTS = 16

@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping
 
 from cot_analyzer.errors import UserError
 from cot_analyzer.featurize import drift, entropy, grounding, replays, stability, structure
-from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import MISSING, Feature
 from cot_analyzer.records import Floats
 from cot_analyzer.terminal import several
+from cot_analyzer.traces.case import Case
 
-# Raised only if released definitions must change after all; a model names the version it was trained on.
-FEATURE_VERSION = 1
+# Of a table of features. A released feature keeps its definition in every version.
+FEATURE_VERSION = 2
 GROUPS: dict[str, tuple[Feature, ...]] = {
     "stability": stability.FEATURES,
     "entropy": entropy.FEATURES + replays.FEATURES,

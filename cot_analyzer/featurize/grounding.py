@@ -6,7 +6,6 @@ from collections.abc import Callable
 import regex
 
 from cot_analyzer.answers.numerals import numerals_in, quantities_in
-from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import (
     ROBUST,
     SPACY,
@@ -19,6 +18,7 @@ from cot_analyzer.featurize.declaration import (
     share,
 )
 from cot_analyzer.records import Outline
+from cot_analyzer.traces.case import Case
 from cot_analyzer.traces.trace import Trace
 
 Outliner = Callable[[str], Outline]

@@ -3,13 +3,15 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from cot_analyzer.answers.grading import SymbolicComparer
 from cot_analyzer.featurize import drift
-from cot_analyzer.featurize.case import Case
-from cot_analyzer.featurize.counting import AnswerCounts, count_answers
 from cot_analyzer.featurize.extract import describe_evidence, extract
 from cot_analyzer.featurize.grounding import Outliner
 from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.records import Outline, Rollout
+from cot_analyzer.traces.case import Case
+from cot_analyzer.traces.counts import AnswerCounts
+from cot_analyzer.traces.tally import NO_GOLD, Gold, Tally
 
 
 class Measurement(NamedTuple):
@@ -23,33 +25,44 @@ class Measurement(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Cases, and all else that their first stage needs."""
+    """Cases, and all else that their first stage needs. With a `grader`, their answers are counted against gold."""
 
     cases: Sequence[Sequence[Rollout]]
     groups: Collection[str]
     outlines: Mapping[str, Outline]
     embedded: bool
+    grader: SymbolicComparer | None
 
 
 def measure_case(
-    case: Case, groups: Collection[str], embed: drift.Embedder | None = None, outline: Outliner | None = None
+    case: Case,
+    groups: Collection[str],
+    embed: drift.Embedder | None = None,
+    outline: Outliner | None = None,
+    gold: Gold = NO_GOLD,
 ) -> Measurement:
-    """Both stages, for one case in this process."""
-    (measured,) = with_embeddings([_first_stage(case, groups, outline, embed is not None)], embed)
+    """Both stages, for one case in this process. Only the counts see the gold."""
+    (measured,) = with_embeddings([_first_stage(case, gold, groups, outline, embed is not None)], embed)
     return measured
 
 
 def analyse(batch: Batch) -> list[Measurement]:
     """The first stage of each case: all but what needs the embedder."""
-    return [_first_stage(Case(case), batch.groups, batch.outlines.__getitem__, batch.embedded) for case in batch.cases]
+    measured = []
+    for rollouts in batch.cases:
+        gold = Gold.of(rollouts, batch.grader) if batch.grader else NO_GOLD
+        measured.append(_first_stage(Case(rollouts), gold, batch.groups, batch.outlines.__getitem__, batch.embedded))
+    return measured
 
 
-def _first_stage(case: Case, groups: Collection[str], outline: Outliner | None, embedded: bool) -> Measurement:
+def _first_stage(
+    case: Case, gold: Gold, groups: Collection[str], outline: Outliner | None, embedded: bool
+) -> Measurement:
     return Measurement(
         values=extract(case, groups, None, outline),
         evidence=describe_evidence(case),
         problem_hash=problem_id_of(case.problem) if case.problem and case.has_original else None,
-        counts=count_answers(case),
+        counts=Tally(case, gold).counts,
         paths=drift.paths_of(case) if embedded else None,
     )
 

@@ -2,8 +2,8 @@
 
 import math
 
-from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import REPLAYS, ROBUST, SPURIOUS, VARIANTS, Feature, mean
+from cot_analyzer.traces.case import Case
 
 FEATURES = (
     Feature(

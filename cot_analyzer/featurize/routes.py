@@ -9,8 +9,8 @@ from difflib import SequenceMatcher
 from itertools import combinations, product
 from typing import NamedTuple
 
-from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import MISSING, ROBUST, SAMPLES, SPURIOUS, VARIANTS, Feature, mean
+from cot_analyzer.traces.case import Case
 from cot_analyzer.traces.trace import Trace
 
 MAX_VALUES = 200

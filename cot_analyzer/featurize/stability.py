@@ -1,7 +1,8 @@
 """Answer stability: do the rollouts agree?
 
 A truncated trace votes with its last forced answer, or not at all: counting it as a disagreement would turn
-agreement into length in disguise. A finished trace without an answer agrees with nothing.
+agreement into length in disguise. A finished trace without an answer agrees with nothing. These features take
+a guess as it is, and never see gold. A verdict's counts come from the tally.
 """
 
 import math
@@ -9,7 +10,6 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 
 from cot_analyzer.featurize import unfinished
-from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import (
     FORCED,
     LOGPROBS,
@@ -23,7 +23,9 @@ from cot_analyzer.featurize.declaration import (
     mean,
     share,
 )
-from cot_analyzer.featurize.votes import tally, weights
+from cot_analyzer.featurize.votes import elect, weights
+from cot_analyzer.traces.case import Case
+from cot_analyzer.traces.tally import Status, why_no_answer
 from cot_analyzer.traces.trace import Trace
 
 Vote = Hashable
@@ -193,9 +195,10 @@ def votes(traces: Sequence[Trace]) -> list[Vote]:
     """An answer's key, or an object equal to no other for a trace that finished without one."""
     cast: list[Vote] = []
     for trace in traces:
-        if trace.vote:
+        status = why_no_answer(trace)
+        if status is None:
             cast.append(trace.vote)
-        elif trace.text.strip() and not trace.truncated:
+        elif status is Status.UNANSWERED:
             cast.append(object())
     return cast
 
@@ -250,7 +253,7 @@ def _margin(traces: Sequence[Trace]) -> float:
     ballots = [(t.vote, weights(t)["entropy"]) for t in traces if t.vote and t.rollout.top_logprobs is not None]
     if len(ballots) < 2:
         return MISSING
-    totals = [entry.weight for entry in tally(ballots)]
+    totals = [entry.weight for entry in elect(ballots)]
     runner_up = totals[1] if len(totals) > 1 else 0.0
     return (totals[0] - runner_up) / sum(totals)
 

@@ -15,7 +15,6 @@ from cot_analyzer.answers.finding import candidate_answers
 from cot_analyzer.answers.numerals import numerals_in
 from cot_analyzer.answers.sameness import answer_key
 from cot_analyzer.featurize import unfinished, workload
-from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import (
     MISSING,
     ROBUST,
@@ -28,6 +27,7 @@ from cot_analyzer.featurize.declaration import (
     share,
 )
 from cot_analyzer.featurize.phrases import repetition
+from cot_analyzer.traces.case import Case
 from cot_analyzer.traces.roles import ROLES
 from cot_analyzer.traces.trace import Trace
 

@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import FORCED, MISSING, ROBUST, SPURIOUS, Feature, mean
-from cot_analyzer.featurize.guesses import Guesses
 from cot_analyzer.featurize.whole_length import anchor, log_whole_tokens, tokens_seen
+from cot_analyzer.traces.case import Case
+from cot_analyzer.traces.guesses import Guesses
 from cot_analyzer.traces.trace import Trace
 
 ANSWER_FEATURES = (

@@ -9,7 +9,7 @@ from cot_analyzer.traces.trace import Trace
 METHODS = ("entropy", "majority", "tail", "bottom10")
 
 
-class Tally(NamedTuple):
+class Candidate(NamedTuple):
     key: str
     votes: int
     weight: float
@@ -25,10 +25,10 @@ def weights(trace: Trace) -> dict[str, float]:
     return {"entropy": entropy, "majority": 1.0, "tail": confidence.tail, "bottom10": confidence.bottom}
 
 
-def tally(ballots: Iterable[tuple[str, float]]) -> list[Tally]:
+def elect(ballots: Iterable[tuple[str, float]]) -> list[Candidate]:
     """Heaviest answer first. A tie goes to the one with more votes, then to the one given first."""
     cast: dict[str, list[float]] = {}
     for key, weight in ballots:
         cast.setdefault(key, []).append(weight)
-    tallies = [Tally(key, len(each), sum(each)) for key, each in cast.items()]
-    return sorted(tallies, key=lambda entry: (-entry.weight, -entry.votes))
+    candidates = [Candidate(key, len(each), sum(each)) for key, each in cast.items()]
+    return sorted(candidates, key=lambda entry: (-entry.weight, -entry.votes))

@@ -4,8 +4,8 @@ import math
 import re
 
 from cot_analyzer.answers.numerals import numerals_in
-from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.declaration import MISSING, ROBUST, SPURIOUS, Feature, column_means, mean, share
+from cot_analyzer.traces.case import Case
 from cot_analyzer.traces.trace import Trace
 
 # "2 + 3", "x^2" and "\frac", but not Markdown's "**", a bullet or the hyphen in "two-digit".

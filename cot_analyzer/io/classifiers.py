@@ -12,18 +12,18 @@ from msgspec import Meta, Struct
 from cot_analyzer.errors import UserError
 from cot_analyzer.featurize.declaration import EMBEDDER
 from cot_analyzer.featurize.extract import FEATURES
+from cot_analyzer.io.migrations import upgrade_classifier
 from cot_analyzer.io.tables.atomic import write_text
 from cot_analyzer.io.tables.table import PathLike
-from cot_analyzer.migrations import classifier_from, upgrade_classifier
 from cot_analyzer.verdict.classifier import MODEL_FILE, SHIPPED, Classifier
-from cot_analyzer.verdict.counts import Prior
 from cot_analyzer.verdict.forest import MAX_MAGNITUDE, Tree
 from cot_analyzer.verdict.inputs import TreeInput
+from cot_analyzer.verdict.prior import Prior
 
 log = logging.getLogger(__name__)
 
 _Number = Annotated[float, Meta(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
-_DAMAGE = (OSError, ValueError, TypeError, LookupError, RecursionError, OverflowError)
+_DAMAGE = (OSError, ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError)
 
 
 class _LabelSource(Struct):
@@ -47,7 +47,9 @@ class _Saved(Struct):
     trees: list[Tree]
     trees_without_variants: list[Tree]
     references: dict[str, dict[str, _Number]]
-    kinds: dict[str, dict[str, _Number]]
+    offsets: dict[str, _Number]
+    weights: list[_Number]
+    type_references: dict[str, dict[str, _Number]]
     assumed: list[str]
     training: _Training
     prior: Prior
@@ -67,7 +69,7 @@ def load_classifier(model: PathLike | None = None) -> Classifier:
         # Whatever loads can be saved again: this raises on NaN, and on half a surrogate pair.
         json.dumps(saved, allow_nan=False, ensure_ascii=False).encode()
         msgspec.convert(saved, _Saved)
-        classifier = classifier_from(saved, str(path))
+        classifier = Classifier.from_saved(saved, str(path))
         _check_numbers(classifier)
     except _DAMAGE as error:
         # The repr of a decoding error holds the whole file.
@@ -94,10 +96,12 @@ def _check_numbers(classifier: Classifier) -> None:
     trees = [*classifier.trees, *classifier.trees_without_variants]
     numbers = [value for tree in trees for value in tree.value]
     for spec in classifier.inputs:
-        numbers += [spec.centre, spec.scale, spec.trust, spec.low, spec.high, spec.shortest, spec.longest]
+        numbers += [spec.centre, spec.scale, spec.low, spec.high, spec.shortest, spec.longest]
     msgspec.convert(numbers, list[_Number])
     has_scales = all(spec.scale >= 1 / MAX_MAGNITUDE for spec in classifier.inputs)
-    if not (has_scales and classifier.prior.is_sound and all(tree.is_sound(len(classifier.inputs)) for tree in trees)):
+    has_weights = len(classifier.weights) in (0, len(classifier.inputs))
+    has_sound_trees = all(tree.is_sound(len(classifier.inputs)) for tree in trees)
+    if not (has_scales and has_weights and has_sound_trees and classifier.prior.is_sound):
         raise ValueError("its trees, numbers and inputs do not fit together")
     if classifier.for_unfinished:
         _check_numbers(classifier.for_unfinished)

@@ -103,8 +103,8 @@ def without_repeats(infos: list[RolloutInfo], dropped: bool) -> list[RolloutInfo
     copied = {question[0] for (question, _, _), times in copies.items() if times > 1}
     if copied:
         log.warning(
-            "In %s, such as %s, %s the very text of another sample of the same question. Unless "
-            "all samples of a case's original are alike, as in greedy decoding, they count as samples that agree. "
+            "In %s, such as %s, %s the very text of another sample of the same question. They count "
+            "as samples that agree, unless no prompt of their case got two different replies. "
             "Remove them if they are duplicates or share a seed.",
             several(len(copied), "case"),
             min(copied).problem_id,
@@ -118,7 +118,7 @@ def report_blanks(infos: list[RolloutInfo]) -> None:
     empty = [info.key.problem_id for info in infos if not info.size]
     if empty:
         log.warning(
-            "%s empty, such as one of %s. They are wrong for a label, and cast no vote for a verdict.",
+            "%s empty, such as one of %s. They count for neither side.",
             several(len(empty), "rollout is", "rollouts are"),
             empty[0],
         )

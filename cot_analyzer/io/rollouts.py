@@ -5,20 +5,24 @@ index of them, from which each case is then put together.
 """
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import overload
 
 from cot_analyzer.errors import UserError
-from cot_analyzer.io.index import RolloutInfo, check_ids, distinct, numbered, report_blanks, without_repeats
+from cot_analyzer.io.index import RolloutInfo, check_ids, numbered, report_blanks, without_repeats
 from cot_analyzer.io.run_record import BOOKKEEPING, PARTS, RUN_FILE
 from cot_analyzer.io.sources.api_replies import Reply
+from cot_analyzer.io.sources.file import Refusal
 from cot_analyzer.io.sources.joining import Joiner
 from cot_analyzer.io.sources.reading import entries
+from cot_analyzer.io.sources.rollout_rows import UNNUMBERED, rollout_from_row
 from cot_analyzer.io.spool import Spool, open_spool
 from cot_analyzer.io.tables.files import Input, expand
+from cot_analyzer.io.tables.rows import Row
 from cot_analyzer.io.tables.skipping import BadRows
 from cot_analyzer.io.tables.table import Source, Sources
 from cot_analyzer.records import CONFIRM, LABEL, PROBE, CaseKey, Rollout
@@ -74,6 +78,13 @@ class Cases(Mapping[CaseKey, list[Rollout]]):
         self._spool = spool
         self.infos, self.confirming = _by_key(infos), _by_key(confirming)
 
+    def probes(self) -> "Cases":
+        """The cases without their label rollouts."""
+        infos = list(chain(*self.infos.values()))
+        probes = _of_role(self._spool, infos, [info for info in infos if _has_role(info, PROBE)], PROBE)
+        probes.confirming = self.confirming
+        return probes
+
     def has_gold(self) -> bool:
         return any(info.gold for infos in self.infos.values() for info in infos)
 
@@ -116,27 +127,29 @@ def open_cases(sources: Sources, role: str | None, manifest: Source | None = Non
 
 
 @contextmanager
-def open_rated(sources: Sources, manifest: Source | None = None) -> Iterator[tuple[Cases, Callable[[], Cases]]]:
-    """The rollouts that count for a rate, and a function that gives the probes alone.
+def open_rated(sources: Sources, manifest: Source | None = None) -> Iterator[Cases]:
+    """Each case's rollouts that count for a rate, whether they are probes or for a label.
 
-    Those that confirm a witness do not count: their variant was chosen for breaking the answer.
+    Those that confirm a witness are kept apart: their variant was chosen for breaking the answer.
     """
     with open_spool() as spool:
-        infos = _index(sources, manifest, spool, None)
+        infos = _index(sources, manifest, spool, None, with_refusals=True)
         usable = without_repeats([info for info in infos if info.role != CONFIRM], dropped=True)
-        rated = Cases(spool, usable)
+        if not usable:
+            raise UserError("Every rollout has the role `confirm`, and those only test a witness.")
+        # A copy of a fresh sample would make its test look surer.
+        fresh = {(info.question, info.sample): info for info in infos if info.role == CONFIRM}
+        cases = Cases(spool, usable, list(fresh.values()))
         report_blanks(usable)
-        check_ids(rated.infos, for_labels=False)
-        yield rated, lambda: _of_role(spool, infos, distinct([c for c in infos if _has_role(c, PROBE)]), PROBE)
+        check_ids(cases.infos, for_labels=False)
+        yield cases
 
 
 def _of_role(spool: Spool, infos: list[RolloutInfo], usable: list[RolloutInfo], role: str | None) -> Cases:
     if not usable:
         others = " or ".join(sorted({f"`{info.role}`" for info in infos}))
         raise UserError(f"Every rollout has the role {others}, and this command reads those of role `{role}`.")
-    # A copy of a fresh sample would make its test look surer.
-    fresh = {(info.question, info.sample): info for info in infos if info.role == CONFIRM and role == PROBE}
-    cases = Cases(spool, usable, list(fresh.values()))
+    cases = Cases(spool, usable)
     without = len({info.key for info in infos}) - len(cases)
     if without:
         log.info("%s left out for having no %s rollouts.", several(without, "case is", "cases are"), role)
@@ -155,16 +168,17 @@ def read_cases(sources: Sources, role: str | None, manifest: Source | None = Non
         return dict(cases)
 
 
-def _index(sources: Sources, manifest: Source | None, spool: Spool, role: str | None) -> list[RolloutInfo]:
+def _index(
+    sources: Sources, manifest: Source | None, spool: Spool, role: str | None, with_refusals: bool = False
+) -> list[RolloutInfo]:
     inputs = [item for item in expand(sources) if not is_bookkeeping(item)]
     joiner, bad = Joiner(manifest), BadRows()
     # A reply's request may come later in the input, so replies wait on the spool until all is read.
     found: list[RolloutInfo | tuple[Input, int]] = []
-    failures, skipped = [], []
+    failures, refusals, skipped = [], [], []
 
     def set_aside(rollout: Rollout, folder: Path | None = None) -> RolloutInfo:
-        is_needed = _has_role(rollout, role) or (rollout.role == CONFIRM and role == PROBE)
-        return RolloutInfo.of(rollout, spool.put(rollout) if is_needed else -1, folder)
+        return RolloutInfo.of(rollout, spool.put(rollout) if _has_role(rollout, role) else -1, folder)
 
     for item in inputs:
         used, bad_before = False, len(bad)
@@ -175,6 +189,9 @@ def _index(sources: Sources, manifest: Source | None, spool: Spool, role: str | 
                 found.append(set_aside(entry, folder))
             elif isinstance(entry, Reply):
                 found.append((item, spool.put(entry)))
+            elif isinstance(entry, Refusal):
+                failures.append(entry.why)
+                refusals.append(entry)
             elif entry:
                 failures.append(entry)
         if not used and len(bad) == bad_before:
@@ -199,7 +216,23 @@ def _index(sources: Sources, manifest: Source | None, spool: Spool, role: str | 
         cause = "every request failed" if failures else "give the replies, or map a table's with --column text=NAME"
         raise UserError(f"No rollouts in {_some([str(i) for i in inputs], ', ') or 'the input'}: {cause}.")
     joiner.report()
+    if with_refusals:
+        keys = {info.key for info in infos}
+        infos += [set_aside(rollout) for rollout in _refused(refusals, joiner) if rollout.key in keys]
     return numbered(infos)
+
+
+def _refused(refusals: Sequence[Refusal], joiner: Joiner) -> Iterator[Rollout]:
+    """A rollout without text for each refusal that names its case. A retry may have taken its sample's number."""
+    for _, withheld in refusals:
+        with suppress(UserError):
+            if isinstance(withheld, Reply):
+                (rollout,) = joiner.rollouts(withheld)
+            else:
+                rollout = rollout_from_row(Row(withheld.where, withheld.cells | {"text": ""}))
+            yield replace(
+                rollout, text="", reasoning=None, sample=UNNUMBERED, tokens=None, logprobs=None, top_logprobs=None
+            )
 
 
 def _by_key(infos: Sequence[RolloutInfo]) -> dict[CaseKey, list[RolloutInfo]]:

@@ -10,7 +10,7 @@ from typing import Any
 from cot_analyzer.engines.base import RAW_LOGPROBS, UNKNOWN_LOGPROBS
 from cot_analyzer.engines.redaction import is_secret
 from cot_analyzer.errors import UserError
-from cot_analyzer.migrations import check_version, upgrade_run
+from cot_analyzer.io.migrations import check_version, upgrade_run
 from cot_analyzer.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -23,13 +23,13 @@ VARIANTS_FILE = "run-variants.jsonl"
 # What a run's folder holds beside its `PARTS`, the rollouts.
 BOOKKEEPING = (RUN_FILE, REWRITES_FILE, FAILURES_FILE, VARIANTS_FILE)
 PARTS = "part-*.parquet"
-# These change how much runs at once, how fast, or whether traces are replayed, but not what is sampled.
+# These change how much runs at once, how fast, how far, or whether traces are replayed, but not what is sampled.
 _FREE = (
-    *("batch_size", "cuda_graphs", "replay", "kernels"),
+    *("batch_size", "cuda_graphs", "replay", "kernels", "sure_at"),
     *("gpu_memory_utilization", "max_num_seqs", "max_num_batched_tokens", "tensor_parallel_size"),
 )
-# In a run that samples until it is sure, these only say where a case stops.
-_LIMITS = ("until_sure", "sure_at")
+# In a run that samples until it is sure, this only says where a case stops.
+_LIMITS = ("until_sure",)
 
 
 @dataclass

@@ -20,8 +20,8 @@ from cot_analyzer.pages.replay_shifts import replay_shifts
 from cot_analyzer.pages.shading import LEVELS, shading_of
 from cot_analyzer.pages.steps import shown_steps, size_of
 from cot_analyzer.pages.templating import encode, render
-from cot_analyzer.records import CaseKey, Rollout, Slot
-from cot_analyzer.verdict.judge import Verdict
+from cot_analyzer.records import ORIGINAL, CaseKey, Rollout, Slot
+from cot_analyzer.verdict.verdicts import Verdict
 
 MAX_PROBLEM_CHARS = 10_000
 MAX_DIFFERENCE_CHARS = 2_000
@@ -53,6 +53,7 @@ class CasePageInput(NamedTuple):
     verdict: Verdict
     label: ShownLabel | None
     allowed: int
+    use_gold: bool
 
 
 class CasePage(NamedTuple):
@@ -90,7 +91,7 @@ def anchor_of(key: CaseKey) -> str:
 
 def case_page(order: CasePageInput) -> CasePage:
     """Renders a case. Shortens traces until the view fits in its allowance, or until none is left."""
-    case_view = CaseView(order.rollouts)
+    case_view = CaseView(order.rollouts, order.use_gold)
     fixed = _without_traces(case_view, order)
     sizes = [min(size_of(entry), budget.MAX_TRACE_CHARS) for entry in case_view.by_interest]
     room = min(sum(sizes), int(order.allowed * budget.MAX_CHARS_PER_BYTE))
@@ -105,19 +106,18 @@ def case_page(order: CasePageInput) -> CasePage:
         if len(view) <= order.allowed or not traces:
             break
         room = int(room * SHRINK_MARGIN * order.allowed / len(view))
-    judged = [entry for entry in case_view.entries if entry.status != "apart"]
     return CasePage(
         key=case_view.case.key,
         anchor=fixed["anchor"],
         problem=case_view.original or case_view.case.problem,
         verdict=order.verdict,
         label=order.label,
-        statuses=[entry.status for entry in judged],
+        statuses=[entry.status for entry in case_view.entries],
         gaps=[gap.name for gap in fixed["gaps"]],
         shortened=sum(trace.whole for trace in traces.values()) < len(sizes),
         has_maths="<math" in content,
         view=view,
-        styles=[entry.style for entry in judged],
+        styles=[entry.style for entry in case_view.entries],
         is_wrong=case_view.is_wrong,
         traces={entry.rollout.slot: entry.number for entry in case_view.entries if entry.number in traces},
     )
@@ -126,7 +126,7 @@ def case_page(order: CasePageInput) -> CasePage:
 def _without_traces(case_view: CaseView, order: CasePageInput) -> dict[str, Any]:
     """What the templates are given, however much room the traces get."""
     grid = _grid(case_view)
-    variants = [entries[0] for entries in _variants(case_view) if not entries[0].rollout.is_original]
+    variants = [entries[0] for entries in _variants(case_view) if entries[0].family != ORIGINAL]
     original = case_view.original
     listed = variants[:MAX_VARIANTS]
     share = order.allowed // 2 // max(len(variants), 1)
@@ -174,7 +174,8 @@ def _content(fixed: dict[str, Any], traces: dict[int, _RenderedTrace]) -> str:
 def _variants(case_view: CaseView) -> list[list[RolloutView]]:
     variants: dict[tuple[str, str], list[RolloutView]] = {}
     for entry in case_view.entries:
-        variants.setdefault(entry.rollout.slot[:2], []).append(entry)
+        variant = "" if entry.family == ORIGINAL else entry.rollout.variant
+        variants.setdefault((entry.family, variant), []).append(entry)
     return list(variants.values())
 
 

@@ -1,4 +1,4 @@
-"""The rollouts of a case in the page's order, each set against the original's answer."""
+"""The rollouts of a case in the page's order, each with its outcome."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,16 +9,15 @@ from typing import Literal
 from cot_analyzer.analysis.symbolic import math_verify
 from cot_analyzer.answers.grading import is_correct
 from cot_analyzer.answers.prose import Answer
-from cot_analyzer.featurize.case import Case
-from cot_analyzer.featurize.counting import leading_vote
 from cot_analyzer.pages.shading import bits_of, measure_of
-from cot_analyzer.records import Floats, Rollout
+from cot_analyzer.records import ORIGINAL, Floats, Rollout
+from cot_analyzer.traces.case import Case
 from cot_analyzer.traces.departure import MAX_ROUTE_SAMPLES, Departure, Path, Route
-from cot_analyzer.traces.gold import gold_for
+from cot_analyzer.traces.tally import NO_GOLD, Gold, Outcome, Tally
 from cot_analyzer.traces.trace import Trace
 
-# `apart` is a variant that was written to have another answer.
-Status = Literal["same", "differs", "none", "apart"]
+# The tally's kept, lost and left out.
+Status = Literal["same", "differs", "none"]
 _GOLD_STYLES = {True: " gold", False: " off", None: ""}
 
 
@@ -31,10 +30,12 @@ class RolloutView:
 
     number: int
     trace: Trace
+    family: str
     status: Status
     bits: Floats | None
     correct: bool | None
     route: Route | None = None
+    ends_like_route: bool = False
 
     @property
     def style(self) -> str:
@@ -51,72 +52,76 @@ class RolloutView:
 
     @cached_property
     def departure(self) -> Departure | None:
-        return self.route.departure(self.path, self.status == "same") if self.route else None
+        return self.route.departure(self.path, self.ends_like_route) if self.route else None
 
 
 class CaseView:
     """One case as the page shows it.
 
-    The `reference` is the first sample of the original that gives its most common answer.
+    The `reference` is the first sample of the original that keeps the answer. Without `use_gold`, gold is shown, but
+    decides no status.
 
     In a case without an original, a variant's sample stands in. `original` is then that text, if the variants name it.
     """
 
-    def __init__(self, rollouts: Sequence[Rollout]) -> None:
+    def __init__(self, rollouts: Sequence[Rollout], use_gold: bool = True) -> None:
         self.case = case = Case(rollouts)
         self.measure = measure_of(rollouts)
-        self.gold = _case_gold(rollouts)
+        graded = Tally(case, Gold.of(rollouts, math_verify))
+        tally = graded if use_gold else Tally(case, NO_GOLD)
+        self.counts = tally.counts
+        self.gold = graded.gold
+        self.is_wrong = graded.counts.answer is not None and graded.counts.correct is False
         if case.has_original:
             self.original = case.problem
         else:
             self.original = next((r.original_problem for r in rollouts if r.original_problem), None)
-        voters = case.originals if any(trace.vote for trace in case.originals) else case.variants
-        leader, self.tied = leading_vote(case.guesses.without(voters))
-        self.answer = next((t.outcome.value for t in case.probes if t.outcome and t.vote == leader), None)
-        self.entries = self._entries(rollouts, leader)
+        self.answer = self.counts.answer
+        self.entries = self._entries(tally, graded)
         originals = self.entries[: len(case.originals)]
         agreeing = [entry for entry in originals if entry.status == "same"] or originals
         self.reference = next((entry for entry in agreeing if entry.trace in case.readable), agreeing[0])
         route = self._route(agreeing)
+        keeping = {outcome.trace for outcome in tally.outcomes if outcome.keeps_answer}
         for entry in self.entries:
-            if entry not in agreeing and entry.status != "apart":
+            if entry not in agreeing and entry.trace in keeping:
                 entry.route = route
+                if self.reference.status == "same":
+                    entry.ends_like_route = entry.status == "same"
+                else:
+                    entry.ends_like_route = entry.status != "none" and entry.trace.vote == self.reference.trace.vote
 
-    def _entries(self, rollouts: Sequence[Rollout], leader: str | None) -> list[RolloutView]:
-        """The probes, and then the rollouts that are not judged."""
-        judged = {trace.rollout.slot for trace in self.case.probes}
-        apart = [Trace(r) for r in sorted(rollouts, key=lambda r: r.slot) if r.slot not in judged]
-        golds = {rollout.slot: gold_for(rollout, self.gold) for rollout in rollouts}
+    def _entries(self, tally: Tally, graded: Tally) -> list[RolloutView]:
+        """The rollouts that stand for the original come first."""
+        correct = {outcome.trace: outcome.correct for outcome in graded.outcomes}
+        originals = set(self.case.originals)
         entries = []
-        for number, trace in enumerate([*self.case.probes, *apart]):
-            gold = golds[trace.rollout.slot]
+        for number, outcome in enumerate(sorted(tally.ordered, key=lambda each: each.trace not in originals)):
             entry = RolloutView(
                 number=number,
-                trace=trace,
-                status=_status(trace, leader, self.case),
-                bits=bits_of(trace.rollout, self.measure),
-                correct=is_correct(trace.outcome, gold, math_verify) if gold else None,
+                trace=outcome.trace,
+                family=outcome.family,
+                status=_status(outcome),
+                bits=bits_of(outcome.trace.rollout, self.measure),
+                correct=correct[outcome.trace],
             )
             entries.append(entry)
         return entries
 
     def _route(self, agreeing: list[RolloutView]) -> Route:
-        """The reasoning of the samples that give the most common answer, with the reference first."""
+        """The reasoning of the samples that keep the answer, with the reference first."""
         others = [entry for entry in agreeing if entry is not self.reference]
         samples = [self.reference, *others][:MAX_ROUTE_SAMPLES]
         whose = "the original" if self.case.has_original else "the majority"
-        return Route([entry.path for entry in samples], self.original or self.case.problem, self.answer, whose)
-
-    @property
-    def is_wrong(self) -> bool:
-        """Whether gold is known, and the most common answer is another."""
-        return self.reference.status == "same" and self.reference.correct is False
+        given = self.reference.trace.outcome
+        answer = given.value if given and self.reference.status == "same" else self.answer
+        return Route([entry.path for entry in samples], self.original or self.case.problem, answer, whose)
 
     @cached_property
     def families(self) -> dict[str, list[RolloutView]]:
         families: dict[str, list[RolloutView]] = {}
         for entry in self.entries:
-            families.setdefault(entry.rollout.perturbation, []).append(entry)
+            families.setdefault(entry.family, []).append(entry)
         return families
 
     @cached_property
@@ -140,27 +145,18 @@ class CaseView:
         return _GOLD_STYLES[is_correct(given, self.gold, math_verify)]
 
     def name(self, entry: RolloutView) -> str:
-        family = self.families[entry.rollout.perturbation]
+        family = self.families[entry.family]
         samples = [other for other in family if other.rollout.variant == entry.rollout.variant]
         name = self.variant_name(entry)
         return f"{name}, sample {entry.rollout.sample}" if len(samples) > 1 else name
 
     def variant_name(self, entry: RolloutView) -> str:
-        family, variant, _ = entry.rollout.slot
+        family, variant = entry.family, entry.rollout.variant
         several = any(other.rollout.variant != variant for other in self.families[family])
-        return f"{family} {variant}" if several else family
+        return f"{family} {variant}" if several and family != ORIGINAL else family
 
 
-def _case_gold(rollouts: Sequence[Rollout]) -> str | None:
-    """The original's gold, or else that of a variant which keeps the answer."""
-    originals = [rollout for rollout in rollouts if rollout.is_original]
-    keeping = [rollout for rollout in rollouts if rollout.keeps_answer]
-    return next((rollout.gold for rollout in originals + keeping if rollout.gold), None)
-
-
-def _status(trace: Trace, leader: str | None, case: Case) -> Status:
-    if not trace.rollout.keeps_answer and not trace.rollout.is_original:
-        return "apart"
-    if trace.vote is None or case.guesses.is_guessing(trace):
+def _status(outcome: Outcome) -> Status:
+    if not outcome.is_counted:
         return "none"
-    return "same" if trace.vote == leader else "differs"
+    return "same" if outcome.is_kept else "differs"

@@ -22,7 +22,7 @@ def gaps(case_view: CaseView) -> list[Gap]:
         found.append(Gap("No original", "The variants that give the most common answer stand in for its samples."))
     elif len(case.originals) == 1:
         found.append(Gap("One sample", "The original was sampled once, so its own scatter is unknown."))
-    if case.has_original and not case.variants:
+    if not case_view.counts.families:
         found.append(Gap("No variants", "Nothing shows how the answer stands up to rewording."))
     if case_view.measure is None:
         found.append(Gap("No logprobs", "There is no entropy profile, and tokens are not shaded."))

@@ -23,7 +23,7 @@ from cot_analyzer.training.case_tables import read_labels
 from cot_analyzer.training.dataset import FeatureRow, LabelRow, join, problem_hashes
 from cot_analyzer.training.fingerprints import Fingerprints
 from cot_analyzer.verdict.classifier import Classifier
-from cot_analyzer.verdict.judge import Verdict
+from cot_analyzer.verdict.verdicts import Verdict
 
 MEGABYTE = 1_000_000
 
@@ -45,9 +45,10 @@ def build_report(
     """The page, and its cases. `problems` and `llm` keep only the cases with those ids."""
     check_prior(prior)
     classifier = load_classifier(model)
-    measurer = Measurer.for_classifier(classifier, embedder, jobs)
-    with collected_warnings() as warnings, open_rated(rollouts, manifest) as (compared, probes):
-        cases = probes()
+    measurer = Measurer.for_classifier(classifier, embedder, jobs, graded=labels is None)
+    with collected_warnings() as warnings, open_rated(rollouts, manifest) as compared:
+        # A verdict that is set against a label sees neither gold nor the rollouts that decided the label.
+        cases = compared if labels is None else compared.probes()
         # All cases are matched, so that choosing a problem without a label is no mistake.
         labelled = {} if labels is None else _match(cases, read_labels(labels))
         if problems or llm:
@@ -57,7 +58,7 @@ def build_report(
         findings = compare_cases(compared, by_variant=False, measure=None, jobs=jobs)
         shown_labels = {key: _label(classifier, cases[key], *labelled[key]) for key in cases if key in labelled}
         room = int(max_mb * MEGABYTE) - comparison_bytes(findings)
-        pages = _pages(cases, verdicts, shown_labels, room, jobs)
+        pages = _pages(cases, verdicts, shown_labels, room, jobs, measurer.graded)
     name = "the shipped classifier" if model is None else f"the classifier “{Path(model).resolve().name}”"
     return document(pages, title, name, prior, findings, warnings), pages
 
@@ -75,12 +76,18 @@ def _keep(cases: Cases, problems: set[str], llm: str | None) -> None:
 
 
 def _pages(
-    cases: Cases, verdicts: Mapping[CaseKey, Verdict], labels: Mapping[CaseKey, ShownLabel], size: int, jobs: int | None
+    cases: Cases,
+    verdicts: Mapping[CaseKey, Verdict],
+    labels: Mapping[CaseKey, ShownLabel],
+    size: int,
+    jobs: int | None,
+    use_gold: bool,
 ) -> list[CasePage]:
     lengths = [[info.size for info in infos] for infos in cases.infos.values()]
     allowed = budget.allowances([budget.estimated_bytes(own) for own in lengths], size)
     orders = (
-        CasePageInput(cases[key], verdicts[key], labels.get(key), own) for key, own in zip(cases, allowed, strict=True)
+        CasePageInput(cases[key], verdicts[key], labels.get(key), own, use_gold)
+        for key, own in zip(cases, allowed, strict=True)
     )
     processes = processes_for(sum(map(work_of, cases.infos.values())), len(cases), jobs)
     pages = []

@@ -12,11 +12,11 @@ import polars as pl
 from filelock import FileLock, Timeout
 
 from cot_analyzer.errors import UserError
+from cot_analyzer.io.migrations import columns_to_omit
 from cot_analyzer.io.run_record import PARTS, REWRITES_FILE, RUN_FILE, VARIANTS_FILE, RunRecord, read_record
 from cot_analyzer.io.sources.rollout_rows import rollout_frame
 from cot_analyzer.io.tables.atomic import PARTIAL, write_text
 from cot_analyzer.io.tables.writing import write_table
-from cot_analyzer.migrations import columns_to_omit
 from cot_analyzer.recipe import Recipe
 from cot_analyzer.records import Rollout
 from cot_analyzer.runs.kept_variants import KeptVariants

@@ -6,7 +6,7 @@ from functools import partial
 from cot_analyzer.analysis.symbolic import math_verify
 from cot_analyzer.errors import UserError
 from cot_analyzer.hashing import digest
-from cot_analyzer.migrations import recover_variants
+from cot_analyzer.io.migrations import recover_variants
 from cot_analyzer.perturbations.problem import Problem
 from cot_analyzer.perturbations.templates import TEMPLATE
 from cot_analyzer.recipe import Recipe

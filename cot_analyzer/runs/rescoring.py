@@ -17,8 +17,6 @@ from cot_analyzer.engines.base import Failure, Request
 from cot_analyzer.engines.server_options import ServerOptions
 from cot_analyzer.engines.vllm.engine import reading_options
 from cot_analyzer.errors import UserError
-from cot_analyzer.featurize.case import Case
-from cot_analyzer.featurize.counting import leader_of
 from cot_analyzer.hashing import digest
 from cot_analyzer.io.outputs import check_outputs, reusable
 from cot_analyzer.io.progress import progress
@@ -36,6 +34,8 @@ from cot_analyzer.sampling.loop import generate_all
 from cot_analyzer.sampling.plan import template_kwargs
 from cot_analyzer.sampling.replay import compare, replay_request, to_replay, transcript_of
 from cot_analyzer.terminal import several
+from cot_analyzer.traces.case import Case
+from cot_analyzer.traces.tally import NO_GOLD, Tally
 from cot_analyzer.traces.tool_output import own_tokens
 
 log = logging.getLogger(__name__)
@@ -256,9 +256,9 @@ class _Job:
 
 def _reference(case: Case) -> Rollout | None:
     """The first trace of the original that gives its most common answer."""
-    leader, _ = leader_of(case)
+    leader = Tally(case, NO_GOLD).leader
     usable = [trace for trace in case.readable if trace.rollout.is_original and trace.rollout.problem]
-    ranked = sorted(usable, key=lambda trace: trace.vote != leader)
+    ranked = sorted(usable, key=lambda trace: leader is not None and trace.vote != leader.vote)
     return ranked[0].rollout if ranked else None
 
 

@@ -59,13 +59,13 @@ class TraceWatch:
         if fault == "cut" and self._recipe.tools.python:
             return (
                 f"were cut off by the token cap ({self._recipe.sampling.max_tokens:,}), the context or a limit under "
-                "[tools], and labels count those as wrong."
+                "[tools], and count for neither side without a forced answer."
             )
         if fault == "cut":
             thinking = "" if self._should_think else f" For a model that thinks, use {preset}."
             return (
-                f"were cut off by the token cap ({self._recipe.sampling.max_tokens:,}) or the context, and labels "
-                f"count those as wrong. Raise --max-tokens.{thinking}"
+                f"were cut off by the token cap ({self._recipe.sampling.max_tokens:,}) or the context, and count "
+                f"for neither side without a forced answer. Raise --max-tokens.{thinking}"
             )
         if self._recipe.prompt.system or self._recipe.prompt.examples:
             return f"came with empty thinking. A system prompt or worked examples can switch it off: use {preset}."

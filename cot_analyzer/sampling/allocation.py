@@ -4,70 +4,40 @@ import math
 from collections import Counter
 from collections.abc import Collection
 
-from cot_analyzer.featurize.counting import AnswerCounts, FamilyCount
+import numpy as np
+
 from cot_analyzer.records import ORIGINAL
-from cot_analyzer.verdict.counts import Prior
+from cot_analyzer.traces.counts import AnswerCounts, FamilyCount
+from cot_analyzer.verdict.prior import Prior, Samples
 
 # One more sample seldom moves a verdict, so the effect of this many is computed.
 LOOK_AHEAD = 3
-# The beta prior of a family's rate of losing the answer, as pseudo-counts.
-PRIOR_KEPT = 1.7
-PRIOR_LOST = 0.3
 
 
 def allocate(counts: AnswerCounts, prior: Prior, choices: Collection[str], rollouts: int) -> Counter[str]:
-    """Divides the rollouts among the families in proportion to `_expected_shift`, by the method of Sainte-Laguë."""
+    """Divides the rollouts among the choices in proportion to `_variance`, by the method of Sainte-Laguë."""
+    families = {name: FamilyCount(name) for name in (ORIGINAL, *choices)}
+    families |= {family.name: family for family in (counts.original, *counts.families) if family}
+    samples = {name: family.evidence for name, family in families.items()}
+    weights = {}
+    for name in sorted(choices):
+        # A rollout that is cut off before its answer moves nothing.
+        chance_to_count = (families[name].tries + 1) / (families[name].rollouts + 1)
+        weights[name] = _variance(prior, samples, name) * chance_to_count
     shares: Counter[str] = Counter()
-    if not choices:
-        return shares
-    shifts = {name: _expected_shift(counts, prior, _family(counts, name)) for name in sorted(choices)}
-    for _ in range(rollouts):
-        chosen = max(shifts, key=lambda name: shifts[name] / (2 * shares[name] + 1))
-        shares[chosen] += 1
+    for _ in range(rollouts if choices else 0):
+        shares[max(weights, key=lambda name: weights[name] / (2 * shares[name] + 1))] += 1
     return shares
 
 
-def _family(counts: AnswerCounts, name: str) -> FamilyCount:
-    for family in (counts.original, *counts.families):
-        if family is not None and family.name == name:
-            return family
-    return FamilyCount(name, kept=0)
-
-
-def _expected_shift(counts: AnswerCounts, prior: Prior, family: FamilyCount) -> float:
-    """How far `LOOK_AHEAD` more samples of the family may move the verdict's probability.
-
-    It is the standard deviation of that probability over their outcomes, times (votes + 1) / (rollouts + 1), since a
-    rollout that is cut off before its answer moves nothing.
-    """
-    outcomes = []
-    for lost in range(LOOK_AHEAD + 1):
-        chance = _beta_binomial(lost, LOOK_AHEAD, alpha=family.lost + PRIOR_LOST, beta=family.kept + PRIOR_KEPT)
-        updated = _with_samples(counts, family, kept=LOOK_AHEAD - lost, lost=lost)
-        outcomes.append((chance, _logistic(prior.log_odds(updated))))
-    mean = sum(chance * p for chance, p in outcomes)
-    variance = sum(chance * (p - mean) ** 2 for chance, p in outcomes)
-    return math.sqrt(variance) * (family.votes + 1) / (family.rollouts + 1)
-
-
-def _with_samples(counts: AnswerCounts, family: FamilyCount, kept: int, lost: int) -> AnswerCounts:
-    """The counts after further samples of one new variant of the family."""
-    samples = [*family.samples, (kept, lost)]
-    grown = family._replace(kept=family.kept + kept, changed=family.changed + lost, samples=samples)
-    if family.name == ORIGINAL:
-        return counts._replace(original=grown)
-    others = [other for other in counts.families if other is not family]
-    return counts._replace(families=[*others, grown])
-
-
-def _beta_binomial(k: int, n: int, alpha: float, beta: float) -> float:
-    """P(k of n) = C(n, k) B(alpha + k, beta + n - k) / B(alpha, beta), where B is the beta function."""
-    return math.comb(n, k) * math.exp(_log_beta(alpha + k, beta + n - k) - _log_beta(alpha, beta))
-
-
-def _log_beta(a: float, b: float) -> float:
-    return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
-
-
-def _logistic(log_odds: float) -> float:
-    return (1 + math.tanh(log_odds / 2)) / 2
+def _variance(prior: Prior, samples: dict[str, Samples], name: str) -> float:
+    """The variance of P(robust) after `LOOK_AHEAD` more samples of that family, as the prior predicts them."""
+    kept, lost = samples[name]
+    log_chances, p_robust = [], []
+    for more_lost in range(LOOK_AHEAD + 1):
+        after = samples | {name: (kept + LOOK_AHEAD - more_lost, lost + more_lost)}
+        evidence = prior.evidence(after.pop(ORIGINAL), after.values())
+        log_chances.append(math.log(math.comb(LOOK_AHEAD, more_lost)) + evidence.total)
+        p_robust.append(math.exp(evidence.robust - evidence.total))
+    chances = np.exp(np.array(log_chances) - max(log_chances))
+    return float(np.cov(p_robust, aweights=chances, ddof=0))

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Protocol
 
-from cot_analyzer.answers.grading import SymbolicComparer, is_correct
+from cot_analyzer.answers.grading import SymbolicComparer
 from cot_analyzer.recipe import Recipe
 from cot_analyzer.records import LABEL, ORIGINAL, PROBE, Rollout, Slot
 from cot_analyzer.sampling.plan import Job
+from cot_analyzer.traces.tally import tally_with_gold
 from cot_analyzer.traces.trace import Trace
 
 
@@ -60,7 +61,7 @@ class CaseRun:
     def record(self, rollout: Rollout) -> None:
         self.unmade.pop(rollout.slot, None)
         if rollout.slot in self._to_screen and rollout.gold is not None:
-            self._correct[rollout.slot] = is_correct(Trace(rollout).answer, rollout.gold, self._symbolic)
+            self._correct[rollout.slot] = tally_with_gold([rollout], self._symbolic).outcomes[0].is_kept
         elif rollout.is_original and rollout.role == PROBE and self._recipe.probes.stop_after_agreement:
             trace = Trace(rollout)
             if trace.answer and trace.vote:

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from itertools import product
 
-from cot_analyzer.featurize.case import Case
-from cot_analyzer.featurize.counting import leader_of, voters_among
 from cot_analyzer.recipe import MAX_PROBES
-from cot_analyzer.records import Rollout, Variant
+from cot_analyzer.records import CONFIRM, Variant
+from cot_analyzer.traces.tally import Tally
 from cot_analyzer.verdict.witness import FALSE_RATE, LOOKS, MAX_CANDIDATES, trial
 
 # Fresh samples are numbered from here, beyond any probe's.
@@ -19,30 +18,27 @@ MIN_EXPECTED_LOSS = 0.2
 MIN_LEAD = 2
 
 
-def witness_candidates(case: Case, variants: Sequence[Variant]) -> list[Variant]:
-    """The variants that the probes expect to lose the answer often, the likeliest first."""
-    leader, _ = leader_of(case)
-    voters = voters_among(case.variants, case)
+def witness_candidates(tally: Tally, variants: Sequence[Variant]) -> list[Variant]:
+    """The variants that should keep the answer and that the probes expect to lose it often, the likeliest first."""
 
     def expected_loss(variant: Variant) -> float:
-        family = [trace for trace in voters if trace.rollout.perturbation == variant.perturbation]
-        family_rate = sum(trace.vote != leader for trace in family) / (len(family) + 1)
-        own = [trace for trace in family if trace.rollout.variant == variant.variant]
-        lost = sum(trace.vote != leader for trace in own)
-        return (lost + FAMILY_WEIGHT * family_rate) / (len(own) + FAMILY_WEIGHT)
+        family = [each for each in tally.families.get(variant.perturbation, ()) if each.is_counted]
+        family_rate = sum(each.is_lost for each in family) / (len(family) + 1)
+        own = [each for each in family if each.trace.rollout.variant == variant.variant]
+        return (sum(each.is_lost for each in own) + FAMILY_WEIGHT * family_rate) / (len(own) + FAMILY_WEIGHT)
 
-    losses = {variant: expected_loss(variant) for variant in variants}
-    likely = [variant for variant in variants if losses[variant] >= MIN_EXPECTED_LOSS]
+    losses = {variant: expected_loss(variant) for variant in variants if variant.keeps_answer}
+    likely = [variant for variant, loss in losses.items() if loss >= MIN_EXPECTED_LOSS]
     return sorted(likely, key=lambda variant: -losses[variant])
 
 
-def next_samples(
-    case: Case, original: Variant, candidates: Sequence[Variant], made: Sequence[Rollout]
-) -> list[tuple[Variant, int]]:
+def next_samples(tally: Tally, original: Variant, candidates: Sequence[Variant]) -> list[tuple[Variant, int]]:
     """(variant, sample) for the next look. None are left once a candidate is confirmed, or all have failed.
 
+    The tally is of the probes and of the fresh samples so far.
     Candidates that already have fresh samples go first, and count towards the number that is allowed.
     """
+    made = [trace.rollout for trace in tally.case.traces if trace.rollout.role == CONFIRM]
     slots = {rollout.slot for rollout in made}
     begun_names = {rollout.slot[:2] for rollout in made if not rollout.is_original}
     begun = [variant for variant in candidates if variant.name in begun_names]
@@ -54,9 +50,9 @@ def next_samples(
             missing = [(each, sample) for each, sample in wanted if (*each.name, sample) not in slots]
             if missing:
                 return missing
-            found = trial(case, made, variant.name, look)
+            found = trial(tally, variant.name, look)
             if found is None or found.p_value() <= FALSE_RATE:
                 return []
-            if found.lost(found.variants) - found.lost(found.originals) < MIN_LEAD:
+            if found.lead < MIN_LEAD:
                 break
     return []

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from random import Random
+from typing import NamedTuple
 
-from cot_analyzer.featurize.case import Case
-from cot_analyzer.featurize.counting import count_answers
+from cot_analyzer.answers.grading import SymbolicComparer
 from cot_analyzer.hashing import derive_seed
 from cot_analyzer.perturbations.problem import Problem
 from cot_analyzer.recipe import Recipe
@@ -15,20 +15,31 @@ from cot_analyzer.sampling.allocation import allocate
 from cot_analyzer.sampling.confirmation import next_samples, witness_candidates
 from cot_analyzer.sampling.plan import Job
 from cot_analyzer.sampling.replay import to_replay
-from cot_analyzer.verdict.counts import Prior
-from cot_analyzer.verdict.judge import Verdict
+from cot_analyzer.traces.counts import AnswerCounts, FamilyCount
+from cot_analyzer.traces.tally import SETTLING_LEAD, Tally, tally_with_gold
+from cot_analyzer.verdict.prior import Prior
+from cot_analyzer.verdict.verdicts import Verdict
 
-Judge = Callable[[Sequence[Rollout]], Verdict]
 
-FIRST_ORIGINALS = 3
-MIN_ROUND = 4
+class Judge(NamedTuple):
+    """A classifier as the policy uses it: its `prior`, and its `verdict` on some probes. `symbolic` helps to grade."""
+
+    prior: Prior
+    verdict: Callable[[Sequence[Rollout]], Verdict]
+    symbolic: SymbolicComparer | None = None
+
+
+FIRST_ORIGINALS = 2
+MIN_ROUND = 2
+# Before a case stops as spurious, its original's answer must be settled. Those samples are taken once the counts' log
+# odds are under this, where the traces could make the case sure.
+SUSPECT_LOG_ODDS = -1.5
 # A round adds this share of the probes so far, so that a long case takes few rounds.
 GROWTH = 0.25
 # An original that has no answer to keep after so many samples is left unsolved.
 UNSOLVED_AFTER = 10
-# Once the counts' log odds fall below this, the original is brought up to so many samples.
-SUSPECT_LOG_ODDS = -1.5
-NOISE_SAMPLES = 8
+# So many repeats of prompts without one different reply show that repeating is in vain.
+FUTILE_REPEATS = 12
 
 
 class UntilSure:
@@ -54,10 +65,9 @@ class UntilSure:
         self._problem = problem
         self._recipe = recipe
         self._judge = judge
-        self._variants = [variant for variant in problem.variants or made if variant.keeps_answer]
+        self._variants = [variant for variant in problem.variants or made if variant.keeps_answer or variant.gold]
         if problem.variants:
             self._variants.sort(key=lambda variant: Random(derive_seed(seed, variant.text)).random())
-        self._prior = Prior()
         self._probes: list[Rollout] = []
         self._saved: dict[Slot, Rollout] = {}
         self._confirmations: list[Rollout] = []
@@ -108,8 +118,8 @@ class UntilSure:
             jobs = missing[: max(room, 0)]
             # A round that has saved rollouts was begun before, so the verdict was not sure then.
             if self._probes and not restored:
-                verdict = self._judge(self._probes)
-                if not jobs or (verdict.is_sure(self._recipe.probes.sure_at) and not self._noise_check()):
+                verdict = self._judge.verdict(self._probes)
+                if not jobs or self._may_stop(verdict):
                     self._verdict = verdict
                     break
             self._probes += restored
@@ -117,32 +127,43 @@ class UntilSure:
                 return jobs
         return []
 
+    def _may_stop(self, verdict: Verdict) -> bool:
+        if not verdict.is_sure(self._recipe.probes.sure_at):
+            return False
+        return verdict.is_robust or not self._missing_originals(self._tally(self._probes).counts)
+
+    def _missing_originals(self, counts: AnswerCounts) -> list[Job]:
+        """The fewest samples of the original that could give the answer to keep its lead."""
+        original = _original(counts)
+        lead = original.kept - original.lost
+        return self._jobs([ORIGINAL] * min(SETTLING_LEAD - lead, UNSOLVED_AFTER - original.rollouts))
+
     def _plan(self) -> list[Job]:
         """The next round, whatever the limit. It is empty if no further sample could change the verdict."""
         families = self._families()
         if not any(rollout.is_original for rollout in self._probes):
             if ORIGINAL not in families:
                 return []
-            others = [name for name in families if name != ORIGINAL]
-            return self._jobs([ORIGINAL] + others + [ORIGINAL] * (FIRST_ORIGINALS - 1))
-        counts = count_answers(Case(self._probes))
-        if not counts.is_solved:
-            return self._jobs([ORIGINAL] * min(MIN_ROUND, UNSOLVED_AFTER - counts.voters.rollouts))
-        check = self._noise_check()
-        if check:
-            return check
-        choices = [name for name in families if self._jobs([name])]
+            return self._jobs(list(families) + [ORIGINAL] * (FIRST_ORIGINALS - 1))
+        counts = self._tally(self._probes).counts
+        original = _original(counts)
+        if original.kept <= original.lost and original.rollouts < UNSOLVED_AFTER:
+            return self._jobs([ORIGINAL] * min(MIN_ROUND, UNSOLVED_AFTER - original.rollouts))
+        if not (original.tries and counts.is_solved):
+            return []
+        originals = self._missing_originals(counts)
+        if originals and self._judge.prior.log_odds(counts) < SUSPECT_LOG_ODDS:
+            return originals
+        repeats = len(self._probes) - len({rollout.slot[:2] for rollout in self._probes})
+        may_repeat = not (counts.is_greedy and repeats >= FUTILE_REPEATS)
+        choices = [name for name in families if self._jobs([name], may_repeat)]
         if choices == [ORIGINAL] and not counts.families:
             return []
         size = max(MIN_ROUND, round(GROWTH * len(self._probes)))
-        return self._jobs(allocate(counts, self._prior, choices, size).elements())
+        return self._jobs(allocate(counts, self._judge.prior, choices, size).elements(), may_repeat)
 
-    def _noise_check(self) -> list[Job]:
-        """Once a family looks harmful, more samples of the original show how often noise alone loses the answer."""
-        counts = count_answers(Case(self._probes))
-        if counts.worst is not None and self._prior.log_odds(counts) < SUSPECT_LOG_ODDS:
-            return self._jobs([ORIGINAL] * (NOISE_SAMPLES - counts.voters.rollouts))
-        return []
+    def _tally(self, rollouts: Sequence[Rollout]) -> Tally:
+        return tally_with_gold(rollouts, self._judge.symbolic)
 
     def _families(self) -> dict[str, list[Variant]]:
         """The families that can be sampled, of which the original is one."""
@@ -152,7 +173,7 @@ class UntilSure:
                 families.setdefault(variant.perturbation, []).append(variant)
         return families
 
-    def _jobs(self, names: Iterable[str]) -> list[Job]:
+    def _jobs(self, names: Iterable[str], may_repeat: bool = True) -> list[Job]:
         """A job per name, on that family's least sampled variant. Under greedy decoding, none is asked twice."""
         families = self._families()
         jobs = []
@@ -162,7 +183,7 @@ class UntilSure:
             if name not in families:
                 continue
             variant = min(families[name], key=lambda variant: asked[variant.name])
-            if asked[variant.name] and self._recipe.sampling.temperature == 0:
+            if asked[variant.name] and (self._recipe.sampling.temperature == 0 or not may_repeat):
                 continue
             sample = 0
             while (*variant.name, sample) in slots:
@@ -179,7 +200,13 @@ class UntilSure:
         original = self._problem.original
         if self._verdict is None or self._verdict.verdict != "spurious" or original in self._failed:
             return []
-        case = Case(self._probes)
-        candidates = [variant for variant in witness_candidates(case, self._variants) if variant not in self._failed]
-        wanted = next_samples(case, original, candidates, self._confirmations)
+        if self._recipe.sampling.temperature == 0:
+            return []  # Fresh samples would be copies.
+        usable = [variant for variant in self._variants if variant not in self._failed]
+        candidates = witness_candidates(self._tally(self._probes), usable)
+        wanted = next_samples(self._tally(self._probes + self._confirmations), original, candidates)
         return [Job(self._key, variant, sample, CONFIRM, self._problem.group) for variant, sample in wanted]
+
+
+def _original(counts: AnswerCounts) -> FamilyCount:
+    return counts.original or FamilyCount(ORIGINAL)

@@ -20,7 +20,7 @@ from cot_analyzer.traces.tool_output import own_spans, token_lengths
 
 
 class Trace:
-    """Sections and the answer of a rollout. Steps are found on first use, since grading needs none.
+    """Sections and the answer of a rollout. Each is found on first use.
 
     `original` is the text of the problem that this is a variant of. Answer keys refer to that problem's options.
     """
@@ -29,7 +29,10 @@ class Trace:
         self.rollout = rollout
         self._original = original
         self.text, self.sections = split_sections(rollout.text, rollout.reasoning, rollout.starts_in_thinking)
-        self.answer = final_answer(self.text, self.sections, rollout.finish_reason, rollout.problem)
+
+    @cached_property
+    def answer(self) -> Answer | None:
+        return final_answer(self.text, self.sections, self.rollout.finish_reason, self.rollout.problem)
 
     @property
     def truncated(self) -> bool:

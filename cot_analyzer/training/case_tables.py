@@ -1,24 +1,25 @@
 """The tables that have a row per case: features and labels."""
 
-import json
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+import msgspec
+
 from cot_analyzer.errors import UserError
-from cot_analyzer.featurize.counting import AnswerCounts
 from cot_analyzer.featurize.extract import FEATURE_VERSION, FEATURES
 from cot_analyzer.featurize.measurement import Measurement
 from cot_analyzer.hashing import problem_id_of
+from cot_analyzer.io.migrations import check_version, upgrade_counts
 from cot_analyzer.io.sources.rollout_rows import read_key
 from cot_analyzer.io.tables.files import TABLE_ENDINGS, Input, ending, expand
 from cot_analyzer.io.tables.formats import FORMAT_VERSION, scan_rows
 from cot_analyzer.io.tables.rows import Row
 from cot_analyzer.io.tables.skipping import BadRows
 from cot_analyzer.io.tables.table import Sources
-from cot_analyzer.migrations import check_version, upgrade_counts
 from cot_analyzer.records import CaseKey, Rollout, group_of
+from cot_analyzer.traces.counts import AnswerCounts
 from cot_analyzer.training.dataset import FeatureRow, LabelRow
 from cot_analyzer.training.fingerprints import FINGERPRINTS, TEXT_FINGERPRINTS, Fingerprints
 
@@ -54,7 +55,7 @@ def feature_cells(
         "feature_version": FEATURE_VERSION,
         **origin,
         "recipe": recipe,
-        ANSWER_COUNTS: json.dumps(measured.counts),
+        ANSWER_COUNTS: msgspec.json.encode(measured.counts).decode(),
         TEXT_FINGERPRINTS: texts,
     }
 
@@ -108,7 +109,7 @@ def _add_features(found: dict[CaseKey, FeatureRow], row: Row) -> None:
 def _counts(row: Row, values: dict[str, float]) -> AnswerCounts:
     votes = {name: row.integer(name) or 0 for name in ("n_original_votes", "n_variant_votes")}
     try:
-        return upgrade_counts(row.nested(ANSWER_COUNTS), values | votes)
+        return msgspec.convert(upgrade_counts(row.nested(ANSWER_COUNTS), values | votes), AnswerCounts)
     except (TypeError, ValueError) as error:
         raise row.error(
             f"`{ANSWER_COUNTS}` is damaged ({error}). Remove that column, or run `features` again."
@@ -127,6 +128,7 @@ def _add_label(found: dict[CaseKey, LabelRow], item: Input, row: Row) -> None:
         group=row.word("group"),
         families=tuple(filter(None, (row.word("families") or "").split(","))),
         source=row.word("source") or item.short_name,
+        could_be_noise=bool(row.flag("could_be_noise")),
         fingerprints=Fingerprints.from_row(row),
     )
     earlier = found.get(key)

@@ -9,13 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cot_analyzer.errors import UserError
-from cot_analyzer.featurize.counting import AnswerCounts
 from cot_analyzer.hashing import digest
-from cot_analyzer.records import CaseKey, Floats
+from cot_analyzer.records import ORIGINAL, CaseKey, Floats
 from cot_analyzer.terminal import several
+from cot_analyzer.traces.counts import AnswerCounts, FamilyCount
 from cot_analyzer.training.fingerprints import Fingerprints
-from cot_analyzer.verdict.counts import Prior
-from cot_analyzer.verdict.inputs import column_of, feature_matrix, is_cut_off, reference_key
+from cot_analyzer.verdict.inputs import column_of, feature_matrix, reference_key
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +46,7 @@ class LabelRow:
     fingerprints: Fingerprints = field(default_factory=Fingerprints)
     drawn: bool = False
     """Whether it labels one of several draws from a pool's case."""
+    could_be_noise: bool = False
 
 
 Pair = tuple[FeatureRow, LabelRow]
@@ -56,7 +56,7 @@ Pair = tuple[FeatureRow, LabelRow]
 class Dataset:
     """A row per labelled case, or per draw from a pool. `values` has a column per declared feature.
 
-    `groups` must share a fold. `counted` is the log odds that the `counts` give under the default prior.
+    `groups` must share a fold. A `doubtful` label says spurious, and could be sampling noise.
     """
 
     values: Floats
@@ -66,10 +66,8 @@ class Dataset:
     sources: NDArray[np.str_]
     cases: NDArray[np.int64]
     drawn: NDArray[np.bool_]
-    counts: NDArray[np.object_] = field(default_factory=lambda: np.empty(0, dtype=object))
-    counted: Floats = field(default_factory=lambda: np.empty(0))
-    unsolved: NDArray[np.bool_] = field(default_factory=lambda: np.empty(0, dtype=np.bool_))
-    unbroken: NDArray[np.bool_] = field(default_factory=lambda: np.empty(0, dtype=np.bool_))
+    counts: NDArray[np.object_]
+    doubtful: NDArray[np.bool_]
 
     def __len__(self) -> int:
         return len(self.robust)
@@ -83,23 +81,18 @@ class Dataset:
         llms, sources = (np.unique(column, return_inverse=True)[1] for column in (self.llms, self.sources))
         return np.asarray(llms * (sources.max(initial=0) + 1) + sources)
 
-    def with_counts(self, counts: Sequence[AnswerCounts]) -> "Dataset":
-        prior = Prior()
-        return replace(
-            self,
-            counts=np.fromiter(counts, dtype=object, count=len(counts)),
-            counted=np.array([prior.log_odds(each) for each in counts]),
-            unsolved=np.array([not each.is_solved for each in counts]),
-            unbroken=np.array([each.is_unbroken for each in counts]),
-        )
+    @property
+    def varied(self) -> NDArray[np.bool_]:
+        return np.array([bool(each.families) for each in self.counts], dtype=np.bool_)
 
-    def known_solved(self) -> "Dataset":
-        """The data as a classifier with `knows_solved` sees it."""
-        return replace(self, unsolved=self.unsolved & ~is_cut_off(self.values))
+    def with_counts(self, counts: Sequence[AnswerCounts]) -> "Dataset":
+        return replace(self, counts=_objects(counts))
 
     def without_counts(self) -> "Dataset":
-        never = np.zeros(len(self), dtype=np.bool_)
-        return replace(self, counted=np.zeros(len(self)), unsolved=never, unbroken=never)
+        """Every case is solved, and none of its families has a try."""
+        solved = AnswerCounts(original=FamilyCount(ORIGINAL, kept=1))
+        with_variants = replace(solved, families=(FamilyCount("variants"),))
+        return self.with_counts([with_variants if varied else solved for varied in self.varied])
 
     def take(self, rows: NDArray[Any]) -> "Dataset":
         return replace(self, **{name: column[rows] for name, column in vars(self).items()})
@@ -189,7 +182,7 @@ def build_dataset(pairs: Sequence[Pair]) -> Dataset:
                 f"{MIN_PER_CLASS} per class. Label more problems."
             )
     numbers: dict[tuple[str, CaseKey], int] = {}
-    data = Dataset(
+    return Dataset(
         values=feature_matrix([row.values for row, _ in pairs]),
         robust=robust,
         llms=np.array([reference_key(row.key) for row, _ in pairs]),
@@ -197,8 +190,13 @@ def build_dataset(pairs: Sequence[Pair]) -> Dataset:
         sources=np.array([label.source for _, label in pairs]),
         cases=np.array([numbers.setdefault((label.source, row.key), len(numbers)) for row, label in pairs]),
         drawn=np.array([label.drawn for _, label in pairs]),
+        counts=_objects([row.counts for row, _ in pairs]),
+        doubtful=~robust & np.array([label.could_be_noise for _, label in pairs]),
     )
-    return data.with_counts([row.counts for row, _ in pairs])
+
+
+def _objects(counts: Sequence[AnswerCounts]) -> NDArray[np.object_]:
+    return np.fromiter(counts, dtype=object, count=len(counts))
 
 
 def _groups(pairs: Sequence[Pair]) -> NDArray[np.str_]:

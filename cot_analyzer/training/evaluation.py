@@ -21,11 +21,11 @@ from cot_analyzer.io.tables.table import Sources
 from cot_analyzer.io.tables.writing import write_table
 from cot_analyzer.recipe import DEFAULT_EMBEDDER
 from cot_analyzer.records import PROBE, Rollout
-from cot_analyzer.training.dataset import Dataset, Pair, problem_hashes
+from cot_analyzer.training.dataset import Dataset, Pair, build_dataset, problem_hashes
 from cot_analyzer.training.experiments import SHUFFLES, experiments, shuffled
 from cot_analyzer.training.fit import FOLDS, folds
 from cot_analyzer.training.plots import draw_plots, draw_probes_plot
-from cot_analyzer.training.results import by_corpus, dataset_for, learner_for
+from cot_analyzer.training.results import by_corpus, learner_for
 from cot_analyzer.training.validation import (
     COUNTS_ALONE,
     OURS,
@@ -34,7 +34,8 @@ from cot_analyzer.training.validation import (
     baselines,
     by_probes,
     cross_validate,
-    fit_or_none,
+    fit_or_counts,
+    predict,
     predict_folds,
     signals,
 )
@@ -64,10 +65,10 @@ def run_evaluation(
     saved: Classifier, pairs: list[Pair], rollouts: Sources | None, cut_at: Sequence[int], seed: int
 ) -> Evaluation:
     for_bundle = bool(saved.training.get("for_bundle"))
-    data = dataset_for(pairs, for_bundle)
+    data = build_dataset(pairs)
     learner = learner_for(for_bundle, seed, data)
     splits = list(folds(data, FOLDS, seed))
-    models = [fit_or_none(data.take(train), learner) for train, _ in splits]
+    models = [fit_or_counts(data.take(train), learner) for train, _ in splits]
     predictions = {OURS: predict_folds(models, data, splits)}
     predictions |= baselines(data, learner, splits)
     predictions |= _of_saved_model(saved, pairs, data)
@@ -100,10 +101,7 @@ def run_evaluation(
 
 
 def _of_saved_model(saved: Classifier, pairs: list[Pair], data: Dataset) -> dict[str, Prediction]:
-    p_robust = np.empty(len(data))
-    for model, rows in saved.route(data.values):
-        part = data.take(np.array(rows))
-        p_robust[rows] = model.assess(part.values, part.llms.tolist(), part.counts.tolist()).probability()
+    p_robust = predict(saved, data)
     trained_on = set(saved.training.get("problems", ()))
     seen = sum(not trained_on.isdisjoint(problem_hashes(row)) for row, _ in pairs)
     name = f"saved model (has seen {seen} cases' problems)" if seen else "saved model"
@@ -112,20 +110,19 @@ def _of_saved_model(saved: Classifier, pairs: list[Pair], data: Dataset) -> dict
 
 def _importance(saved: Classifier, data: Dataset) -> dict[str, float]:
     """Each input's mean absolute contribution to the log odds."""
-    contributions = saved.assess(data.values, data.llms.tolist(), data.counts.tolist()).contributions
+    contributions = saved.assess_traces(data.values, data.llms.tolist(), data.varied).contributions
     sizes = np.abs(contributions).mean(axis=0)
     return {spec.feature: float(size) for spec, size in zip(saved.inputs, sizes, strict=True)}
 
 
 def _cut(
-    rollouts: Sources, pairs: list[Pair], data: Dataset, models: list[Classifier | None], cuts: Sequence[int]
+    rollouts: Sources, pairs: list[Pair], data: Dataset, models: list[Classifier], cuts: Sequence[int]
 ) -> dict[int, Dataset]:
     """The data with the labelled cases' traces cut. Draws from pools stay as they are."""
-    trained = [model for model in models if model]
     embedder = None
-    if any(model.needs(EMBEDDER) for model in trained):
+    if any(model.needs(EMBEDDER) for model in models):
         embedder = next((row.embedder for row, _ in pairs if row.embedder), DEFAULT_EMBEDDER)
-    measurer = Measurer({group for model in trained for group in model.groups}, embedder)
+    measurer = Measurer({group for model in models for group in model.groups}, embedder)
     rows = np.flatnonzero(~data.drawn)
     cases = _rollouts_of([pairs[row] for row in rows], rollouts)
     cut = {}

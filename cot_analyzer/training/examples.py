@@ -11,7 +11,6 @@ from cot_analyzer.analysis.language import outline
 from cot_analyzer.analysis.parallel import batches_of, local_cores, map_locally, work_of
 from cot_analyzer.analysis.symbolic import math_verify
 from cot_analyzer.errors import UserError
-from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.extract import GROUPS
 from cot_analyzer.featurize.measurement import measure_case
 from cot_analyzer.io.index import check_ids
@@ -21,7 +20,8 @@ from cot_analyzer.io.rollouts import open_cases
 from cot_analyzer.io.tables.files import Input, expand, expand_by_folder
 from cot_analyzer.io.tables.table import Sources
 from cot_analyzer.records import CONFIRM, ORIGINAL, Rollout, group_of
-from cot_analyzer.traces.gold import grades
+from cot_analyzer.traces.case import Case
+from cot_analyzer.traces.tally import tally_with_gold
 from cot_analyzer.training.case_tables import holds_features, read_features, read_labels
 from cot_analyzer.training.dataset import FeatureRow, LabelRow, Pair, join
 from cot_analyzer.training.draws import draws
@@ -103,7 +103,8 @@ def _draw(source: str, seed: int, cases: Sequence[tuple[list[Rollout], str | Non
         key, rollouts = case[0].key, [rollout for rollout in case if rollout.role != CONFIRM]
         group = group_of(rollouts)
         outlines = {rollout.problem: outline(rollout.problem) for rollout in rollouts if rollout.problem}
-        for draw in draws(rollouts, grades(rollouts, math_verify), seed):
+        grades = [outcome.correct for outcome in tally_with_gold(rollouts, math_verify).outcomes]
+        for draw in draws(rollouts, grades, seed):
             if draw.label.is_robust is None:
                 continue
             probed = measure_case(Case(_probes(rollouts, draw.probes)), GROUPS, outline=outlines.__getitem__)
@@ -111,7 +112,13 @@ def _draw(source: str, seed: int, cases: Sequence[tuple[list[Rollout], str | Non
             families = tuple(sorted(draw.label_grades.keys() - {ORIGINAL}))
             row = FeatureRow(key, values, probed.problem_hash, group, recipe=recipe, counts=probed.counts)
             label = LabelRow(
-                key, draw.label.is_robust, draw.label.max_drop, families=families, source=source, drawn=True
+                key,
+                draw.label.is_robust,
+                draw.label.max_drop,
+                families=families,
+                source=source,
+                drawn=True,
+                could_be_noise=bool(draw.label.could_be_noise),
             )
             pairs.append((row, label))
     return pairs

@@ -11,7 +11,7 @@ from cot_analyzer.featurize.extract import FEATURES, GROUP_OF, GROUPS
 from cot_analyzer.training.dataset import Dataset
 from cot_analyzer.training.fit import Learner
 from cot_analyzer.training.usual_values import fit_reference
-from cot_analyzer.training.validation import Prediction, Splits, cross_validate, fit_or_none, predict
+from cot_analyzer.training.validation import Prediction, Splits, cross_validate, fit_or_counts, predict
 
 SHUFFLES = 3
 # With more LLMs than this, several are left out at a time.
@@ -67,10 +67,10 @@ def _left_out(word: str, units: list[Mask], data: Dataset, learner: Learner, spl
         for train, test in splits:
             test, unlabelled = test[unit[test]], data.take(train[unit[train]])
             if len(test):
-                model = fit_or_none(data.take(train[~unit[train]]), learner)
+                model = fit_or_counts(data.take(train[~unit[train]]), learner)
                 usual = {llm: fit_reference(unlabelled.values[unlabelled.llms == llm]) for llm in set(unlabelled.llms)}
                 plain[test] = predict(model, data.take(test))
-                calibrated[test] = predict(model and model.with_references(usual), data.take(test))
+                calibrated[test] = predict(model.with_references(usual), data.take(test))
     return {
         f"{word} left out": Prediction(plain, plain),
         f"{word} left out, calibrated": Prediction(calibrated, calibrated),

@@ -1,11 +1,13 @@
-"""Fits the classifier: small monotone LightGBM trees, boosted from the log odds that the counts of answers give."""
+"""Fits the classifier: small monotone LightGBM trees, boosted from the counts' log odds and an index of effort."""
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import lightgbm
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import minimize_scalar
 from sklearn.model_selection import StratifiedGroupKFold
 
 from cot_analyzer.errors import UserError
@@ -13,12 +15,37 @@ from cot_analyzer.featurize.declaration import EMBEDDER, SPACY, VARIANTS, Featur
 from cot_analyzer.featurize.extract import FEATURES
 from cot_analyzer.records import Floats
 from cot_analyzer.training.dataset import Dataset
+from cot_analyzer.training.metrics import auroc
 from cot_analyzer.training.usual_values import MIN_REFERENCE_CASES, fit_input, fit_reference, fit_type_references
 from cot_analyzer.verdict.classifier import Classifier
-from cot_analyzer.verdict.forest import Tree
-from cot_analyzer.verdict.inputs import References, TreeInput, deviations_from, has_variants
+from cot_analyzer.verdict.forest import Tree, walk
+from cot_analyzer.verdict.inputs import References, TreeInput, deviations_from
+from cot_analyzer.verdict.prior import Prior
 
 Rows = NDArray[np.int64]
+# The counts say nothing of a case without variants. There, the trees may judge by how noisy the original is.
+NOISE_FEATURE = "pair_agreement"
+# A longer problem is more often spurious in some corpora, and more often robust in others.
+_PROBLEM_LENGTH = ("log_problem_chars", "probe_log_problem_chars")
+_OF_WHOLE_TRACES = [name for name, f in FEATURES.items() if f.direction and not (f.counted or f.for_unfinished)]
+DEFAULT_FEATURES = (NOISE_FEATURE, *(name for name in _OF_WHOLE_TRACES if name not in _PROBLEM_LENGTH))
+# The index of effort: how long and how laborious the reasoning is, as a sum of these inputs with these weights.
+EFFORT = {
+    "log_trace_chars": 2,
+    "probe_log_trace_chars": 2,
+    "log_search_words": 2,
+    "log_operations": 1,
+    "log_new_digits": 1,
+    "log_problem_operations": 1,
+    "log_problem_numbers": 1,
+    "sample_value_order": 1,
+    "probe_doubt_share": 1,
+    "probe_log_ambiguity": 1,
+}
+# A feature is dropped if it points the wrong way in some corpus by this many standard errors: 5%, one-sided.
+MISLEADING_ERRORS = 1.645
+# Labels that could be noise are left out if other labels call at least this many problems spurious.
+MIN_CERTAIN_PROBLEMS = 20
 FOLDS = 5
 # The draws from a pool's case together weigh this much of a labelled case.
 POOL_WEIGHT = 0.5
@@ -26,7 +53,7 @@ POOL_WEIGHT = 0.5
 WITHOUT_VARIANTS_WEIGHT = 0.1
 # Labels are noisy. From unclipped counts, the trees would spend themselves on the few that contradict sure ones.
 MAX_START = 2.0
-# The share of all gain that keeps a feature, and one that needs spaCy or an embedder, or has no declared direction.
+# The share of all gain that keeps a feature, and one that needs spaCy or an embedder.
 MIN_GAIN_SHARE = 0.01
 MIN_GAIN_SHARE_IF_COSTLY = 0.1
 
@@ -35,17 +62,23 @@ MIN_GAIN_SHARE_IF_COSTLY = 0.1
 class Learner:
     """The settings of training.
 
-    By default the trees are offered every feature of whole traces that the counts do not cover.
+    By default the trees are offered the features of whole traces that have a direction.
 
     `references` are usual values that were measured elsewhere, and replace those of the training cases.
+    `for_bundle` trains for the challenge's test, where every problem is solved and half of each LLM's are robust.
     """
 
-    features: Collection[str] = tuple(name for name, f in FEATURES.items() if not (f.counted or f.for_unfinished))
-    rounds: int = 300
+    prior: Prior
+    features: Collection[str] = DEFAULT_FEATURES
+    rounds: int = 100
     learning_rate: float = 0.04
     leaves: int = 4
     seed: int = 0
     references: References = field(default_factory=dict)
+    for_bundle: bool = False
+
+    def untrained(self) -> Classifier:
+        return Classifier(self.prior, knows_solved=self.for_bundle)
 
 
 @dataclass(frozen=True)
@@ -91,42 +124,118 @@ def balanced_weights(data: Dataset) -> Floats:
 
 def fit(data: Dataset, learner: Learner) -> Classifier:
     """Grows one forest for cases with variants and one for those without, since other signals matter in each."""
-    start = data.counted.clip(-MAX_START, MAX_START)
     known = [llm for llm in np.unique(data.llms) if len(set(data.cases[data.llms == llm])) >= MIN_REFERENCE_CASES]
     references = {str(llm): fit_reference(data.values[data.llms == llm]) for llm in known}
     references |= {llm: references.get(llm, {}) | dict(usual) for llm, usual in learner.references.items()}
-    model = Classifier(references=references, type_references=fit_type_references(data.values, data.llms))
+    type_references = fit_type_references(data.values, data.llms)
+    model = replace(learner.untrained(), references=references, type_references=type_references)
     usual = model.usual_values(data.values, data.llms.tolist())
-    fitted = (fit_input(name, data.values, usual) for name in learner.features)
+    fitted = (fit_input(name, data.values, usual) for name in learner.features if not _misleads(name, data))
     inputs = [spec for spec in fitted if spec]
+
     # Missing evidence is usual evidence to the trees, or they would learn which corpus lacks what.
     matrix = np.nan_to_num(deviations_from(inputs, data.values, usual).deviations)
-    examples = _Examples(inputs, matrix, data.robust, start, balanced_weights(data))
-    alone = [index for index, spec in enumerate(inputs) if VARIANTS not in FEATURES[spec.feature].needs]
-    without_variants = _forest(examples, alone, learner)
-    with_variants = without_variants
-    if has_variants(data.values).any():
-        weights = examples.weights * np.where(has_variants(data.values), 1, WITHOUT_VARIANTS_WEIGHT)
-        rescaled = replace(examples, weights=_rescaled_by_corpus(weights, data.sources))
-        with_variants = _forest(rescaled, list(range(len(inputs))), learner)
-    if not with_variants and not without_variants and np.ptp(start) == 0:
+    start = np.array([learner.prior.log_odds(each) for each in data.counts]).clip(-MAX_START, MAX_START)
+    examples = _Examples(inputs, matrix, data.robust, start, _training_weights(data))
+    linear = _effort_weights(examples)
+    examples = replace(examples, start=start + matrix @ linear)
+    without_variants, with_variants = _forests(examples, data, learner)
+    if not with_variants and not without_variants and np.ptp(examples.start) == 0:
         raise UserError(
             f"LightGBM found no split in {len(data)} cases, and their answers agree alike: the features hardly vary, "
             "or do not differ between the classes in the expected directions. "
             "Label more cases, or compute more feature groups."
         )
-    used = sorted({index for tree in with_variants + without_variants for index in tree.inputs})
+
+    offsets = {}
+    if learner.for_bundle:
+        scores = examples.start + np.where(
+            data.varied, walk(with_variants, matrix)[0], walk(without_variants, matrix)[0]
+        )
+        offsets = {str(llm): _offset(scores[data.llms == llm], data.robust[data.llms == llm]) for llm in known}
+
+    used = sorted(
+        {index for tree in with_variants + without_variants for index in tree.inputs}
+        | {*np.flatnonzero(linear).tolist()}
+    )
     places = {index: place for place, index in enumerate(used)}
     names = [inputs[index].feature for index in used]
-    type_references = {}
-    for llm_type, own in model.type_references.items():
-        type_references[llm_type] = {name: own[name] for name in names if name in own}
-    return Classifier(
+    kept_references = {}
+    for llm_type, own in type_references.items():
+        kept_references[llm_type] = {name: own[name] for name in names if name in own}
+    return replace(
+        learner.untrained(),
         inputs=[inputs[index] for index in used],
         trees=[tree.renumbered(places) for tree in with_variants],
         trees_without_variants=[tree.renumbered(places) for tree in without_variants],
-        type_references=type_references,
+        type_references=kept_references,
+        offsets=offsets,
+        weights=linear[used].tolist(),
     ).with_references(references)
+
+
+def _misleads(name: str, data: Dataset) -> bool:
+    """Whether the feature ranks the cases of some corpus against its declared direction, by more than noise."""
+    scores = data.column(name) * FEATURES[name].direction
+    for source in np.unique(data.sources):
+        rows = (data.sources == source) & ~np.isnan(scores)
+        robust, spurious = (len(set(data.cases[rows & (data.robust == label)])) for label in (True, False))
+        if robust and spurious:
+            (ranked,) = auroc(scores[rows], data.robust[rows], data.llms[rows], np.ones((1, rows.sum())))
+            # The standard error of an AUROC of one half, after Mann and Whitney.
+            error = math.sqrt((robust + spurious + 1) / (12 * robust * spurious))
+            if ranked < 0.5 - MISLEADING_ERRORS * error:
+                return True
+    return False
+
+
+def _training_weights(data: Dataset) -> Floats:
+    """A label that could be noise weighs nothing, unless too few spurious cases would be left."""
+    certain = ~data.doubtful
+    if len(set(data.groups[certain & ~data.robust])) < MIN_CERTAIN_PROBLEMS:
+        return balanced_weights(data)
+    weights = np.zeros(len(data))
+    weights[certain] = balanced_weights(data.take(certain))
+    return weights
+
+
+def _effort_weights(examples: _Examples) -> Floats:
+    """A weight per input: its share in `EFFORT`, in its declared direction, times one fitted size.
+
+    One corpus cannot tell which of these features matters in the next, so their proportions are not fitted.
+    """
+    signed = [FEATURES[spec.feature].direction * EFFORT.get(spec.feature, 0) for spec in examples.inputs]
+    shares = np.array(signed, dtype=np.float64)
+    index = examples.matrix @ shares
+    labels = np.where(examples.robust, 1, -1)
+
+    def loss(size: float) -> float:
+        return float(examples.weights @ np.logaddexp(0, -labels * (examples.start + size * index)))
+
+    size = minimize_scalar(loss, bounds=(0, 1)).x
+    shares *= round(float(size), 3) if loss(size) < loss(0) else 0.0
+    return shares
+
+
+def _forests(examples: _Examples, data: Dataset, learner: Learner) -> tuple[list[Tree], list[Tree]]:
+    """The forests for cases without variants and with them."""
+    features = [FEATURES[spec.feature] for spec in examples.inputs]
+    without_variants = _forest(examples, [n for n, each in enumerate(features) if VARIANTS not in each.needs], learner)
+    if not data.varied.any():
+        return without_variants, without_variants
+    weights = examples.weights * np.where(data.varied, 1, WITHOUT_VARIANTS_WEIGHT)
+    rescaled = replace(examples, weights=_rescaled_by_corpus(weights, data.sources))
+    columns = [n for n, each in enumerate(features) if each.name != NOISE_FEATURE]
+    return without_variants, _forest(rescaled, columns, learner)
+
+
+def _offset(scores: Floats, robust: NDArray[np.bool_]) -> float:
+    """Minus the median score of an LLM's cases, with both classes weighing the same. Half are then called robust."""
+    if robust.all() or not robust.any():
+        return 0.0
+    weights = np.where(robust, 1 / robust.sum(), 1 / (~robust).sum())
+    below, above = (np.quantile(scores, q, weights=weights, method="inverted_cdf") for q in (0.499, 0.501))
+    return -float(below + above) / 2
 
 
 def _rescaled_by_corpus(weights: Floats, sources: NDArray[np.str_]) -> Floats:
@@ -154,7 +263,7 @@ def _forest(examples: _Examples, columns: list[int], learner: Learner) -> list[T
 
 
 def _gain_share(feature: Feature) -> float:
-    costly = SPACY in feature.needs or EMBEDDER in feature.needs or not feature.direction
+    costly = SPACY in feature.needs or EMBEDDER in feature.needs
     return MIN_GAIN_SHARE_IF_COSTLY if costly else MIN_GAIN_SHARE
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from cot_analyzer.answers.grading import SymbolicComparer
 from cot_analyzer.hashing import digest
 from cot_analyzer.records import LABEL, ORIGINAL, PROBE, Rollout
-from cot_analyzer.traces.gold import grades
+from cot_analyzer.traces.tally import tally_with_gold
 
 # Fractions, because in floating point 0.8 - 0.7 is more than 0.1.
 ROBUST_DROP = Fraction(1, 10)
@@ -36,11 +36,11 @@ class Label(NamedTuple):
 
 
 def grades_by_family(rollouts: Sequence[Rollout], symbolic: SymbolicComparer | None) -> dict[str, list[bool]]:
-    """By family, whether each rollout that has gold is right."""
+    """By family, whether each independent sample that has a gold is right."""
     by_family: dict[str, list[bool]] = {}
-    for rollout, right in zip(rollouts, grades(rollouts, symbolic), strict=True):
-        if right is not None:
-            by_family.setdefault(rollout.perturbation, []).append(right)
+    for outcome in tally_with_gold(rollouts, symbolic).independent:
+        if outcome.correct is not None:
+            by_family.setdefault(outcome.family, []).append(outcome.correct)
     return by_family
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cot_analyzer.errors import UserError
+from cot_analyzer.io.migrations import upgrade_recipe
 from cot_analyzer.io.tables.table import PathLike
 from cot_analyzer.recipe import Recipe, load_recipe, storable
 from cot_analyzer.sampling.thinking import is_for_short_replies
@@ -45,6 +46,6 @@ def _carried_recipe(rows: Sequence[FeatureRow]) -> Recipe | None:
 
 def _parsed_recipe(text: str) -> Recipe:
     try:
-        return storable(Recipe().override(json.loads(text), "the features' column `recipe`"))
-    except ValueError as error:
+        return storable(Recipe().override(upgrade_recipe(json.loads(text)), "the features' column `recipe`"))
+    except (ValueError, AttributeError) as error:
         raise UserError(f"The features' column `recipe` is not JSON ({error}). Remove that column.") from error

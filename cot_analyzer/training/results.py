@@ -7,19 +7,18 @@ import polars as pl
 
 from cot_analyzer.featurize.declaration import REPLAYS, SPACY
 from cot_analyzer.featurize.extract import FEATURES
-from cot_analyzer.training.dataset import Dataset, Pair, build_dataset, problem_hashes
-from cot_analyzer.training.fit import Learner
-from cot_analyzer.training.references import measured_references
+from cot_analyzer.io.classifiers import load_classifier
+from cot_analyzer.training.dataset import Dataset, Pair, problem_hashes
+from cot_analyzer.training.fit import DEFAULT_FEATURES, Learner
 from cot_analyzer.training.validation import OURS, Prediction, summary
-from cot_analyzer.verdict.inputs import is_cut_off
+from cot_analyzer.verdict.classifier import SHIPPED_FOR_BUNDLE
+from cot_analyzer.verdict.inputs import WHOLE_LENGTH, is_cut_off
 
 ALL = "all"
 OFTEN_CUT_SHARE = 0.25
-
-
-def dataset_for(pairs: list[Pair], for_bundle: bool) -> Dataset:
-    data = build_dataset(pairs)
-    return data.known_solved() if for_bundle else data
+# Larger trees than usual: what a feature says depends on how deep the cap lets a trace go.
+BUNDLE_ROUNDS = 600
+BUNDLE_LEAVES = 8
 
 
 def learner_for(for_bundle: bool, seed: int, data: Dataset) -> Learner:
@@ -30,17 +29,24 @@ def learner_for(for_bundle: bool, seed: int, data: Dataset) -> Learner:
     The bundle lacks spaCy and replays. Its test has each problem as often robust as spurious, so nothing that is read
     off the problem alone may count.
     """
-    offered = list(Learner().features)
+    prior = load_classifier().prior
+    offered = list(DEFAULT_FEATURES)
     if for_bundle or is_cut_off(data.values).mean() >= OFTEN_CUT_SHARE:
         offered += [name for name, feature in FEATURES.items() if feature.for_unfinished]
     if not for_bundle:
-        return Learner(offered, seed=seed)
+        return Learner(prior, offered, seed=seed)
+    # No capped trace shows an LLM's usual whole length, so that is taken from the shipped classifier.
+    measured = {}
+    for llm, usual in load_classifier(SHIPPED_FOR_BUNDLE).references.items():
+        measured[llm] = {WHOLE_LENGTH: usual[WHOLE_LENGTH]}
     usable = []
     for name in offered:
         feature = FEATURES[name]
         if not (feature.of_problem or SPACY in feature.needs or REPLAYS in feature.needs):
             usable.append(name)
-    return Learner(usable, seed=seed, references=measured_references())
+    return Learner(
+        prior, usable, seed=seed, references=measured, for_bundle=True, rounds=BUNDLE_ROUNDS, leaves=BUNDLE_LEAVES
+    )
 
 
 def describe_training(pairs: list[Pair], result: pl.DataFrame, for_bundle: bool) -> dict[str, object]:

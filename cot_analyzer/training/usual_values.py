@@ -58,4 +58,4 @@ def fit_input(feature: str, values: Floats, references: Sequence[Mapping[str, fl
     lengths = lengths[~np.isnan(lengths)]
     shortest, longest = (float(lengths.min()), float(lengths.max())) if len(lengths) else (0.0, 100.0)
     low, high = float(seen.min()), float(seen.max())
-    return TreeInput(feature, centre, scale, trust=1.0, low=low, high=high, shortest=shortest, longest=longest)
+    return TreeInput(feature, centre, scale, low=low, high=high, shortest=shortest, longest=longest)

@@ -14,7 +14,8 @@ from cot_analyzer.records import Floats
 from cot_analyzer.training.dataset import Dataset
 from cot_analyzer.training.fit import Learner, Rows, fit
 from cot_analyzer.training.metrics import all_metrics, auroc, resamples, with_interval
-from cot_analyzer.verdict.classifier import Classifier, probability, within_unsure
+from cot_analyzer.verdict.classifier import Classifier
+from cot_analyzer.verdict.judge import judge
 
 OURS = "cot-analyzer"
 COUNTS_ALONE = "counts alone"
@@ -32,22 +33,19 @@ class Prediction(NamedTuple):
     p_robust: Floats
 
 
-def fit_or_none(data: Dataset, learner: Learner) -> Classifier | None:
-    """A classifier, or None if there is nothing to learn from: one class only, or no split."""
+def fit_or_counts(data: Dataset, learner: Learner) -> Classifier:
+    """A classifier. It judges by the counts alone if there is nothing to learn: one class only, or no split."""
     try:
-        return fit(data, learner) if len(set(data.robust)) == 2 else None
+        return fit(data, learner) if len(set(data.robust)) == 2 else learner.untrained()
     except UserError:
-        return None
+        return learner.untrained()
 
 
-def predict(model: Classifier | None, data: Dataset) -> Floats:
-    """Predictions of a classifier with the default prior or, without one, from the counts alone."""
-    traces = model.assess_traces(data.values, data.llms.tolist()).log_odds if model else 0
-    log_odds = data.counted + traces
-    return probability(within_unsure(log_odds, data.unbroken & (log_odds < 0)), data.unsolved)
+def predict(model: Classifier, data: Dataset) -> Floats:
+    return judge(model, data.values, data.llms.tolist(), data.counts.tolist()).p_robust
 
 
-def predict_folds(models: Iterable[Classifier | None], data: Dataset, splits: Splits) -> Prediction:
+def predict_folds(models: Iterable[Classifier], data: Dataset, splits: Splits) -> Prediction:
     p_robust = np.full(len(data), np.nan)
     for model, (_, test) in zip(models, splits, strict=True):
         p_robust[test] = predict(model, data.take(test))
@@ -55,7 +53,7 @@ def predict_folds(models: Iterable[Classifier | None], data: Dataset, splits: Sp
 
 
 def cross_validate(data: Dataset, learner: Learner, splits: Splits) -> Prediction:
-    return predict_folds((fit_or_none(data.take(train), learner) for train, _ in splits), data, splits)
+    return predict_folds((fit_or_counts(data.take(train), learner) for train, _ in splits), data, splits)
 
 
 def signals(data: Dataset) -> dict[str, Floats]:
@@ -90,7 +88,7 @@ def baselines(data: Dataset, learner: Learner, splits: Splits) -> dict[str, Pred
     # One score per LLM: across folds, a held-out case would lower its own class's rate.
     by_llm = {llm: np.nanmean(rate[data.llms == llm]) for llm in set(data.llms[~np.isnan(rate)])}
     half = np.full(len(data), 0.5)
-    counted = predict(None, data)
+    counted = predict(learner.untrained(), data)
     results = {COUNTS_ALONE: Prediction(counted, counted), "constant": Prediction(half, half)}
     results["per-model rate"] = Prediction(np.array([by_llm.get(llm, np.nan) for llm in data.llms]), rate)
     for name, signal in signals(data).items():

@@ -1,20 +1,17 @@
 """The trained classifier, and its saved form."""
 
 import json
-import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cot_analyzer.featurize.counting import AnswerCounts
 from cot_analyzer.featurize.extract import FEATURE_VERSION, FEATURES, GROUP_OF
 from cot_analyzer.recipe import Recipe, storable
 from cot_analyzer.records import Floats
-from cot_analyzer.verdict.counts import Prior
 from cot_analyzer.verdict.forest import Tree, walk
 from cot_analyzer.verdict.inputs import (
     THINKING_SHARE,
@@ -22,12 +19,12 @@ from cot_analyzer.verdict.inputs import (
     TreeInput,
     column_of,
     deviations_from,
-    has_variants,
     is_cut_off,
     llm_types,
 )
+from cot_analyzer.verdict.prior import Prior
 
-MODEL_FORMAT = 3
+MODEL_FORMAT = 4
 MODEL_FILE = "model.json"
 SHIPPED = Path(__file__).parent.parent / "shipped" / "default"
 SHIPPED_FOR_BUNDLE = SHIPPED.with_name("bundle")
@@ -36,49 +33,18 @@ TRACE_BOUND = 1.3
 # Without an LLM's usual values, what is unusual in a trace may be only the LLM's style. Its traces then order the cases
 # whose answers agree alike, and five samples that agree outweigh them.
 UNKNOWN_LLM_TRACE_BOUND = 0.25
-# Log odds within this of zero give the verdict `unsure`.
-UNSURE_BOUND = 0.8
-# A case without an answer to keep gets this share of its probability, so it never looks even unsure.
-UNSOLVED_SHARE = 0.3
-# Just under even odds.
-ANSWERLESS_BOUND = -0.05
 
 
-class Assessment(NamedTuple):
-    """A row per case: the log odds of robust at even odds, and per input its part in them.
+class TraceEvidence(NamedTuple):
+    """What the traces say: a row per case, with its log odds, and per input its part in them.
 
-    `reliance` and `deviations` are NaN for an input that is missing. The probability of an `unsolved` case is
-    multiplied by `unsolved_share`.
+    `reliance` and `deviations` are NaN for an input that is missing.
     """
 
     log_odds: Floats
     contributions: Floats
     reliance: Floats
     deviations: Floats
-    unsolved: NDArray[np.bool_]
-    unsolved_share: float = UNSOLVED_SHARE
-
-    def probability(self, prior: float = 0.5) -> Floats:
-        return probability(self.log_odds + math.log(prior / (1 - prior)), self.unsolved, self.unsolved_share)
-
-
-class TraceEvidence(NamedTuple):
-    """What the trees say of each case. The fields are those of `Assessment`."""
-
-    log_odds: Floats
-    contributions: Floats
-    reliance: Floats
-    deviations: Floats
-
-
-def within_unsure(log_odds: Floats, rows: NDArray[np.bool_]) -> Floats:
-    """Squashes the log odds of those rows into ±`UNSURE_BOUND`, and keeps their order."""
-    return np.where(rows, UNSURE_BOUND * np.tanh(log_odds / UNSURE_BOUND), log_odds)
-
-
-def probability(log_odds: Floats, unsolved: NDArray[np.bool_], unsolved_share: float = UNSOLVED_SHARE) -> Floats:
-    p_robust = np.exp(-np.logaddexp(0, -log_odds))
-    return np.where(unsolved, unsolved_share * p_robust, p_robust)
 
 
 @dataclass(frozen=True)
@@ -91,19 +57,23 @@ class Classifier:
 
     `for_unfinished` is another classifier, which judges the cases that a token cap cut off. With `knows_solved`, the
     LLM is known to solve every problem, as in the challenge, so a case that was cut off is never `unsolved`.
+
+    Two things may be added to the trees' score: an LLM's entry in `offsets`, and the inputs times `weights`.
     """
 
+    prior: Prior
     inputs: list[TreeInput] = field(default_factory=list)
     trees: list[Tree] = field(default_factory=list)
     references: References = field(default_factory=dict)
     assumed: list[str] = field(default_factory=list)
     recipe: Recipe = field(default_factory=Recipe)
     training: dict[str, Any] = field(default_factory=dict)
-    prior: Prior = field(default_factory=Prior)
     type_references: References = field(default_factory=dict)
     trees_without_variants: list[Tree] = field(default_factory=list)
     for_unfinished: "Classifier | None" = None
     knows_solved: bool = False
+    offsets: Mapping[str, float] = field(default_factory=dict)
+    weights: list[float] = field(default_factory=list)
 
     @classmethod
     def from_saved(cls, saved: Mapping[str, Any], source: str) -> "Classifier":
@@ -116,11 +86,13 @@ class Classifier:
             assumed=saved["assumed"],
             recipe=storable(Recipe().override(saved["recipe"], source)),
             training=saved["training"],
-            prior=Prior(**{each.name: saved["prior"][each.name] for each in fields(Prior)}),
-            type_references=saved["kinds"],
+            prior=Prior(**saved["prior"]),
+            type_references=saved["type_references"],
             trees_without_variants=[Tree(**tree) for tree in saved["trees_without_variants"]],
             for_unfinished=cls.from_saved(inner, source) if inner else None,
             knows_solved=saved["knows_solved"],
+            offsets=saved["offsets"],
+            weights=saved["weights"],
         )
 
     def to_saved(self) -> dict[str, Any]:
@@ -134,10 +106,12 @@ class Classifier:
             "recipe": storable(self.recipe).to_dict(),
             "training": self.training,
             "prior": asdict(self.prior),
-            "kinds": self.type_references,
+            "type_references": self.type_references,
             "trees_without_variants": [asdict(tree) for tree in self.trees_without_variants],
             "for_unfinished": self.for_unfinished.to_saved() if self.for_unfinished else None,
             "knows_solved": self.knows_solved,
+            "offsets": self.offsets,
+            "weights": self.weights,
         }
 
     def to_json(self) -> str:
@@ -168,39 +142,24 @@ class Classifier:
         routes = (self, ~cut_off), (self.for_unfinished, cut_off)
         return [(model, np.flatnonzero(rows).tolist()) for model, rows in routes if rows.any()]
 
-    def assess(
-        self, values: Floats, llms: Sequence[str], counts: Sequence[AnswerCounts], unused: Collection[str] = ()
-    ) -> Assessment:
-        """Judges each row of `values` on its own, with its own trees: see `route` for cases that were cut off."""
-        unsolved = _mask(not each.is_solved for each in counts)
-        unbroken = _mask(each.is_unbroken for each in counts)
-        # These have no leading answer only because the token cap came first.
-        unfinished = unsolved & is_cut_off(values) & self.knows_solved
-        answerless = unfinished & _mask(each.voters.kept == 0 for each in counts)
-
-        traces = self.assess_traces(values, llms, unused)
-        counted = np.array([self.prior.log_odds(each) for each in counts])
-        counted[answerless] = 0  # Variants have no answer to lose.
-        log_odds = traces.log_odds + counted
-        # A case whose variants all keep the answer is at worst unsure.
-        log_odds = within_unsure(log_odds, unbroken & (log_odds < 0))
-        # An unfinished case is at best unsure, and one without any answer stays under even odds.
-        log_odds = within_unsure(log_odds, unfinished & (log_odds > 0))
-        log_odds[answerless] = np.minimum(log_odds[answerless], ANSWERLESS_BOUND)
-        return Assessment(log_odds, traces.contributions, traces.reliance, traces.deviations, unsolved & ~unfinished)
-
-    def assess_traces(self, values: Floats, llms: Sequence[str], unused: Collection[str] = ()) -> TraceEvidence:
-        """The trees' part alone. Evidence outside the training range counts for less."""
+    def assess_traces(
+        self, values: Floats, llms: Sequence[str], varied: NDArray[np.bool_], unused: Collection[str] = ()
+    ) -> TraceEvidence:
+        """The trees' part. `varied` cases have variants. Evidence outside the training range counts for less."""
         deviations, reliance = deviations_from(self.inputs, values, self.usual_values(values, llms))
         deviations[:, [spec.feature in unused for spec in self.inputs]] = np.nan
         trusted = np.nan_to_num(deviations) * reliance
         reliance[np.isnan(deviations)] = np.nan
 
         scores, contributions = np.zeros(len(values)), np.zeros(trusted.shape)
-        varied = has_variants(values)
         for rows, trees in ((varied, self.trees), (~varied, self.trees_without_variants)):
             if rows.any():
                 scores[rows], contributions[rows] = walk(trees, trusted[rows])
+        if self.weights:
+            linear = trusted * self.weights
+            scores += linear.sum(axis=1)
+            contributions += linear
+        scores += [self.offsets.get(llm, 0.0) for llm in llms]
 
         bound = np.where(self.knows(values, llms), TRACE_BOUND, UNKNOWN_LLM_TRACE_BOUND)
         log_odds = bound * np.tanh(scores / TRACE_BOUND)
@@ -220,18 +179,10 @@ class Classifier:
         unlike = np.abs(column_of(values, THINKING_SHARE) - usual.round()) > 0
         return np.asarray(np.array([llm in self.references for llm in llms]) & ~unlike)
 
-    def as_inner(self, source: object) -> "Classifier":
-        """What another classifier keeps of this one, as its `for_unfinished`. `source` names it in an error."""
-        return replace(self, recipe=Recipe(), training={}, for_unfinished=None, knows_solved=False)
-
-    @property
-    def referenced_features(self) -> set[str]:
-        """The features of which it keeps usual values."""
-        return {spec.feature for spec in self.inputs} | {THINKING_SHARE}
-
     def with_references(self, references: References) -> "Classifier":
         """A copy with these usual values, in place of what it knew of those LLMs."""
-        needed, new = self.referenced_features, {}
+        needed = {spec.feature for spec in self.inputs} | {THINKING_SHARE}
+        new = {}
         for llm, usual in references.items():
             kept = {name: value for name, value in usual.items() if name in needed}
             if kept:
@@ -242,7 +193,3 @@ class Classifier:
             assumed=[llm for llm in self.assumed if llm not in new],
             for_unfinished=self.for_unfinished.with_references(references) if self.for_unfinished else None,
         )
-
-
-def _mask(flags: Iterable[bool]) -> NDArray[np.bool_]:
-    return np.fromiter(flags, dtype=np.bool_)

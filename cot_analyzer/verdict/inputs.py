@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cot_analyzer.featurize.declaration import FORCED, LOGPROBS, REPLAYS, VARIANTS
+from cot_analyzer.featurize.declaration import FORCED, LOGPROBS, REPLAYS
 from cot_analyzer.featurize.extract import FEATURES
 from cot_analyzer.records import CaseKey, Floats
 
@@ -26,7 +26,6 @@ THINKING_SHARE = "thinking_share"
 THINKING, PLAIN, MIXED = "thinking", "plain", "mixed"
 
 _COLUMN = {name: index for index, name in enumerate(FEATURES)}
-_OF_VARIANTS = [VARIANTS in feature.needs for feature in FEATURES.values()]
 
 
 @dataclass(frozen=True)
@@ -34,13 +33,12 @@ class TreeInput:
     """How one feature was distributed in training.
 
     `scale` is the spread within an LLM. `shortest` and `longest` bound the log lengths of the traces on which the
-    feature was seen. `trust` is the share of a deviation from `centre` that a linear classifier puts down to the case.
+    feature was seen.
     """
 
     feature: str
     centre: float
     scale: float
-    trust: float
     low: float
     high: float
     shortest: float
@@ -59,10 +57,6 @@ class Standardised(NamedTuple):
 
 def column_of(values: Floats, feature: str) -> Floats:
     return values[:, _COLUMN[feature]]
-
-
-def has_variants(values: Floats) -> NDArray[np.bool_]:
-    return np.asarray(~np.isnan(values[:, _OF_VARIANTS]).all(axis=1))
 
 
 def is_cut_off(values: Floats) -> NDArray[np.bool_]:

@@ -1,37 +1,38 @@
 """Why a case got its verdict, as records. `wording.py` puts them into words."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from cot_analyzer.featurize.counting import AnswerCounts, FamilyCount, total
 from cot_analyzer.featurize.declaration import ROBUST, SPURIOUS, UNKNOWN
-from cot_analyzer.featurize.extract import FEATURES, GROUP_OF
-from cot_analyzer.verdict.counts import ROBUST_DROP, SPURIOUS_DROP
+from cot_analyzer.featurize.extract import FEATURES
+from cot_analyzer.traces.counts import AnswerCounts, FamilyCount, total
+from cot_analyzer.verdict.prior import ROBUST_DROP, SPURIOUS_DROP
 from cot_analyzer.verdict.witness import Witness
 
-MAX_REASONS = 3
 # So many broken families get a reason each, and any further ones share one.
 MAX_LOSING = 4
-# What moves the probability by less than this is no reason.
-MIN_EFFECT = 0.01
+
+# What moves the log odds by less than this is no reason.
+MIN_EFFECT = 0.04
 # In standard deviations. Less than this is not worth calling more or less than usual.
 MIN_REASON_DEVIATION = 0.5
 
 
 class FamilyLoses(NamedTuple):
-    """The family that loses the answer most, or another that mostly loses it."""
+    """A family that keeps the answer less often than an intact one would."""
 
     family: FamilyCount
     points_to: int
 
 
 class FamiliesKeep(NamedTuple):
-    """Families that are counted together: all, or `others` beside those with a reason each. There may be none."""
+    """Families that are counted together: all, or `others` beside those with a reason each."""
 
     names: list[str]
     together: FamilyCount
     others: bool
     points_to: int
+    weakest: FamilyCount | None = None
 
 
 class AnswerGiven(NamedTuple):
@@ -52,75 +53,92 @@ class TraceSign(NamedTuple):
     points_to: int
 
 
-Reason = Witness | FamilyLoses | FamiliesKeep | AnswerGiven | TraceSign
+class Note(NamedTuple):
+    """What a reader must know to weigh the counts."""
+
+    topic: Literal["untested", "greedy", "copies", "undecided"]
+    rollouts: int = 0
+    points_to: int = UNKNOWN
+
+
+Reason = Witness | FamilyLoses | FamiliesKeep | AnswerGiven | TraceSign | Note
 
 
 class Influence(NamedTuple):
-    """About what an input added to the probability, and how many standard deviations it lies above its usual value."""
+    """What an input added to the log odds, and how many standard deviations it lies above its usual value."""
 
     feature: str
     effect: float
     deviation: float
 
 
-def from_counts(counts: AnswerCounts) -> list[Reason]:
-    """The reasons that the counts give. The family that matters most comes first, then the original.
-
-    A family that mostly loses the answer, or that never gives one, is not counted among those that keep it.
-    """
+def from_counts(counts: AnswerCounts, word: str) -> list[Reason]:
+    """The reasons that the counts give for that verdict. What decided it comes first, and then the original."""
     given = AnswerGiven(counts)
-    if not counts.is_solved:
+    if word == "unsolved":
         return [given]
+    losing = _below_baseline(counts)
+    if word == "robust":
+        # Its misses were taken for noise, but must not hide in the sum.
+        weakest = losing[0] if losing and len(counts.tested) > 1 else None
+        losing = []
+    named, unnamed = losing[:MAX_LOSING], losing[MAX_LOSING:]
+    holding = [family for family in counts.tested if family not in losing]
+    untested = [family for family in counts.families if not family.tries]
+
+    reasons: list[Reason] = [FamilyLoses(family, SPURIOUS if word == "spurious" else UNKNOWN) for family in named]
+    for group in (unnamed, holding, untested):
+        if group:
+            keep = FamiliesKeep([family.name for family in group], total(group), bool(named), UNKNOWN)
+            if word == "robust" and group is holding:
+                keep = keep._replace(points_to=ROBUST, weakest=weakest)
+            reasons.append(keep)
     if not counts.families:
-        return [given, _keep([], others=False)]
-    broken = [family for family in counts.losing if family == counts.worst or family.lost > family.kept]
-    named, unnamed = broken[:MAX_LOSING], broken[MAX_LOSING:]
-    holding = [family for family in counts.families if family.votes and family not in broken]
-    silent = [family for family in counts.families if not family.votes]
-    reasons: list[Reason] = [_loses(family, counts.voters) for family in named]
-    reasons += [_keep(group, others=bool(named)) for group in (unnamed, holding, silent) if group]
-    return [reasons[0], given, *reasons[1:]]
+        reasons.append(Note("untested"))
+    reasons.insert(1, given)
+    if word == "unsure" and counts.tested:
+        reasons.append(Note("undecided"))
+    if counts.is_greedy and counts.tested:
+        reasons.append(Note("greedy"))
+    if counts.copies:
+        reasons.append(Note("copies", counts.copies))
+    return reasons
+
+
+def _below_baseline(counts: AnswerCounts) -> list[FamilyCount]:
+    """The worst family, unless its rate is within 0.10 of the usual one, and any other that is 0.25 under that.
+
+    The usual rate is the original's or, without one, that of the best of several families.
+    """
+    usual = 1.0
+    if counts.original and counts.original.tries:
+        usual = counts.original.kept / counts.original.tries
+    elif len(counts.tested) > 1:
+        usual = max(family.kept / family.tries for family in counts.tested)
+    below = []
+    for family in counts.losing:
+        drop = round(usual - family.kept / family.tries, 9)
+        if drop >= SPURIOUS_DROP or (drop > ROBUST_DROP and family is counts.worst):
+            below.append(family)
+    return below
 
 
 def from_traces(
     influences: Sequence[Influence], values: Mapping[str, float], known: bool, has_original: bool
 ) -> list[Reason]:
-    """The groups that moved the verdict most, each through its strongest feature.
-
-    Features of one group largely say the same thing, so the three strongest overall would be one reason thrice.
-    """
-    groups: dict[str, list[Influence]] = {}
-    for each in influences:
-        if not FEATURES[each.feature].counted:
-            groups.setdefault(GROUP_OF[each.feature], []).append(each)
-    totals = {group: sum(each.effect for each in members) for group, members in groups.items()}
-    signs: list[Reason] = []
-    for group in sorted(totals, key=lambda group: -abs(totals[group])):
-        side = ROBUST if totals[group] > 0 else SPURIOUS
-        candidates = [each for each in groups[group] if _is_reason(each, side)]
-        if candidates and abs(totals[group]) >= MIN_EFFECT:
-            best = max(candidates, key=lambda each: each.effect * side)
-            signs.append(TraceSign(best.feature, values[best.feature], best.deviation > 0, known, has_original, side))
-    return signs[:MAX_REASONS]
-
-
-def _loses(family: FamilyCount, voters: FamilyCount) -> FamilyLoses:
-    drop = voters.kept / voters.votes - family.kept / family.votes
-    if drop >= SPURIOUS_DROP - 1e-9:
-        return FamilyLoses(family, SPURIOUS)
-    if drop <= ROBUST_DROP + 1e-9:
-        return FamilyLoses(family, ROBUST)
-    return FamilyLoses(family, UNKNOWN)
-
-
-def _keep(families: Sequence[FamilyCount], others: bool) -> FamiliesKeep:
-    together = total(families)
-    side = ROBUST if together.kept and not together.lost else UNKNOWN
-    return FamiliesKeep([family.name for family in families], together, others, side)
+    """The feature of the traces that pushed hardest the way that they pushed together, if one is unusual."""
+    together = sum(each.effect for each in influences)
+    side = ROBUST if together > 0 else SPURIOUS
+    candidates = [each for each in influences if _is_reason(each, side)]
+    if not candidates or abs(together) < MIN_EFFECT:
+        return []
+    best = max(candidates, key=lambda each: each.effect * side)
+    return [TraceSign(best.feature, values[best.feature], best.deviation > 0, known, has_original, side)]
 
 
 def _is_reason(influence: Influence, side: int) -> bool:
-    """Whether it was measured, is unusual, and by its declared direction points the way that it pushed."""
-    is_unusual = abs(influence.deviation) >= MIN_REASON_DEVIATION
-    direction = FEATURES[influence.feature].direction
-    return is_unusual and influence.effect * side > 0 and influence.deviation * direction * side >= 0
+    """Whether it is read off the traces' text, is unusual, and by its declared direction points to that side."""
+    feature = FEATURES[influence.feature]
+    if feature.counted or feature.of_problem or not abs(influence.deviation) >= MIN_REASON_DEVIATION:
+        return False
+    return influence.effect * side > 0 and influence.deviation * feature.direction * side >= 0

@@ -8,11 +8,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cot_analyzer.featurize.case import Case
-from cot_analyzer.featurize.counting import leader_of, leading_vote, voters_among
 from cot_analyzer.perturbations.changes import edits
-from cot_analyzer.records import Rollout
+from cot_analyzer.records import CONFIRM, ORIGINAL
 from cot_analyzer.traces.departure import MAX_ROUTE_SAMPLES, Path, Route
+from cot_analyzer.traces.tally import Outcome, Tally
 from cot_analyzer.traces.trace import Trace
 
 FALSE_RATE = 0.05
@@ -22,18 +21,19 @@ MAX_CANDIDATES = 3
 
 
 class Trial(NamedTuple):
-    """The samples of one look that cast a vote, and the vote that they should keep."""
+    """The samples of one look that count."""
 
-    originals: list[Trace]
-    variants: list[Trace]
-    leader: str
+    originals: list[Outcome]
+    variants: list[Outcome]
 
-    def lost(self, side: Sequence[Trace]) -> int:
-        return sum(trace.vote != self.leader for trace in side)
+    @property
+    def lead(self) -> int:
+        """How many more of the variant's samples lose the answer than of the original's."""
+        return _lost(self.variants) - _lost(self.originals)
 
     def p_value(self, candidates: int = MAX_CANDIDATES) -> float:
         """Fisher's one-sided exact test, times the number of tests that a case is allowed (Bonferroni)."""
-        p_value = fisher(self.lost(self.variants), len(self.variants), self.lost(self.originals), len(self.originals))
+        p_value = fisher(_lost(self.variants), len(self.variants), _lost(self.originals), len(self.originals))
         return min(p_value * len(LOOKS) * max(candidates, MAX_CANDIDATES), 1.0)
 
 
@@ -74,51 +74,63 @@ def fisher(lost: int, tries: int, others_lost: int, others: int) -> float:
     return as_extreme / math.comb(tries + others, total)
 
 
-def trial(case: Case, confirmations: Sequence[Rollout], variant: tuple[str, str], look: int) -> Trial | None:
-    """Tests one variant against the original.
+def trial(tally: Tally, variant: tuple[str, str], look: int) -> Trial | None:
+    """Tests the first `look` fresh samples of that (family, variant) against those of the original.
 
-    On the first `look` samples of that (family, variant) and of the original. None if either has fewer.
+    None if either has fewer, or if the samples are copies of one reply, which would prove anything.
     """
-    ordered = sorted(confirmations, key=lambda rollout: rollout.sample)
-    originals = [Trace(rollout) for rollout in ordered if rollout.is_original][:look]
-    variants = [Trace(rollout, case.problem) for rollout in ordered if rollout.slot[:2] == variant][:look]
-    leader, _ = leader_of(case)
-    if leader is None or min(len(originals), len(variants)) < look:
+    fresh = [each for each in tally.ordered if each.trace.rollout.role == CONFIRM]
+    originals = [each for each in fresh if each.trace.rollout.is_original][:look]
+    variants = [each for each in fresh if each.trace.rollout.slot[:2] == variant][:look]
+    if tally.is_greedy or tally.leader is None or min(len(originals), len(variants)) < look:
         return None
-    return Trial(voters_among(originals, case), voters_among(variants, case), leader)
+    return Trial([each for each in originals if each.is_counted], [each for each in variants if each.is_counted])
 
 
-def find_witness(case: Case, confirmations: Sequence[Rollout]) -> Witness | None:
-    """The candidate with the lowest p-value, if that is low enough."""
-    candidates = sorted({r.slot[:2] for r in confirmations if not r.is_original and r.keeps_answer and r.problem})
-    trials = filter(None, (trial(case, confirmations, variant, look) for variant in candidates for look in LOOKS))
+def find_witness(tally: Tally) -> Witness | None:
+    """The candidate with the lowest p-value, if that is low enough. The tally is of all rollouts, fresh ones too."""
+    fresh = [trace.rollout for trace in tally.case.variants if trace.rollout.role == CONFIRM]
+    candidates = sorted({rollout.slot[:2] for rollout in fresh if rollout.problem})
+    trials = filter(None, (trial(tally, variant, look) for variant in candidates for look in LOOKS))
     best = min(trials, key=lambda each: each.p_value(len(candidates)), default=None)
-    if best is None or best.p_value(len(candidates)) > FALSE_RATE:
+    kept = [each for each in tally.families.get(ORIGINAL, ()) if each.is_kept]
+    if best is None or best.p_value(len(candidates)) > FALSE_RATE or not kept:
         return None
+
     # Each answer gets one spelling, so that equal text means an equal answer.
-    traces = reversed([*case.originals, *best.originals, *best.variants])
-    spelled = {trace.vote: trace.outcome.value for trace in traces if trace.outcome}
-    asked = best.variants[0].rollout
+    spelled: dict[str | None, str] = {}
+    for each in (*kept, *best.originals, *best.variants):
+        if each.answer:
+            spelled.setdefault(each.trace.vote, each.answer.value)
+    answer = spelled[kept[0].trace.vote]
+
+    def answers(side: list[Outcome]) -> list[str | None]:
+        return [answer if each.is_kept else spelled.get(each.trace.vote) for each in side]
+
+    asked = best.variants[0].trace.rollout
     text = asked.problem or ""
+    route = Route([Path(each.trace) for each in kept[:MAX_ROUTE_SAMPLES]], tally.case.problem, answer)
     return Witness(
         family=asked.perturbation,
         variant=asked.variant,
         text=text,
-        edits=edits(case.problem or "", text),
-        answer=spelled[best.leader],
-        original_answers=[spelled.get(trace.vote) for trace in best.originals],
-        variant_answers=[spelled.get(trace.vote) for trace in best.variants],
+        edits=edits(tally.case.problem or "", text),
+        answer=answer,
+        original_answers=answers(best.originals),
+        variant_answers=answers(best.variants),
         p_value=best.p_value(len(candidates)),
-        departure=_departure(case, best, spelled[best.leader]),
+        departure=_departure(route, [each.trace for each in best.variants if each.is_lost]),
     )
 
 
-def _departure(case: Case, found: Trial, answer: str) -> DepartingStep | None:
-    """Where the reasoning departs, in the first sample that gives the variant's most common other answer."""
-    instead, _ = leading_vote([trace for trace in found.variants if trace.vote != found.leader])
-    trace = next(trace for trace in found.variants if trace.vote == instead)
-    agreeing = [each for each in (*case.originals, *found.originals) if each.vote == found.leader]
-    route = Route([Path(each) for each in agreeing[:MAX_ROUTE_SAMPLES]], case.problem, answer)
+def _lost(outcomes: Sequence[Outcome]) -> int:
+    return sum(each.is_lost for each in outcomes)
+
+
+def _departure(route: Route, lost: list[Trace]) -> DepartingStep | None:
+    """Where the reasoning departs, in the first sample that gives the most common other answer."""
+    votes: Counter[str | None] = Counter(trace.vote for trace in lost if trace.vote)
+    trace = max(lost, key=lambda each: votes[each.vote])
     departure = route.departure(Path(trace), agrees=False)
     if departure is None:
         return None

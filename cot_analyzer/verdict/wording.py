@@ -1,13 +1,14 @@
-"""Puts reasons into words. A number of tries is always that of all the family's rollouts, as in the report's grid."""
+"""Puts reasons into words. The tries are the rollouts that count, and those left out are named beside them."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 
-from cot_analyzer.featurize.counting import AnswerCounts, FamilyCount
 from cot_analyzer.featurize.declaration import ROBUST
 from cot_analyzer.featurize.extract import FEATURES
-from cot_analyzer.verdict.reasons import AnswerGiven, FamiliesKeep, FamilyLoses, Reason, TraceSign
+from cot_analyzer.terminal import several
+from cot_analyzer.traces.counts import AnswerCounts, FamilyCount
+from cot_analyzer.verdict.reasons import AnswerGiven, FamiliesKeep, FamilyLoses, Note, Reason, TraceSign
 from cot_analyzer.verdict.witness import Witness
 
 SEPARATOR = "; "
@@ -28,6 +29,14 @@ _WHAT_IT_DOES = {
     "rephrase": "rewording the problem",
     "domain": "moving the problem to another setting",
     "translate": "translating the problem",
+    "numbers": "changing the numbers",
+    "template": "changing the numbers",
+}
+_NOTES = {
+    "untested": "no variant was tried",
+    "undecided": "these counts show neither that every family is intact nor that one is broken",
+    "greedy": "no prompt got two different replies, so each prompt counts once",
+    "copies": "the original's tries include {rollouts} of variants with the very same text",
 }
 
 
@@ -40,7 +49,9 @@ def in_words(reason: Reason) -> str:
         case FamiliesKeep():
             return _keep(reason)
         case AnswerGiven(counts):
-            return _given(counts) if counts.is_solved else _unsolved(counts)
+            return _given(counts)
+        case Note(topic, rollouts):
+            return _NOTES[topic].format(rollouts=several(rollouts, "rollout"))
         case TraceSign():
             return _sign(reason)
 
@@ -90,14 +101,21 @@ def _change(witness: Witness) -> str:
 def _loses(family: FamilyCount) -> str:
     name = _quoted(family.name)
     subject = f"{_WHAT_IT_DOES[name]} ({name})" if name in _WHAT_IT_DOES else f"the perturbation “{name}”"
-    if not family.changed:
-        return f"{subject} left no answer in {_of_tries(family.lost, family)}{_unfinished(family)}"
-    if family.unanswered:
-        how = f"{family.changed} gave another, {family.unanswered} gave none"
-        return f"{subject} lost the answer in {_of_tries(family.lost, family)}: {how}{_unfinished(family)}"
-    return (
-        f"{subject} changed the answer in {_of_tries(family.lost, family)}{_unfinished(family)}{_one_variant(family)}"
-    )
+    often = _of_tries(family.lost, family)
+    ways = {
+        "gave a wrong answer" if family.new_answer else "gave another": family.changed,
+        "gave the original's answer": family.recited,
+        "gave none": family.unanswered,
+    }
+    if family.lost == family.changed:
+        effect = f"led to a wrong answer in {often}" if family.new_answer else f"changed the answer in {often}"
+    elif family.lost == family.recited:
+        effect = f"left the original's answer, which should have changed, in {often}"
+    elif family.lost == family.unanswered:
+        effect = f"left no answer in {often}"
+    else:
+        effect = f"lost the answer in {often}: " + ", ".join(f"{n} {way}" for way, n in ways.items() if n)
+    return f"{subject} {effect}{_left_out(family)}{_one_variant(family)}"
 
 
 def _one_variant(family: FamilyCount) -> str:
@@ -110,34 +128,53 @@ def _one_variant(family: FamilyCount) -> str:
 
 def _keep(reason: FamiliesKeep) -> str:
     together, under = reason.together, f"under {_listed(reason.names)}"
-    if not reason.names:
-        return "no rewording of the problem was tried"
-    if not together.votes:
-        return f"no try {under} got as far as an answer{_unfinished(together)}"
+    if not together.tries:
+        lack = "can be checked" if together.unchecked else "got as far as an answer"
+        return f"no try {under} {lack}{_left_out(together)}"
+    held = "was as expected" if together.new_answer else "held"
     if reason.others:
-        return f"{under}, it held in {_of_tries(together.kept, together)}{_unfinished(together)}"
-    return f"the answer held in {_of_tries(together.kept, together)} {under}{_unfinished(together)}"
+        return f"{under}, it {held} in {_of_tries(together.kept, together)}{_left_out(together)}"
+    words = f"the answer {held} in {_of_tries(together.kept, together)} {under}{_left_out(together)}"
+    if reason.weakest:
+        words += f", least often under {_quoted(reason.weakest.name)} ({reason.weakest.kept} of {reason.weakest.tries})"
+    return words
 
 
 def _given(counts: AnswerCounts) -> str:
-    voters, answer = counts.voters, _quoted(counts.answer or "")
-    subject = "the original" if counts.original else "there is no original, and the variants"
-    if voters.rollouts == 1:
-        return f"{subject} gave {answer} in a single try{_unfinished(voters)}"
-    if voters.kept == voters.rollouts:
-        every = "both" if voters.kept == 2 else f"all {voters.kept}"
-        return f"{subject} gave {answer} {every} times{_unfinished(voters)}"
-    return f"{subject} gave {answer} in {_of_tries(voters.kept, voters)}{_unfinished(voters)}"
+    baseline = counts.baseline
+    subject = "there is no original, and the variants"
+    if baseline is counts.original:
+        subject = "the original"
+    elif counts.original:
+        subject = f"the original gave no answer{_left_out(counts.original)}, and the variants"
+    if baseline.tries == 0:
+        if baseline.unchecked:
+            return "there is neither an original nor a gold answer to hold the variants against"
+        return f"{subject} gave no answer{_left_out(baseline)}"
+    if baseline.unanswered == baseline.tries:
+        return f"{subject} gave no answer in {several(baseline.tries, 'try', 'tries')}{_left_out(baseline)}"
+
+    answer = _quoted(counts.answer or "")
+    if counts.gold and not counts.correct:
+        often = f"the gold answer {_quoted(counts.gold)} {_how_often(baseline)}"
+        otherwise = f"{answer} instead" if baseline.lost == 1 else f"otherwise most often {answer}"
+        return f"{subject} gave {often}, and {otherwise}{_left_out(baseline)}"
+    if baseline.new_answer:
+        answer = "the expected answer"
+    elif counts.gold:
+        answer = f"the gold answer {answer}"
+    words = f"{subject} gave {answer} {_how_often(baseline)}"
+    if not counts.is_solved:
+        words += ", which is under half" if counts.gold else ", which is no majority"
+    elif counts.rival:
+        words += f", but all tries together gave {_quoted(counts.rival)} more often"
+    return words + _left_out(baseline)
 
 
-def _unsolved(counts: AnswerCounts) -> str:
-    voters = counts.voters
-    subject = "the original" if counts.original else "the variants"
-    if not voters.kept:
-        return f"{subject} gave no answer in {_tries(voters.rollouts)}{_unfinished(voters)}"
-    answer, often = _quoted(counts.answer or ""), _of_tries(voters.kept, voters)
-    tie = ", and another answer as often" if counts.tied else ", which is under half, and no other answer more often"
-    return f"there is no answer to keep: {subject} gave {answer} in {often}{tie}{_unfinished(voters)}"
+def _how_often(family: FamilyCount) -> str:
+    if family.lost:
+        return f"in {_of_tries(family.kept, family)}"
+    return {1: "in the only try", 2: "both times"}.get(family.kept, f"all {family.kept} times")
 
 
 def _sign(sign: TraceSign) -> str:
@@ -155,22 +192,24 @@ def _sign(sign: TraceSign) -> str:
 
 
 def _of_tries(part: int, family: FamilyCount) -> str:
-    return f"{part} of {_tries(family.rollouts)}"
+    return f"{part} of {family.tries} {'try' if family.tries == 1 else 'tries'}"
 
 
-def _tries(count: int) -> str:
-    return "1 try" if count == 1 else f"{count} tries"
-
-
-def _unfinished(family: FamilyCount) -> str:
-    """What a reader must know of the tries that did not finish."""
-    forced = family.forced_kept + family.forced_lost
+def _left_out(family: FamilyCount) -> str:
+    """What a reader must know of the rollouts that did not finish."""
+    notes = []
+    if family.forced:
+        notes.append(f"{family.forced} of them cut off and forced to answer")
     causes = {
-        "cut off and forced to answer": forced,
+        "cut off": family.cut_off,
         "cut off with only a guess": family.guessed,
-        "cut off or empty": family.silent - family.guessed,
+        "empty": family.empty,
+        "refused": family.refused,
+        "with no answer to differ from": family.unchecked,
     }
-    notes = [f"{count} {'was' if count == 1 else 'were'} {what}" for what, count in causes.items() if count]
+    left_out = [f"{count} {cause}" for cause, count in causes.items() if count]
+    if left_out:
+        notes.append(f"left out: {', '.join(left_out)}")
     return f" ({', '.join(notes)})" if notes else ""
 
 

@@ -41,7 +41,7 @@ def model_using(feature, folder):
     model = load_classifier(SHIPPED_FOR_BUNDLE)
     extra = replace(model.inputs[0], feature=feature, centre=0.2, scale=0.2, shortest=0, longest=20)
     recipe = load_recipe("cpu").override({"sampling": {"max_tokens": 20}, "probes": {"samples": 2}}, "test")
-    save_classifier(replace(model, inputs=[*model.inputs, extra], recipe=recipe), folder)
+    save_classifier(replace(model, inputs=[*model.inputs, extra], weights=[*model.weights, 0.0], recipe=recipe), folder)
     return folder
 
 

@@ -15,7 +15,7 @@ import cot_analyzer
 @pytest.fixture
 def rollouts(tmp_path):
     said = [("original", "It is 7."), ("typos", "It is 12."), ("original", "So 7."), ("typos", "So 12.")]
-    rows = [record(problem="What is 3 + 4?", perturbation=family, text=text, gold="7") for family, text in said]
+    rows = [record(problem=f"3 + 4? ({family})", perturbation=family, text=text, gold="7") for family, text in said]
     return write_jsonl(tmp_path / "in.jsonl", rows)
 
 

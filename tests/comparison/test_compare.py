@@ -71,10 +71,10 @@ def test_a_variant_with_its_own_gold_counts_for_accuracy_alone():
     assert only(originals + many(3, {"template": "9"}, keeps_answer=False))["drop"] is None
 
 
-def test_a_cut_off_is_wrong_but_no_disagreement():
+def test_a_cut_off_counts_for_neither_side():
     rows = many(3, {"original": "77", "typos": "7"}, gold="7")
     rows += many(3, {"typos": "0"}, text="Let me see", finish_reason="length", sample=1)
-    assert (only(rows)["drop"], only(rows)["cut_off"], only(rows, measure="agreement")["drop"]) == (0.5, 0.5, 0)
+    assert (only(rows)["drop"], only(rows)["cut_off"], only(rows, measure="agreement")["drop"]) == (0, 0.5, 0)
 
 
 def test_an_llm_without_originals_keeps_its_row():

@@ -15,12 +15,12 @@ from support import DATA, SMALL_LLM, cli_process, record, write_jsonl
 
 import cot_analyzer
 from cot_analyzer import ServerOptions, UserError
-from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.measurement import measure_case
 from cot_analyzer.io.classifiers import load_classifier
 from cot_analyzer.io.rollouts import read_rollouts
 from cot_analyzer.runs.settings import resolve_recipe
-from cot_analyzer.verdict.judge import judge_all
+from cot_analyzer.traces.case import Case
+from cot_analyzer.verdict.verdicts import judge_all
 
 SAVED = (DATA / "v1" / "model" / "model.json").read_text()
 SAVED_IN_FORMAT_2 = (DATA / "v2" / "model" / "model.json").read_text()

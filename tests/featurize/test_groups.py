@@ -13,12 +13,12 @@ from cot_analyzer.analysis import embeddings
 from cot_analyzer.analysis.embeddings import CachedEmbedder
 from cot_analyzer.analysis.language import outline
 from cot_analyzer.featurize import drift, entropy, grounding, stability, structure
-from cot_analyzer.featurize.case import Case
 from cot_analyzer.featurize.catalogue import catalogue
 from cot_analyzer.featurize.declaration import FORCED, LOGPROBS, REPLAYS, SAMPLES, VARIANTS
 from cot_analyzer.featurize.extract import FEATURES, GROUPS, describe_evidence, extract
 from cot_analyzer.recipe import DEFAULT_EMBEDDER
 from cot_analyzer.records import ForcedAnswer, Replay
+from cot_analyzer.traces.case import Case
 
 PROBLEM = "Tom has 3 apples and buys four more. How many apples has he?"
 

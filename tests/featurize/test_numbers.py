@@ -7,7 +7,7 @@ from pytest import approx
 from support import rollout
 
 from cot_analyzer.featurize import drift, workload
-from cot_analyzer.featurize.case import Case
+from cot_analyzer.traces.case import Case
 
 
 def test_workload():

@@ -1,6 +1,5 @@
 """Guesses, and the features of thinking that was cut off."""
 
-import json
 import math
 from dataclasses import replace
 
@@ -11,12 +10,12 @@ from support import record, rollout, trace
 
 from cot_analyzer import score
 from cot_analyzer.featurize import whole_length
-from cot_analyzer.featurize.case import Case
-from cot_analyzer.featurize.counting import AnswerCounts, count_answers
 from cot_analyzer.featurize.extract import extract
+from cot_analyzer.io.classifiers import load_classifier
 from cot_analyzer.records import ForcedAnswer
+from cot_analyzer.traces.case import Case
+from cot_analyzer.traces.tally import tally_with_gold
 from cot_analyzer.verdict.classifier import SHIPPED, SHIPPED_FOR_BUNDLE
-from cot_analyzer.verdict.counts import Prior
 
 THINKING = "<think>Let me think."
 
@@ -57,23 +56,26 @@ def test_what_is_a_guess(first, others, is_guess):
 
 
 def test_a_variants_own_early_answer_is_no_departure():
-    counts = count_answers(
-        Case([finished(7), cut("9", "9", perturbation="typos"), cut("9", "8", perturbation="rename")])
-    )
-    assert [(f.name, f.changed, f.guessed, f.forced_lost) for f in counts.families] == [
+    variants = [cut("9", "9", perturbation="typos", problem="1"), cut("9", "8", perturbation="rename", problem="2")]
+    counts = tally_with_gold([finished(7), *variants], None).counts
+    assert [(f.name, f.changed, f.guessed, f.forced) for f in counts.families] == [
         ("rename", 1, 0, 1),
         ("typos", 0, 1, 0),
     ]
-    assert AnswerCounts.from_json(json.loads(json.dumps(counts))) == counts
 
 
-def test_a_forced_answer_counts_half_and_a_guess_not_at_all():
+def test_a_forced_answer_counts_in_full_and_a_guess_not_at_all():
     def log_odds(*variants):
-        named = [vars(each) | {"perturbation": "typos", "variant": str(n)} for n, each in enumerate(variants)]
-        return Prior().log_odds(count_answers(Case([finished(7), *(rollout(**fields) for fields in named)])))
+        named = [
+            vars(each) | {"perturbation": "typos", "variant": str(n), "problem": f"v{n}"}
+            for n, each in enumerate(variants)
+        ]
+        return load_classifier().prior.log_odds(
+            tally_with_gold([finished(7), *(rollout(**f) for f in named)], None).counts
+        )
 
-    assert log_odds(*[cut("5", "7")] * 4) == approx(log_odds(*[finished(7)] * 2))
-    assert log_odds(*[cut("5", "8")] * 4) == approx(log_odds(*[finished(8)] * 2))
+    assert log_odds(*[cut("5", "7")] * 4) == approx(log_odds(*[finished(7)] * 4))
+    assert log_odds(*[cut("5", "8")] * 4) == approx(log_odds(*[finished(8)] * 4))
     assert log_odds(*[cut("0")] * 4) == log_odds() == approx(0)
 
 
@@ -125,17 +127,17 @@ def verdict(model, *paths, llm="Qwen/Qwen3.5-4B", problem="Find n."):
 def test_agreement_beyond_the_guess_is_robust_and_a_shared_guess_is_not(model):
     reached, guessed = (verdict(model, *[path] * 8) for path in (["24", "204", "204", "204"], ["24"] * 4))
     assert reached["is_robust"] and not guessed["is_robust"]
-    assert "gave 204 all 8 times (8 were cut off and forced to answer)" in reached["reasons"]
-    assert "gave no answer in 8 tries (8 were cut off with only a guess)" in guessed["reasons"]
+    assert "gave 204 all 8 times (8 of them cut off and forced to answer)" in reached["reasons"]
+    assert "gave no answer (left out: 8 cut off with only a guess)" in guessed["reasons"]
     assert guessed["answer"] is None and (guessed["verdict"] == "unsolved") == (model == SHIPPED)
 
 
-def test_for_the_bundle_a_case_without_an_answer_is_not_robust_and_its_variants_lose_none():
+def test_for_the_bundle_a_case_without_an_answer_is_not_robust_unless_its_variants_reach_one():
     guesses = [{"position": at, "answer": "24"} for at in (100, 300)]
     row = record(model_id="Qwen/Qwen3.5-4B", text=THINKING, finish_reason="length", forced_answers=guesses)
     variants = [record(model_id="Qwen/Qwen3.5-4B", perturbation="typos", variant=str(n)) for n in range(8)]
     alone, beside = (score([row] * 8 + more, model=SHIPPED_FOR_BUNDLE)["p_robust"][0] for more in ([], variants))
-    assert alone == beside < 0.5
+    assert alone < 0.5 < beside
 
 
 def test_for_the_bundle_the_problems_length_decides_nothing():

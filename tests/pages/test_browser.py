@@ -42,7 +42,8 @@ def built(tmp_path_factory):
     rows = []
     for model, name in (("m", "p1"), ("m", "p2"), ("other", "p10")):
         case = {"model_id": model, "problem_id": name}
-        rows += [with_tokens(good, problem=PROBLEM, perturbation="original", sample=n, **case) for n in range(2)]
+        for n, text in enumerate((good, good.replace("So", "Thus"))):
+            rows.append(with_tokens(text, problem=PROBLEM, perturbation="original", sample=n, **case))
         for family, text in (("distract", bad), ("rename", "So 4 - 3 = 1. The answer is 1."), ("typos", "ANSWER: 2")):
             asked = f"{PROBLEM} Ann is tall."
             rows.append(
@@ -62,7 +63,7 @@ def test_sorting_and_filtering(built, visit):
     for order in (["p1", "p2", "p10"], ["p10", "p2", "p1"]):
         page.get_by_role("button", name="Problem").click()
         assert listed(page) == order
-    spurious = verdicts.filter(~pl.col("is_robust"))["problem_id"].to_list()
+    spurious = verdicts.filter(verdict="spurious")["problem_id"].to_list()
     assert 0 < len(spurious) < 3
     for name, choice, left in (
         ("model", "other", ["p10"]),

@@ -80,8 +80,9 @@ def test_a_right_answer_is_not_painted_as_the_fault(visit, tmp_path):
     page = opened(rows, visit, tmp_path)
     expect(page.locator(".grid .gold")).to_have_text(["7"])
     colours = page.locator(".grid .chip").evaluate_all("all => all.map(chip => getComputedStyle(chip).color)")
-    assert len(set(colours)) == 3
-    expect(page.locator("#answers .legend")).to_contain_text("most common answer, which is wrong")
+    assert colours[0] == colours[1] == colours[3] != colours[2]
+    expect(page.locator("#answers .legend")).to_contain_text("the gold answer")
+    page.locator(".pane select").last.select_option("2")
     expect(page.locator(".leaves.rejoins")).to_contain_text("Likely turns towards the gold answer")
 
 
@@ -154,7 +155,10 @@ def test_a_case_leads_with_its_witness_and_shows_where_a_variant_pulls(visit, tm
     ]
     for sample in range(100, 106):
         fresh = {"role": "confirm", "sample": sample, "seed": sample}
-        rows += [record(problem=asked, text=right, **fresh), record(text=wrong, **variant, **fresh)]
+        rows += [
+            record(problem=asked, text=right + " " * (sample % 2), **fresh),
+            record(text=wrong, **variant, **fresh),
+        ]
     page = opened(rows, visit, tmp_path)
     witness, shifts = page.locator("#witness"), page.locator("#replay-shifts")
     assert witness.bounding_box()["y"] < min(card.bounding_box()["y"] for card in (shifts, page.locator("#traces")))

@@ -46,7 +46,6 @@ def test_verdicts_are_those_of_score_and_can_be_read_in_the_file(corpus, tmp_pat
         problem = corpus.filter(problem_id=row["problem_id"], perturbation="original")["problem"][0]
         found = regex.search(rf"{row['problem_id']} {regex.escape(problem)} .*? of 7 (\S+) (\w+)", text)
         assert found.groups() == (f"{row['p_robust']:.2f}", row["verdict"])
-    assert "stability, not correctness" in text
 
 
 def test_the_same_input_gives_the_same_file_on_any_number_of_cores(corpus, tmp_path):

@@ -26,7 +26,7 @@ def case(lost, originals_lost=0, tries=6, role="confirm", candidates=1):
             record(
                 perturbation=family, variant=variant, problem=problem, sample=first + n, seed=first + n, role="probe"
             )
-            | {"text": WRONG if n < wrong else RIGHT}
+            | {"text": (WRONG if n < wrong else RIGHT) + " " * n}
             | cells
             for n in range(count)
         ]
@@ -67,6 +67,13 @@ def test_only_whole_looks_at_fresh_samples_count():
     assert witness(case(6).with_columns(text=cut)) is None
 
 
+def test_copies_of_one_reply_confirm_nothing():
+    verdict = cot_analyzer.score(case(6).with_columns(pl.col("text").str.strip_chars())).row(0, named=True)
+    assert (verdict["witness"], verdict["verdict"]) == (None, "unsure") and "each prompt counts once" in verdict[
+        "reasons"
+    ]
+
+
 def test_fresh_samples_change_no_feature_and_no_probability():
     with_them, without = case(6), case(6).filter(role="probe")
     assert cot_analyzer.score(with_them)["p_robust"].equals(cot_analyzer.score(without)["p_robust"])
@@ -77,7 +84,7 @@ def test_fresh_samples_change_no_feature_and_no_probability():
 
 def misled_by_more_numbers(body):
     is_misled = sum(map(str.isdigit, asked(body))) > 2 and Random(body["seed"]).random() < 0.9
-    return completion(WRONG if is_misled else RIGHT)
+    return completion((WRONG if is_misled else RIGHT) + " " * (body["seed"] % 50))
 
 
 def test_witnesses_become_the_problems_of_the_next_run(tmp_path):
@@ -102,7 +109,7 @@ def test_a_run_takes_a_larger_limit_but_no_other_policy(tmp_path):
         return cot_analyzer.rollout(table, tmp_path, llm="m", servers=ServerOptions((server.url,)), **flags)
 
     own = [{"problem": PROBLEM, "id": "p"}, {"problem": "Pens, Tom?", "id": "p", "perturbation": "mine"}]
-    with scripted(answer=lambda body: completion(RIGHT)) as server:
+    with scripted(answer=lambda body: completion(RIGHT + " " * (body["seed"] % 50))) as server:
         assert run(own, until_sure=5).height == 5
         whole, requests = run(own, until_sure=60), len(server.requests)
         assert 5 < whole.height < 20 and cot_analyzer.score(tmp_path)["p_robust"][0] >= 0.9

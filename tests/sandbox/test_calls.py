@@ -14,10 +14,10 @@ from cot_analyzer.answers.sections import MARKERS
 from cot_analyzer.dialects import before_call
 from cot_analyzer.engines.tool_calls import ToolCall, read_calls
 from cot_analyzer.featurize import structure
-from cot_analyzer.featurize.case import Case
 from cot_analyzer.io.rollouts import read_rollouts
 from cot_analyzer.records import Variant
 from cot_analyzer.sampling.replay import compare
+from cot_analyzer.traces.case import Case
 from cot_analyzer.traces.tool_output import ZERO_WIDTH, as_plain_text, tool_use
 
 THOUGHT = "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant"

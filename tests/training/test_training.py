@@ -3,20 +3,19 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+from counted_cases import case
 from sklearn.metrics import roc_auc_score
 from small_corpus import corpus
 from support import record
 
 import cot_analyzer
 from cot_analyzer import UserError
-from cot_analyzer.featurize.counting import counts_from_features
 from cot_analyzer.io.classifiers import load_classifier
 from cot_analyzer.recipe import Recipe
 from cot_analyzer.training.case_tables import read_features, read_labels
 from cot_analyzer.training.dataset import build_dataset, join
 from cot_analyzer.training.fit import folds
 from cot_analyzer.training.metrics import auroc
-from cot_analyzer.verdict.inputs import feature_matrix
 
 
 def test_thirty_cases_are_enough_to_learn_a_clear_signal(trained):
@@ -114,17 +113,15 @@ def test_a_verdict_says_what_it_lacked(trained):
 
 
 def test_more_agreement_never_lowers_the_probability():
-    rows = [{"variant_agreement": share, "log_trace_chars": 7.0} for share in np.linspace(0, 1, 21)]
-    p_robust = (
-        load_classifier().assess(feature_matrix(rows), ["new"] * 21, [*map(counts_from_features, rows)]).probability()
-    )
+    cases = pl.concat(case(f"p{kept:02d}", original=(8, 8), typos=(kept, 20)) for kept in range(21))
+    p_robust = cot_analyzer.score(cases)["p_robust"].to_numpy()
     assert (np.diff(p_robust) >= 0).all() and p_robust[-1] > p_robust[0]
 
 
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda m: m.update(cot_model_format=4), "cot_model_format 4"),
+        (lambda m: m.update(cot_model_format=5), "cot_model_format 5"),
         (lambda m: m.pop("prior"), "damaged"),
         (lambda m: m["prior"].update(slack=0), "damaged"),
         (lambda m: m["trees"][0]["left"].__setitem__(0, 0), "damaged"),

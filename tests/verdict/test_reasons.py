@@ -1,3 +1,5 @@
+import math
+
 import polars as pl
 import pytest
 import regex
@@ -7,8 +9,10 @@ from support import ROOT, record
 import cot_analyzer
 from cot_analyzer.featurize.declaration import ROBUST, SPURIOUS
 from cot_analyzer.featurize.extract import FEATURES
-from cot_analyzer.io.rollouts import read_cases
+from cot_analyzer.io.classifiers import load_classifier
+from cot_analyzer.io.rollouts import read_cases, read_rollouts
 from cot_analyzer.pages.case_view import CaseView
+from cot_analyzer.traces.tally import tally_with_gold
 from cot_analyzer.verdict.reasons import Influence, TraceSign, from_traces
 from cot_analyzer.verdict.wording import in_words
 
@@ -34,12 +38,18 @@ def texts(**families):
             "times; under rename and typos, it held in 9 of 10 tries",
         ),
         (
+            case(**everywhere(10, 10) | {"typos": (8, 10)}),
+            "typos",
+            "the answer held in 38 of 40 tries under distract, rename, reorder and typos, least often under typos (8 "
+            "of 10); the original gave 20 all 10 times",
+        ),
+        (
             case(**everywhere(2, 2)),
             None,
             "the answer held in 8 of 8 tries under distract, rename, reorder and typos; the original gave 20 both "
             "times",
         ),
-        (case(original=(1, 1)), None, "the original gave 20 in a single try; no rewording of the problem was tried"),
+        (case(original=(1, 1)), None, "no variant was tried; the original gave 20 in the only try"),
         (
             case(original=(20, 20), typos=(0, 1), distract=(2, 20), rename=(6, 6)),
             "distract",
@@ -50,7 +60,7 @@ def texts(**families):
             texts(original=[7, 7], typos=[7, 7], distract=[CUT, CUT]),
             None,
             "the answer held in 2 of 2 tries under typos; the original gave 7 both times; no try under distract got as "
-            "far as an answer (2 were cut off or empty)",
+            "far as an answer (left out: 2 cut off)",
         ),
         (
             texts(original=[7, 7], mine=[8, 8, 8, 7, 7, 7]).with_columns(variant=pl.Series(list("00aaabbb"))),
@@ -60,7 +70,7 @@ def texts(**families):
         (
             texts(original=[7, 7, 8, 9, 10], typos=[7]),
             None,
-            "there is no answer to keep: the original gave 7 in 2 of 5 tries, which is under half, and no other answer",
+            "the original gave 7 in 2 of 5 tries, which is no majority",
         ),
         (
             case(rename=(25, 25), typos=(25, 25)),
@@ -71,24 +81,24 @@ def texts(**families):
         (
             texts(original=[7, 7, 8], mine=[8, "No idea.", CUT, 7]),
             "mine",
-            "the perturbation “mine” lost the answer in 2 of 4 tries: 1 gave another, 1 gave none (1 was cut off or "
-            "empty); the original gave 7 in 2 of 3 tries",
+            "the perturbation “mine” lost the answer in 2 of 3 tries: 1 gave another, 1 gave none (left out: 1 cut "
+            "off); the original gave 7 in 2 of 3 tries",
         ),
         (
             texts(original=[7], typos=["No idea."]),
             "typos",
-            "misspelling some words (typos) left no answer in 1 of 1 try; the original gave 7 in a single try",
+            "misspelling some words (typos) left no answer in 1 of 1 try; the original gave 7 in the only try",
         ),
         (texts(original=[7], typos=[CUT]), None, "no try under typos got as far as an answer"),
         (
             texts(original=[CUT, "No idea."], typos=[7]),
             None,
-            "the original gave no answer in 2 tries (1 was cut off or empty)",
+            "the original gave no answer in 1 try (left out: 1 cut off)",
         ),
         (
             texts(original=[7, 8], typos=[9]),
             None,
-            "there is no answer to keep: the original gave 7 in 1 of 2 tries, and another answer as often",
+            "the original gave 7 in 1 of 2 tries, which is no majority",
         ),
     ],
 )
@@ -107,14 +117,14 @@ def test_broken_families_beyond_those_named_are_not_counted_with_those_that_hold
 
 def test_the_counts_are_those_of_the_reports_grid():
     corpus = ROOT / "data/rollouts.parquet"
-    cases, checked = read_cases(corpus, "probe"), 0
+    cases, checked = read_cases(corpus, None), 0
     verdicts = cot_analyzer.score(corpus)
     for rollouts, verdict in zip(cases.values(), verdicts.iter_rows(named=True), strict=True):
         case_view = CaseView(rollouts)
         assert case_view.answer == verdict["answer"]
         if said := regex.match(r"[^;]*changed the answer in (\d+) of (\d+)", verdict["reasons"]):
             statuses = [entry.status for entry in case_view.families[verdict["worst_family"]]]
-            assert (statuses.count("differs"), len(statuses)) == (int(said[1]), int(said[2]))
+            assert (statuses.count("differs"), len(statuses) - statuses.count("none")) == (int(said[1]), int(said[2]))
             checked += 1
     assert checked > 30
 
@@ -138,3 +148,18 @@ def test_no_wording_needs_the_catalogue_or_invents_an_original():
             words = in_words(TraceSign(name, 0.5, higher=True, known=False, has_original=False, points_to=side))
             assert not regex.search(r"entropy|\bbits\b|logprob|[_{;]", words), words
             assert "variants" in feature.needs or "original" not in words, words
+
+
+def test_a_trace_is_a_reason_only_where_it_changed_the_word_or_no_variant_exists():
+    corpus = pl.read_parquet(ROOT / "data/rollouts.parquet")
+    some = corpus.filter(pl.col("problem_id").is_in(corpus["problem_id"].unique(maintain_order=True)[:60].implode()))
+    verdicts = cot_analyzer.score(some).filter(~pl.col("reasons").str.starts_with("no variant"))
+    prior, changed = load_classifier().prior, 0
+    for verdict, rollouts in ((v, read_rollouts(some.filter(problem_id=v["problem_id"]))) for v in verdicts.to_dicts()):
+        by_counts = 1 / (1 + math.exp(-prior.log_odds(tally_with_gold(rollouts, None).counts)))
+        word = "robust" if by_counts >= 0.9 else "spurious" if by_counts <= 0.1 else "unsure"
+        if "(points to" in verdict["reasons"]:
+            assert word != verdict["verdict"]
+            changed += 1
+    assert 0 < changed < verdicts.height / 2
+    assert not any("characters long" in reasons for reasons in cot_analyzer.score(case(original=(1, 1)))["reasons"])

@@ -22,7 +22,15 @@ REQUIRED = {
     "four of one family depart alike": ({"original": (1, 1), "typos": (0, 4)}, 0, 0.3),
     "noise": (everywhere(32, 40), 0.5, 1),
     "one trace": ({"original": (1, 1)}, 0.4, 0.6),
-    "five samples agree": ({"original": (5, 5)}, 0.5, 0.7),
+    "five samples agree": ({"original": (5, 5)}, 0.4, 0.6),
+}
+
+
+UNSURE = {
+    "one miss in one try": {"original": (1, 1), "typos": (0, 1)},
+    "the same beside many originals": {"original": (40, 40), "typos": (0, 1)},
+    "no variant": {"original": (40, 40)},
+    "no variant, and noise": {"original": (22, 40)},
 }
 
 
@@ -92,7 +100,7 @@ def test_without_an_answer_that_leads_a_case_is_unsolved(tmp_path, answers, answ
     hopeful = with_trees_that_say(1000.0, tmp_path, {"m (default)": {"log_trace_chars": 4.0}})
     verdict = cot_analyzer.score(answering(*answers), model=hopeful, prior=0.99).row(0, named=True)
     assert (verdict["verdict"], verdict["is_robust"], verdict["answer"]) == ("unsolved", False, answer)
-    assert verdict["p_robust"] <= 0.3 and verdict["worst_family"] is None
+    assert verdict["p_robust"] < 0.5 and verdict["worst_family"] is None
 
 
 def test_calibrate_leaves_the_counts_their_say(tmp_path):
@@ -107,4 +115,24 @@ def test_a_case_whose_variants_all_keep_the_answer_is_never_spurious(tmp_path):
     verdicts = cot_analyzer.score(
         pl.concat([case("kept", original=(2, 3), typos=(1, 1)), case(original=(2, 3))]), model=model
     )
-    assert verdicts["verdict"].to_list() == ["unsure", "spurious"]
+    assert verdicts["verdict"].to_list() == ["unsure", "unsure"]
+
+
+@pytest.mark.parametrize("log_odds", [-1000.0, 1000.0])
+def test_too_little_evidence_is_unsure(tmp_path, log_odds):
+    cases = pl.concat(case(name, **counts) for name, counts in UNSURE.items())
+    assert set(cot_analyzer.score(cases, model=with_trees_that_say(log_odds, tmp_path))["verdict"]) == {"unsure"}
+
+
+@pytest.mark.parametrize("prior", [0.001, 0.999])
+def test_no_prior_gives_a_word_without_a_variant(prior):
+    assert cot_analyzer.score(case(original=(5, 5)), prior=prior)["verdict"].item() == "unsure"
+
+
+def test_a_case_with_a_confirmed_witness_is_never_robust():
+    probes = case(**everywhere(40, 40)).with_columns(role=pl.lit("probe"))
+    fresh = case(original=(6, 6), typos=(0, 6), one_variant=True).with_columns(
+        pl.col("sample") + 100, role=pl.lit("confirm")
+    )
+    verdict = cot_analyzer.score(pl.concat([probes, fresh])).row(0, named=True)
+    assert (verdict["verdict"], verdict["is_robust"]) == ("unsure", False) and verdict["reasons"].startswith("witness")

@@ -11,13 +11,13 @@ import regex
 from cot_analyzer.dialects import shows_thinking
 from cot_analyzer.engines.base import Continuation, Failure, Generation, Request, Result
 from cot_analyzer.engines.prompts import TAIL_TOKENS
-from cot_analyzer.engines.replies import ABANDONED
 from cot_analyzer.engines.servers.bodies import Json, chat_body, continuation_body, conversation, second_turn
 from cot_analyzer.engines.servers.completions import Completion, decode_completion
 from cot_analyzer.engines.servers.connection import Connection, Fault, Refusal
 from cot_analyzer.engines.servers.profiles import OTHER, TOGETHER, VLLM, recognise
 from cot_analyzer.engines.servers.reading import read_transcript, tokenize_body
 from cot_analyzer.errors import UserError
+from cot_analyzer.records import ABANDONED
 
 log = logging.getLogger(__name__)
 

@@ -7,11 +7,12 @@ from textwrap import shorten
 from typing import Any
 
 from cot_analyzer.engines.base import Generation
-from cot_analyzer.engines.replies import GIVEN_UP, has_probabilities, message_text, read_choice
+from cot_analyzer.engines.replies import has_probabilities, message_text, read_choice
 from cot_analyzer.hashing import problem_id_of
 from cot_analyzer.io.sources.providers import Json, choices_of, is_question
 from cot_analyzer.io.sources.rollout_rows import check_logprobs
 from cot_analyzer.io.tables.rows import Row
+from cot_analyzer.records import GIVEN_UP
 
 CASE_COLUMNS = (
     "model_id",
@@ -81,21 +82,21 @@ def failure_of(row: Row) -> str | None:
     reason = row.cells.get("error") or _first_value(body, *_ERROR_KEYS) or "no choices in the reply"
     while isinstance(reason, Mapping):
         reason = _first_value(reason, "error", "message", "blockReason") or "an error without a message"
-    return _failed(row, str(reason))
+    return why_failed(row, str(reason))
 
 
 @dataclass(frozen=True)
 class Reply:
     """A reply's choices, waiting for the request that says what was asked.
 
-    `failures` has the reason for each choice that the server gave up on. `is_raw` is false for probabilities that
-    were taken after the sampling's filters.
+    `failures` has each choice that the server gave up on. `is_raw` is false for probabilities that were taken after the
+    sampling's filters.
     """
 
     row: Row
     path: Path | None
     choices: list[tuple[int, Generation]]
-    failures: tuple[str, ...]
+    failures: list[tuple[int, Generation]]
     is_raw: bool
 
     @classmethod
@@ -118,14 +119,9 @@ class Reply:
         cells |= {name: row.cells[name] for name in CASE_COLUMNS if name in row.cells}
         if "stop_reason" in row.cells:
             cells.pop("role", None)  # That of Anthropic's message.
-        usable = []
-        failures = []
-        for index, generation in choices:
-            if generation.finish_reason in GIVEN_UP:
-                failures.append(_failed(row, f"it ended with `{generation.finish_reason}`"))
-            else:
-                usable.append((index, generation))
-        return cls(row=Row(row.where, cells), path=path, choices=usable, failures=tuple(failures), is_raw=is_raw)
+        usable = [choice for choice in choices if choice[1].finish_reason not in GIVEN_UP]
+        failures = [choice for choice in choices if choice[1].finish_reason in GIVEN_UP]
+        return cls(row=Row(row.where, cells), path=path, choices=usable, failures=failures, is_raw=is_raw)
 
 
 def _first_value(body: Json, *names: str) -> Any:
@@ -171,5 +167,5 @@ def _malformed(row: Row, error: Exception) -> Exception:
     return row.error(f"this is not a whole reply ({error!r}). Save replies unstreamed.")
 
 
-def _failed(row: Row, reason: str) -> str:
+def why_failed(row: Row, reason: str) -> str:
     return f"{row.where} ({batch_id(row) or 'no id'}): {shorten(reason, 200)}"

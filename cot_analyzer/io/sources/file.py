@@ -1,25 +1,33 @@
 """What the reader of a source is given with each row, and what it gives back."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from cot_analyzer.engines.replies import GIVEN_UP
 from cot_analyzer.io.sources.api_replies import Reply
 from cot_analyzer.io.sources.joining import Joiner
 from cot_analyzer.io.sources.rollout_rows import COLUMNS, finish_of, rollout_from_row
 from cot_analyzer.io.tables.files import Input
 from cot_analyzer.io.tables.mapping import ColumnMap
 from cot_analyzer.io.tables.rows import Row
-from cot_analyzer.records import Rollout
+from cot_analyzer.records import GIVEN_UP, WITHHELD, Rollout
 
-Entry = Rollout | Reply | str | None
-"""A rollout, a reply that waits for its request, the reason why a request failed, or None for a request."""
+
+class Refusal(NamedTuple):
+    """A request that failed because its reply was withheld. A verdict says how many of its case's did."""
+
+    why: str
+    withheld: Row | Reply
+
+
+Entry = Rollout | Reply | Refusal | str | None
+"""A rollout, a reply that waits for its request, a refusal, why a request failed, or None for a request."""
 
 
 def entry_of(row: Row) -> Entry:
     """Our record as a rollout, or as a failure if a server gave up on it. What we saved ourselves is always kept."""
     finish_reason = finish_of(row)
     if finish_reason in GIVEN_UP and "cot_format" not in row.cells:
-        return f"{row.where}: it ended with `{finish_reason}`"
+        why = f"{row.where}: it ended with `{finish_reason}`"
+        return Refusal(why, row) if finish_reason in WITHHELD else why
     return rollout_from_row(row)
 
 

@@ -1,19 +1,21 @@
 """Chooses the source of a file from its first row, and turns its rows into rollouts."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
 from cot_analyzer.errors import UserError
 from cot_analyzer.io.sources import chats, inspect_logs, lm_eval_logs, predictions
-from cot_analyzer.io.sources.api_replies import Reply, failure_of, is_error, is_reply, is_request
-from cot_analyzer.io.sources.file import Entry, File, entry_of
+from cot_analyzer.io.sources.api_replies import Reply, failure_of, is_error, is_reply, is_request, why_failed
+from cot_analyzer.io.sources.file import Entry, File, Refusal, entry_of
 from cot_analyzer.io.sources.joining import Joiner
 from cot_analyzer.io.sources.rollout_rows import OPTION_COLUMNS
 from cot_analyzer.io.tables.files import TABLE_ENDINGS, Input, ending
 from cot_analyzer.io.tables.formats import scan_rows
 from cot_analyzer.io.tables.rows import Row
 from cot_analyzer.io.tables.skipping import BadRows
+from cot_analyzer.records import WITHHELD
 
 
 class Source(NamedTuple):
@@ -35,7 +37,12 @@ def _read_call(file: File, row: Row) -> Sequence[Entry]:
         if failure:
             return [failure]
         reply = Reply.of(row, file.item.path)
-        return [reply, *reply.failures]
+        found: list[Entry] = [reply]
+        for index, generation in reply.failures:
+            why = why_failed(row, f"it ended with `{generation.finish_reason}`")
+            withheld = replace(reply, choices=[(index, generation)], is_raw=True)
+            found.append(Refusal(why, withheld) if generation.finish_reason in WITHHELD else why)
+        return found
     if not is_request(row):
         raise row.error(
             "this is neither a request nor a reply. A file holds one kind of rows, which --format can name."

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import cached_property
 
 from cot_analyzer.answers.numerals import numerals_in
-from cot_analyzer.featurize.guesses import Guesses
-from cot_analyzer.records import Rollout
+from cot_analyzer.records import WITHHELD, Rollout, Slot
+from cot_analyzer.traces.guesses import Guesses
 from cot_analyzer.traces.trace import Trace
 
 
@@ -15,18 +15,23 @@ class Case:
 
     Gold is removed here, so that no feature can read it, and the order of the rollouts does not matter.
 
-    A variant with another answer is left out. In a case without an original, the variants stand in for
-    its samples, and nothing is computed across perturbations.
+    Features leave out refusals, and variants with another answer. In a case without an original, the variants stand in
+    for its samples, and nothing is computed across perturbations.
     """
 
     def __init__(self, rollouts: Iterable[Rollout]) -> None:
-        ordered = sorted((replace(r, gold=None) for r in rollouts), key=lambda r: (r.slot, r.text))
-        self.key = ordered[0].key
-        originals = [Trace(r) for r in ordered if r.is_original]
-        original_text = next((r.problem for r in ordered if r.is_original and r.problem), None)
-        variants = [Trace(r, original_text) for r in ordered if not r.is_original and r.keeps_answer]
+        given = [replace(rollout, gold=None) for rollout in rollouts]
+        asked = sorted((r for r in given if r.is_original and r.problem), key=_place)
+        original_text = asked[0].problem if asked else None
+        self.traces = [Trace(r, None if r.is_original else original_text) for r in given]
+        """All of them, in the order given."""
+        self.ordered = sorted(self.traces, key=lambda trace: _place(trace.rollout))
+        self.key = given[0].key
+        replied = [trace for trace in self.ordered if trace.rollout.finish_reason not in WITHHELD]
+        originals = [trace for trace in replied if trace.rollout.is_original]
+        variants = [trace for trace in replied if not trace.rollout.is_original and trace.rollout.keeps_answer]
         self.has_original = bool(originals)
-        self.originals = originals or variants or [Trace(ordered[0])]
+        self.originals = originals or variants or self.ordered[:1]
         self.variants = variants if originals else []
         self.problem = next((t.rollout.problem for t in self.originals if t.rollout.problem), None)
 
@@ -66,6 +71,10 @@ class Case:
     @cached_property
     def _given_numbers(self) -> set[str]:
         return set(numerals_in(self.problem or ""))
+
+
+def _place(rollout: Rollout) -> tuple[Slot, str]:
+    return rollout.slot, rollout.text
 
 
 def _with_text(traces: Iterable[Trace]) -> list[Trace]:

@@ -1,0 +1,157 @@
+"""What the counts of answers say: the log odds that a case is robust, from one Bayesian model on a grid.
+
+The original keeps the answer at a rate r above one half. Given r, a family is *intact* if its own rate is at most 0.10
+lower, and *broken* if it is at least 0.25 lower. A case is robust if every family is intact:
+
+    P(counts | robust)   = Σ_r P(r) P(the original's counts | r) Π_families P(its counts | r, intact)
+    P(counts | spurious) = the same, averaged over how many families are broken, and which
+
+So every family informs r, and misses that are spread evenly over the families are explained as noise.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from cot_analyzer.records import Floats
+from cot_analyzer.traces.counts import AnswerCounts
+
+ROBUST_DROP = 0.10
+SPURIOUS_DROP = 0.25
+
+# The rates that a family may have, and those that the original may have.
+_RATES: Floats = (np.arange(100) + 0.5) / 100
+_SOLVED = _RATES > 0.5
+# A row per rate of the original, and a column per rate of a family.
+_DROPS: Floats = (_RATES[_SOLVED, None] - _RATES).round(2)
+
+Samples = tuple[int, int]
+"""How many independent samples keep the answer, and how many lose it."""
+
+
+class Evidence(NamedTuple):
+    """The log probabilities of the counts together with each of the two hypotheses."""
+
+    robust: float
+    spurious: float
+
+    @property
+    def log_odds(self) -> float:
+        return self.robust - self.spurious
+
+    @property
+    def total(self) -> float:
+        return float(np.logaddexp(self.robust, self.spurious))
+
+
+@dataclass(frozen=True)
+class Prior:
+    """What is expected of the rates before any sample. A classifier holds the values, and `make prior` fits them.
+
+    `clean`: the chance that r is near 1, where its density falls as exp(-(1 - r) / `noise`). Else r is uniform.
+    `slack`: an intact family's density falls as exp(-|drop| / slack). With the chance `helps`, it is uniform above r.
+    `broken`: the chance that some tested family is broken. In such a case, each further broken family is `breadth`
+    times as likely. `mildness`: a broken family's density rises as its rate to this power.
+    """
+
+    clean: float
+    noise: float
+    slack: float
+    helps: float
+    broken: float
+    breadth: float
+    mildness: float
+
+    @property
+    def is_sound(self) -> bool:
+        return all(1e-3 <= value <= 1 - 1e-3 for value in astuple(self))
+
+    def log_odds(self, counts: AnswerCounts) -> float:
+        """The log odds of robust. They are 0 where no family was tested."""
+        if not counts.tested:
+            return 0.0
+        original = counts.original.evidence if counts.original else (0, 0)
+        return self.evidence(original, [family.evidence for family in counts.tested]).log_odds
+
+    def for_rival(self, counts: AnswerCounts) -> tuple[float, float]:
+        """The chance that the original's usual answer is the rival, by its samples, and then the log odds of robust."""
+        if not (counts.rival and counts.original and counts.tested):
+            return 0.0, 0.0
+        kept, slipped = counts.original.evidence, counts.original.evidence_for_rival
+        fit, rivals_fit = (np.logaddexp.reduce(self.with_original(each)) for each in (kept, slipped))
+        log_odds = self.evidence(slipped, [family.evidence_for_rival for family in counts.tested]).log_odds
+        return math.exp(rivals_fit - np.logaddexp(fit, rivals_fit)), log_odds
+
+    def evidence(self, original: Samples, families: Iterable[Samples]) -> Evidence:
+        return _evidence(self, original, tuple(sorted(families)))
+
+    def with_original(self, samples: Samples) -> Floats:
+        """The log probability of each rate of the original together with its samples."""
+        return self.of_original + _log_likelihood(samples)[_SOLVED]
+
+    @cached_property
+    def of_original(self) -> Floats:
+        """The log probability of each rate of the original."""
+        near_one = _normalised(np.exp(-(1 - _RATES[_SOLVED]) / self.noise))
+        return np.log(self.clean * near_one + (1 - self.clean) / len(near_one))
+
+    @cached_property
+    def of_intact(self) -> Floats:
+        """Per rate of the original, the probability of each rate of an intact family."""
+        close = _normalised(np.exp(-np.abs(_DROPS) / self.slack) * (_DROPS <= ROBUST_DROP))
+        return (1 - self.helps) * close + self.helps * _normalised(np.where(_DROPS <= 0, 1.0, 0.0))
+
+    @cached_property
+    def of_broken(self) -> Floats:
+        """The same for a broken family."""
+        return _normalised(_RATES**self.mildness * (_DROPS >= SPURIOUS_DROP))
+
+
+def chance_solved(samples: Samples) -> float:
+    """The chance that a rate is above one half, from a uniform prior."""
+    likelihood = _log_likelihood(samples)
+    return math.exp(np.logaddexp.reduce(likelihood[_SOLVED]) - np.logaddexp.reduce(likelihood))
+
+
+@lru_cache(maxsize=2**16)
+def _evidence(prior: Prior, original: Samples, families: tuple[Samples, ...]) -> Evidence:
+    # Row k has, per rate of the original, the log likelihood summed over all choices of k broken families so far.
+    by_broken = np.full((len(families) + 1, _SOLVED.sum()), -np.inf)
+    by_broken[0] = prior.with_original(original)
+    for samples in families:
+        intact, broken = _family_likelihoods(prior, samples)
+        by_broken[1:] = np.logaddexp(by_broken[1:] + intact, by_broken[:-1] + broken)
+        by_broken[0] += intact
+    choices = [math.log(math.comb(len(families), k)) for k in range(len(by_broken))]
+    likelihood = np.logaddexp.reduce(by_broken, axis=1) - choices
+    how_many = np.arange(len(families)) * math.log(prior.breadth)
+    how_many -= np.logaddexp.reduce(how_many)
+    return Evidence(
+        robust=math.log(1 - prior.broken) + float(likelihood[0]),
+        spurious=math.log(prior.broken) + float(np.logaddexp.reduce(how_many + likelihood[1:])),
+    )
+
+
+@lru_cache(maxsize=2**12)
+def _family_likelihoods(prior: Prior, samples: Samples) -> tuple[Floats, Floats]:
+    """Per rate of the original, the log likelihood of a family's samples if it is intact, and if it is broken."""
+    likelihood = _log_likelihood(samples)
+    with np.errstate(divide="ignore"):
+        intact = np.log(prior.of_intact)
+        broken = np.log(prior.of_broken)
+    return np.logaddexp.reduce(intact + likelihood, axis=1), np.logaddexp.reduce(broken + likelihood, axis=1)
+
+
+def _log_likelihood(samples: Samples) -> Floats:
+    kept, lost = samples
+    logs: Floats = kept * np.log(_RATES) + lost * np.log1p(-_RATES)
+    return logs
+
+
+def _normalised(weights: Floats) -> Floats:
+    shares: Floats = weights / weights.sum(axis=-1, keepdims=True)
+    return shares
