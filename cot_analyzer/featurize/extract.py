@@ -76,7 +76,7 @@ def _counts(case: Case) -> dict[str, int]:
 
 
 def describe_evidence(case: Case) -> str:
-    """What the features had to go on, in words."""
+    """What the verdict had to go on, in words."""
     counts = _counts(case)
     parts = [_describe_rollouts(case), _describe_logprobs(case, counts["n_with_logprobs"])]
     if counts["n_forced"]:
@@ -93,13 +93,14 @@ def describe_evidence(case: Case) -> str:
 
 
 def _describe_rollouts(case: Case) -> str:
-    families = sorted({trace.rollout.perturbation for trace in case.probes if not trace.rollout.is_original})
+    variants = [trace.rollout for trace in case.replied if not trace.rollout.is_original]
+    families = sorted({rollout.perturbation for rollout in variants})
     if not case.has_original:
-        return f"no original, {several(len(case.originals), 'variant rollout')} in its place ({', '.join(families)})"
+        return f"no original, {several(len(variants), 'variant rollout')} in its place ({', '.join(families)})"
     samples = f"{several(len(case.originals), 'sample')} of the original"
     if not families:
         return f"{samples}, no variants"
-    return f"{samples}, {several(len(case.variants), 'variant rollout')} ({', '.join(families)})"
+    return f"{samples}, {several(len(variants), 'variant rollout')} ({', '.join(families)})"
 
 
 def _describe_logprobs(case: Case, with_logprobs: int) -> str:

@@ -27,9 +27,9 @@ class Case:
         """All of them, in the order given."""
         self.ordered = sorted(self.traces, key=lambda trace: _place(trace.rollout))
         self.key = given[0].key
-        replied = [trace for trace in self.ordered if trace.rollout.finish_reason not in WITHHELD]
-        originals = [trace for trace in replied if trace.rollout.is_original]
-        variants = [trace for trace in replied if not trace.rollout.is_original and trace.rollout.keeps_answer]
+        self.replied = [trace for trace in self.ordered if trace.rollout.finish_reason not in WITHHELD]
+        originals = [trace for trace in self.replied if trace.rollout.is_original]
+        variants = [trace for trace in self.replied if not trace.rollout.is_original and trace.rollout.keeps_answer]
         self.has_original = bool(originals)
         self.originals = originals or variants or self.ordered[:1]
         self.variants = variants if originals else []

@@ -272,6 +272,11 @@ def test_another_gold_says_that_the_answer_should_change():
     assert (verdict["verdict"], verdict["kind"]) == ("spurious", "recited")
 
 
+def test_the_evidence_names_variants_with_another_answer():
+    verdict = scored(replies("original", 7, 7) + replies("numbers", 9, 9, 9, keeps_answer=False))
+    assert verdict["evidence"].startswith("2 samples of the original, 3 variant rollouts (numbers)")
+
+
 def test_a_copy_of_the_original_votes():
     rows = replies("original", 7) + replies("typos", 9, 9, problem="What is 3 + 4? (original)")
     assert cot_analyzer.vote(rows)["answer"][0] == scored(rows)["answer"] == "9"
